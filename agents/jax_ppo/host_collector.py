@@ -1,0 +1,86 @@
+"""Rollouts from host environments: one compiled call a step, and nothing else."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from agents.env_pool import Episode, LocalPool, WorkerPool
+from agents.jax_ppo.distributions import to_space
+from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.update import Experience
+from shaping.contract import Extras, Transition
+from shaping.errors import ShapingError
+from shaping.features import View, stack
+
+
+class Rollout(NamedTuple):
+    """The same ``[T, B]`` steps for the learner and for the shaper.
+
+    Attributes:
+        views: What the policy saw after each step.
+        episodes: Those that ended.
+    """
+
+    experience: Experience
+    transitions: Transition
+    views: View
+    episodes: list[Episode]
+
+
+class HostCollector:
+    """Plays a pool of environments. Episodes run on from one rollout to the next."""
+
+    def __init__(self, model: Model, pool: LocalPool | WorkerPool) -> None:
+        self._network, self._pool = model.network, pool
+        self._act = jax.jit(model.act)
+        self._noise = jax.jit(model.noise, static_argnums=(2, 3))
+
+    def reset(self, seeds: Sequence[int]) -> View:
+        self._view = self._pool.reset(seeds)
+        self._first = np.ones(len(seeds), bool)
+        self._carry = self._network.blank_carry(len(seeds))
+        return self._view
+
+    def collect(self, weights: Weights, key: jax.Array, steps_before: int) -> Rollout:
+        length, batch = self._network.settings.rollout_steps, len(self._first)
+        noise = np.asarray(self._noise(weights, key, length, batch))
+        continuing = np.zeros(batch, bool)
+
+        def act(carry: Any, obs: Any, first: Any, t: int = 0) -> list[np.ndarray]:
+            return [np.asarray(x) for x in self._act(weights, carry, obs, first, noise[t])]
+
+        rows, episodes = [], []
+        for t in range(length):
+            before = self._carry, self._view, self._first
+            self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
+            action = to_space(self._network.action_space, sampled)
+            try:
+                step, ended = self._pool.step(action.tolist() if action.ndim == 1 else action)
+            except ShapingError as error:
+                raise ShapingError(f"After {steps_before + t * batch} steps: {error}") from error
+            final_value = value
+            if step.truncated.any():
+                final_value = act(self._carry, step.successor.obs, continuing)[-1]
+            self._view, self._first = step.view, step.terminated | step.truncated
+            rows.append((before, sampled, action, log_prob, value, final_value, step))
+            episodes += ended
+
+        (carry, view, first), sampled, action, log_prob, value, final_value, step = stack(rows)
+        last_value = act(self._carry, self._view.obs, self._first)[-1]
+        following = np.concatenate([value[1:], last_value[None]])
+        endings = {"terminated": step.terminated, "truncated": step.truncated}
+        extras = Extras(value, np.where(step.truncated, final_value, following), log_prob)
+        experience = Experience(carry, view.obs, first, sampled, extras=extras, **endings)
+        transitions = Transition(
+            obs=view.obs,
+            features=view.features,
+            action=action,
+            reward=step.reward,
+            next_obs=step.successor.obs,
+            next_features=step.successor.features,
+            valid=np.ones_like(first),
+            **endings,
+        )
+        return Rollout(experience, transitions, step.view, episodes)

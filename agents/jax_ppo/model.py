@@ -1,0 +1,97 @@
+"""A policy and its critic, as pure functions of their weights."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from gymnasium import Space, spaces
+
+from agents.jax_ppo.distributions import Categorical, Gaussian
+from agents.jax_ppo.network import ActorCritic
+from shaping.contract import Tree
+from shaping.encoders import is_image
+from shaping.errors import ShapingError
+from shaping.moments import Moments
+from shaping.spaces import leaves, zeros
+
+
+class Weights(struct.PyTreeNode):
+    """All that acting needs.
+
+    Attributes:
+        observations: ``Moments`` in the place of each standardised part of an observation.
+        returns: The critic learns standardised returns, so rewards of any scale need no rescaling.
+    """
+
+    params: Tree
+    observations: Tree
+    returns: Moments
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """The network, and the statistics around it."""
+
+    network: ActorCritic
+
+    def init(self, key: jax.Array) -> Weights:
+        if not jax.tree.leaves(self._parts):
+            raise ShapingError(
+                "The observations hold only text. Wrap the environment so that they hold arrays."
+            )
+        obs = zeros(self.network.observation_space, 1, 1)
+        params = self.network.init(key, self.network.blank_carry(1), obs, np.ones((1, 1), bool))
+        return Weights(params, jax.tree.map(self._new_moments, self._parts), Moments.create())
+
+    def apply(
+        self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array
+    ) -> tuple[jax.Array, Categorical | Gaussian, jax.Array]:
+        """Return the last carry, and the distributions and standardised values ``[T, B]``."""
+
+        def standardize(x: jax.Array, moments: Moments | None) -> jax.Array:
+            return x if moments is None else jnp.clip(moments.standardize(x), -10, 10)
+
+        obs = jax.tree.map(standardize, obs, weights.observations)
+        return self.network.apply(weights.params, carry, obs, first)  # type: ignore[return-value]
+
+    def act(
+        self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array, noise: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+        """Take one step ``[B]``: return the next carry, action, log-probability and value."""
+        carry, policy, value = self._apply_once(weights, carry, obs, first)
+        action = policy.sample(noise)
+        value = weights.returns.mean + weights.returns.std * value
+        return carry, action, policy.log_prob(action), value
+
+    def noise(self, weights: Weights, key: jax.Array, steps: int, batch: int) -> jax.Array:
+        """Draw the randomness of ``steps`` calls of ``act`` at once, which is much cheaper."""
+        obs = zeros(self.network.observation_space, batch)
+        carry, first = jnp.asarray(self.network.blank_carry(batch)), jnp.ones(batch, bool)
+        policy = self._apply_once(weights, carry, obs, first)[1]
+        return jax.vmap(policy.noise)(jax.random.split(key, steps))
+
+    def observe(self, weights: Weights, obs: Tree) -> Weights:
+        """Add observations ``[T, B]`` to the statistics."""
+
+        def update(x: jax.Array, moments: Moments | None) -> Moments | None:
+            return None if moments is None else moments.update(jax.lax.collapse(x, 0, 2))
+
+        return weights.replace(observations=jax.tree.map(update, obs, weights.observations))
+
+    @property
+    def _parts(self) -> Tree:
+        return leaves(self.network.observation_space)
+
+    def _new_moments(self, space: Space[Any]) -> Moments | None:
+        wanted = self.network.settings.normalize_observations
+        if wanted and isinstance(space, spaces.Box) and not is_image(space):
+            return Moments.create(space.shape)
+        return None
+
+    def _apply_once(self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array) -> Any:
+        obs, first = jax.tree.map(lambda x: jnp.asarray(x)[None], (obs, first))
+        carry, policy, value = self.apply(weights, carry, obs, first)
+        return carry, *jax.tree.map(lambda x: x[0], (policy, value))

@@ -1,0 +1,69 @@
+"""PPO's settings."""
+
+import dataclasses
+
+from shaping.errors import ShapingError
+from shaping.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
+
+
+@dataclasses.dataclass(frozen=True)
+class PPOSettings:
+    """What ``agent.<name>=`` sets.
+
+    Attributes:
+        num_envs: Environments stepped together.
+        workers: Processes that share the environments; 0 keeps them in this one.
+        rollout_steps: Steps of each environment between updates.
+        anneal: Whether the learning rate falls in a straight line to zero over the run.
+        clip: How far the ratio of new to old action probabilities may profit from leaving 1.
+        hidden: The widths of the hidden layers.
+        shared_torso: Whether actor and critic share those layers.
+        memory: The width of a GRU after them; 0 gives a feed-forward policy.
+        recurrence: With a GRU, the length of the sequences that gradients flow through.
+        normalize_observations: Whether to standardise Box observations other than images.
+        task_clip: If set, the learner sees task rewards clipped to this size, before weighting.
+    """
+
+    num_envs: Size = 16
+    workers: Natural = 0
+    rollout_steps: Size = 128
+    minibatch_size: Size = 256
+    epochs: Size = 4
+    gamma: Fraction = 0.99
+    gae_lambda: Fraction = 0.95
+    learning_rate: Positive = 1e-3
+    anneal: bool = True
+    clip: Positive = 0.2
+    entropy_weight: Finite = 0.01
+    value_weight: NonNegative = 0.5
+    max_grad_norm: Positive = 0.5
+    hidden: tuple[Size, ...] = (64, 64)
+    shared_torso: bool = False
+    memory: Natural = 0
+    recurrence: Size = 32
+    normalize_observations: bool = True
+    task_clip: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size % self.minibatch_size:
+            raise ShapingError(
+                f"A rollout of {self.num_envs} x {self.rollout_steps} = {self.batch_size} steps "
+                f"does not divide into minibatches of {self.minibatch_size}. "
+                f"Set agent.minibatch_size to a divisor of {self.batch_size}."
+            )
+        if self.rollout_steps % self.sequence_length or self.minibatch_size % self.sequence_length:
+            raise ShapingError(
+                f"Set agent.recurrence, now {self.recurrence}, to a divisor of both "
+                f"agent.rollout_steps={self.rollout_steps} and "
+                f"agent.minibatch_size={self.minibatch_size}."
+            )
+        if self.workers > self.num_envs:
+            raise ShapingError(f"Set agent.workers to at most agent.num_envs={self.num_envs}.")
+
+    @property
+    def batch_size(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    @property
+    def sequence_length(self) -> int:
+        return self.recurrence if self.memory else 1

@@ -1,0 +1,155 @@
+"""The PPO update: a pure function of a rollout, however that was collected."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.settings import PPOSettings
+from shaping.contract import Extras, Metrics, Tree
+
+RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
+
+
+class Experience(struct.PyTreeNode):
+    """A rollout as the policy lived it, ``[T, B, ...]``.
+
+    Attributes:
+        carry: The recurrent state before each step.
+        first: Whether ``obs`` starts an episode.
+        action: As sampled, before it was fitted into the action space.
+        extras: Its ``next_value`` is that of the true successor, even at a time limit.
+    """
+
+    carry: jax.Array
+    obs: Tree
+    first: jax.Array
+    action: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+    extras: Extras
+
+
+class Learner(struct.PyTreeNode):
+    weights: Weights
+    optimizer: Tree
+
+
+def init_learner(model: Model, key: jax.Array) -> Learner:
+    weights = model.init(key)
+    return Learner(weights, _optimizer(model.network.settings).init(weights.params))
+
+
+def advantages(
+    reward: jax.Array,
+    value: jax.Array,
+    next_value: jax.Array,
+    terminated: jax.Array,
+    truncated: jax.Array,
+    gamma: float,
+    gae_lambda: float,
+) -> jax.Array:
+    r"""Generalised advantage estimates ``[T, B]`` (Schulman et al., 2016).
+
+    .. math:: A_t = \delta_t + \gamma \lambda A_{t+1}, \quad \delta_t = r_t + \gamma V(s') - V(s)
+
+    Only termination zeroes ``V(s')``. Either kind of ending stops the sum.
+    """
+    delta = reward + gamma * jnp.where(terminated, 0.0, next_value) - value
+    decay = jnp.where(terminated | truncated, 0.0, gamma * gae_lambda)
+
+    def step(later: jax.Array, now: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        advantage = now[0] + now[1] * later
+        return advantage, advantage
+
+    return jax.lax.scan(step, jnp.zeros_like(delta[0]), (delta, decay), reverse=True)[1]
+
+
+def update(
+    model: Model,
+    learner: Learner,
+    experience: Experience,
+    reward: jax.Array,
+    key: jax.Array,
+    progress: jax.Array,
+) -> tuple[Learner, Metrics]:
+    """Learn from ``experience`` and its total ``reward``, at ``progress`` from 0 to 1."""
+    settings, extras = model.network.settings, experience.extras
+    advantage = advantages(
+        reward,
+        extras.value,
+        extras.next_value,
+        experience.terminated,
+        experience.truncated,
+        settings.gamma,
+        settings.gae_lambda,
+    )
+    returns = advantage + extras.value
+    moments = learner.weights.returns.update(returns.ravel(), horizon=RETURN_HORIZON * reward.size)
+    learner = learner.replace(weights=learner.weights.replace(returns=moments))
+    targets = (advantage - advantage.mean()) / (advantage.std() + 1e-8), moments.standardize(returns)
+    sequences = jax.tree.map(
+        lambda x: _cut(x, settings.sequence_length), (experience, *targets)
+    )
+    rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
+
+    def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:
+        minibatch = jax.tree.map(lambda x: x[:, chosen], sequences)
+        params = learner.weights.params
+        grads, metrics = jax.grad(_loss, has_aux=True)(params, model, learner.weights, *minibatch)
+        direction, optimizer = _optimizer(settings).update(grads, learner.optimizer)
+        params = jax.tree.map(lambda param, step: param - rate * step, params, direction)
+        return Learner(learner.weights.replace(params=params), optimizer), metrics
+
+    count = reward.size // settings.sequence_length
+    orders = jax.vmap(lambda k: jax.random.permutation(k, count))(
+        jax.random.split(key, settings.epochs)
+    )
+    minibatches = orders.reshape(-1, settings.minibatch_size // settings.sequence_length)
+    learner, metrics = jax.lax.scan(descend, learner, minibatches)
+    # Last, so that the update compared policies under the statistics that they acted with.
+    learner = learner.replace(weights=model.observe(learner.weights, experience.obs))
+    return learner, jax.tree.map(jnp.mean, metrics) | {
+        "explained_variance": 1 - advantage.var() / (returns.var() + 1e-12),
+        "weight_norm": optax.tree.norm(learner.weights.params),
+    }
+
+
+def _loss(
+    params: Tree,
+    model: Model,
+    weights: Weights,
+    batch: Experience,
+    advantage: jax.Array,
+    target: jax.Array,
+) -> tuple[jax.Array, Metrics]:
+    settings = model.network.settings
+    weights = weights.replace(params=params)
+    _, policy, value = model.apply(weights, batch.carry[0], batch.obs, batch.first)
+    log_ratio = policy.log_prob(batch.action) - batch.extras.log_prob
+    ratio = jnp.exp(log_ratio)
+    clipped = jnp.clip(ratio, 1 - settings.clip, 1 + settings.clip)
+    policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage).mean()
+    value_loss = ((value - target) ** 2).mean()
+    entropy = policy.entropy().mean()
+    loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
+    return loss, {
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "entropy": entropy,
+        "kl": (ratio - 1 - log_ratio).mean(),
+        "clip_fraction": (ratio != clipped).mean(),
+    }
+
+
+def _optimizer(settings: PPOSettings) -> optax.GradientTransformation:
+    return optax.chain(
+        optax.clip_by_global_norm(settings.max_grad_norm), optax.scale_by_adam(eps=1e-5)
+    )
+
+
+def _cut(x: jax.Array, length: int) -> jax.Array:
+    """Cut ``[T, B, ...]`` into sequences ``[length, T * B / length, ...]``."""
+    pieces = x.reshape(len(x) // length, length, *x.shape[1:])
+    return jax.lax.collapse(pieces.swapaxes(0, 1), 1, 3)

@@ -1,0 +1,47 @@
+"""A quicker step for NLE's Score task."""
+
+from typing import Any
+
+import gymnasium as gym
+from nle import nethack
+from nle.env.tasks import NetHackScore
+
+
+class QuickScore(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Plays the same game as ``NetHackScore.step``, with no step limit.
+
+    NLE's general step takes almost as long as the game's own turn. This one does only what the
+    Score task needs, and a test holds the two equal.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+        self._game: Any = env.unwrapped
+        self._running = {"end_status": NetHackScore.StepStatus.RUNNING, "is_ascended": False}
+
+    @staticmethod
+    def fits(game: Any) -> bool:
+        return type(game) is NetHackScore and (
+            (game.penalty_mode, game.penalty_time, game._allow_all_modes) == ("constant", 0, False)
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._obs, info = self.env.reset(seed=seed, options=options)  # NLE refills these arrays
+        self._status = self._obs["blstats"].tolist()
+        return self._obs, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        game = self._game
+        _, over = game._perform_known_steps(*game.nethack.step(game.actions[action]))
+        before, after = self._status, self._obs["blstats"].tolist()
+        self._status = after
+        reward = 0.0
+        if after[nethack.NLE_BL_TIME] > 0:  # a finished game's status line is all zeros
+            reward += after[nethack.NLE_BL_SCORE] - before[nethack.NLE_BL_SCORE]
+        if after[nethack.NLE_BL_TIME] == before[nethack.NLE_BL_TIME]:
+            reward += game.penalty_step
+        info = game._get_information(game.StepStatus.DEATH) if over else self._running.copy()
+        return self._obs, reward, over, False, info

@@ -1,0 +1,111 @@
+"""NetHack, from the ``nle`` package, with its traps repaired."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from nle import nethack
+
+from envs.nethack_encoding import encoding
+from envs.nethack_score import QuickScore
+from envs.task import Task
+from shaping.errors import ShapingError
+
+SCORE_GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
+STEP_LIMIT = 5_000
+OBSERVATION_KEYS = ("glyphs", "blstats", "message")  # each further key slows every step
+
+_STATISTICS = {
+    "score": nethack.NLE_BL_SCORE,
+    "dungeon_level": nethack.NLE_BL_DEPTH,
+    "experience_level": nethack.NLE_BL_XP,
+    "gold": nethack.NLE_BL_GOLD,
+}
+_UNSEEN = nethack.GLYPH_CMAP_OFF
+
+
+def task(
+    construct: Callable[..., gym.Env[Any, Any]], env_id: str, kwargs: Mapping[str, Any]
+) -> Task:
+    if env_id.startswith("NetHackChallenge"):
+        raise ShapingError(f"{env_id} refuses seeds, so it cannot be evaluated. Use env=NetHack.")
+    settings = {"fix_moon_phase": True, **kwargs}
+    step_limit = settings.pop("max_episode_steps", STEP_LIMIT)
+    keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *settings.pop("observation_keys", ())]))
+
+    def make() -> gym.Env[Any, Any]:
+        game = construct(observation_keys=keys, disable_env_checker=True, **settings)
+        return RepairedNetHack(QuickScore(game) if QuickScore.fits(game.unwrapped) else game, step_limit)
+
+    offers = {"caption": "caption", "key": "count_key"}
+    if env_id.startswith("NetHackScore"):
+        offers["goal"] = SCORE_GOAL
+    return Task(make, encoding, offers, eval_episodes=20)
+
+
+class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Makes NLE keep Gymnasium's promises.
+
+    - Observations are copies, where NLE overwrites its arrays.
+    - The step limit truncates, with a real last observation, where NLE reports a termination.
+    - A finished game keeps the status line of its last turn, where NLE's is all zeros.
+    - ``reset(seed=...)`` seeds this game and all that follow, where NLE ignores it.
+
+    ``info`` gains the message as ``caption``, the hero's place as ``count_key`` and, on an
+    episode's last step, ``statistics``.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], step_limit: int = STEP_LIMIT) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, step_limit=step_limit)
+        gym.Wrapper.__init__(self, env)
+        self._game: Any = env.unwrapped
+        self._game._max_episode_steps = sys.maxsize  # `gymnasium.make` cannot raise this limit
+        self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
+        self._step_limit = step_limit
+        self._steps = 0
+        self._status = np.zeros(nethack.BLSTATS_SHAPE, np.int64)
+        self._maps: dict[tuple[int, int], np.ndarray] = {}  # each level, as last seen
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self.np_random = gym.utils.seeding.np_random(seed)[0]
+        core, display = self.np_random.integers(2**63, size=2).tolist()
+        self._game.seed(core, display, False)  # holds for one game only
+        obs, info = self.env.reset(seed=seed, options=options or None)
+        self._steps, self._maps = 0, {}
+        return self._repair(obs, info)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, _, info = self.env.step(action)
+        obs, info = self._repair(obs, info)
+        self._steps += 1
+        truncated = not terminated and self._steps >= self._step_limit
+        if terminated or truncated:
+            info["statistics"] = self._statistics()
+            if self._success is not None:
+                info["is_success"] = info["end_status"] == self._success
+        return obs, reward, terminated, truncated, info
+
+    def _repair(self, raw: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        obs = {key: array.copy() for key, array in raw.items()}
+        running = obs["blstats"][nethack.NLE_BL_TIME] > 0
+        if running:
+            self._status = obs["blstats"]
+        else:
+            obs["blstats"] = self._status.copy()
+        status = self._status.tolist()
+        level = status[nethack.NLE_BL_DNUM], status[nethack.NLE_BL_DLEVEL]
+        if running:
+            self._maps[level] = obs["glyphs"]
+        info["caption"] = obs["message"].tobytes().partition(b"\0")[0].decode("latin-1")
+        info["count_key"] = *level, status[nethack.NLE_BL_X], status[nethack.NLE_BL_Y]
+        return obs, info
+
+    def _statistics(self) -> dict[str, float]:
+        seen = sum(np.count_nonzero(glyphs != _UNSEEN) for glyphs in self._maps.values())
+        statistics = {name: float(self._status[i]) for name, i in _STATISTICS.items()}
+        return statistics | {"cells_seen": float(seen)}

@@ -1,0 +1,105 @@
+"""What all commands share: ``key=value`` arguments, and short messages for bad input."""
+
+import pkgutil
+import re
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from shaping.errors import ShapingError, first_line
+
+# These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
+_TEXT = {"goal", "out", "resume", "captions", "cache", "judge", "env", "shaping", "agent"}
+_IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+def run_command(command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str]) -> int:
+    """Call ``command`` with the parsed arguments, and return the exit status."""
+    if not argv or {"-h", "--help"} & set(argv):
+        print(usage.strip())
+        return 0 if argv else 2
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        return command(parse(argv))
+    except ShapingError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"Error: {error}. Check the path, its permissions and the disk.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 1
+
+
+def parse(argv: Sequence[str]) -> dict[str, Any]:
+    """Return each ``key=value`` argument's value by its dotted key."""
+    settings: dict[str, Any] = {}
+    for argument in argv:
+        key, equals, text = argument.partition("=")
+        if not equals or not re.fullmatch(r"\+*\w+(\.\w+)*", key):
+            raise ShapingError(
+                f"{argument!r} is no setting. Write key=value, with quotes around a value that "
+                'holds spaces: goal="Eat food."'
+            )
+        key = key.lstrip("+")  # Hydra's mark for a new key
+        key = key if key.lower().startswith("env.") else key.lower()
+        if key in settings:
+            raise ShapingError(f"{key} is set twice. Keep one.")
+        settings[key] = _value(key.rpartition(".")[2], text)
+    return settings
+
+
+def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    """Set each dotted key inside ``base``, and return it."""
+    for key, value in settings.items():
+        *parents, last = key.split(".")
+        node = base
+        for parent in parents:
+            node = node.setdefault(parent, {})
+            if not isinstance(node, dict):
+                raise ShapingError(f"{parent} has no settings inside it. Write {parent}=<value>.")
+        node[last] = value
+    return base
+
+
+def with_functions(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Import each value that is written ``module:function``."""
+
+    def imported(key: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return with_functions(value)
+        if key in ("goal", "cache") or not _IMPORT_PATH.fullmatch(str(value)):
+            return value
+        try:
+            return pkgutil.resolve_name(value)
+        except Exception as error:  # importing runs the user's code
+            raise ShapingError(
+                f"Cannot import {key}={value}. {first_line(error)}. Write module:function, "
+                "for a module that is installed or in the working directory."
+            ) from error
+
+    return {key: imported(key, value) for key, value in settings.items()}
+
+
+def _value(name: str, text: str) -> Any:
+    if name in _TEXT:
+        if len(text) > 1 and text[0] == text[-1] == "'":  # quoted again, as Hydra would need
+            return text[1:-1]
+        return _read_goal(Path(text[5:])) if name == "goal" and text[:5] == "file:" else text
+    try:
+        override = OverridesParser.create().parse_override(f"key={text}")
+    except HydraException:
+        return text
+    return text if override.is_sweep_override() else override.value()
+
+
+def _read_goal(path: Path) -> str:
+    try:
+        return " ".join(path.expanduser().read_text(encoding="utf-8-sig").split())
+    except UnicodeDecodeError:
+        raise ShapingError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None

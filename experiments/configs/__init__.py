@@ -1,0 +1,1 @@
+"""Presets, as Hydra config groups. They repeat no default of the code."""

@@ -1,0 +1,4 @@
+# @package _global_
+env:
+  name: CartPole-v1
+steps: 2e5

@@ -1,0 +1,42 @@
+"""``curves.png``: a run at a glance."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from shaping.storage import replacing
+
+POINTS = 60
+_SHOWN = r"^(episode/|reward/)|labels$|backlog$|ppo/entropy|steps_per_second"
+
+
+def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
+    """Average a run's rows in equal spans of steps, with each episode counting once."""
+    span = metrics["step"].rank().sub(1).floordiv(max(1, math.ceil(len(metrics) / points)))
+    weights = metrics.notna().astype(float)
+    for name in metrics.filter(regex="^episode/"):
+        weights[name] *= metrics["episodes"]
+    means = (metrics * weights).groupby(span).sum() / weights.groupby(span).sum()
+    return means.assign(step=metrics["step"].groupby(span).max()).set_index("step")
+
+
+def draw(folder: Path, title: str) -> None:
+    curves = binned(pd.read_csv(folder / "metrics.csv", dtype=float)).filter(regex=_SHOWN)
+    names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))
+    columns = 3 if len(names) <= 9 else 4
+    rows = max(1, math.ceil(len(names) / columns))
+    figure = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.5), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    figure.supxlabel("environment steps")
+    for i, name in enumerate(names, start=1):
+        axes = figure.add_subplot(rows, columns, i)
+        axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")
+        axes.set_title(name + (", per step" if name.startswith("reward/") else ""), size=10)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    with replacing(folder / "curves.png") as file:
+        figure.savefig(file, format="png", dpi=110)

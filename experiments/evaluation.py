@@ -1,0 +1,50 @@
+"""The final evaluation: the unshaped task, on seeds that training never saw."""
+
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from agents.env_pool import Episode, describe_episode
+from agents.jax_ppo.agent import TRAINING_SEEDS, Policy
+from envs.task import Task
+from shaping.driver import check_finite
+
+STEP_LIMIT = 100_000  # for tasks that have none of their own
+
+
+def evaluation_seeds(run_seed: int, episodes: int) -> list[int]:
+    first = int(np.random.default_rng(run_seed).integers(TRAINING_SEEDS - episodes))
+    return [TRAINING_SEEDS + first + i for i in range(episodes)]
+
+
+def play(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
+    """Play one whole episode for each seed."""
+    with task.make() as env:
+        for seed in seeds:
+            policy.reset(seed)
+            (obs, info), task_return = env.reset(seed=seed), 0.0
+            for length in itertools.count(1):
+                obs, reward, terminated, truncated, info = env.step(policy.act(obs))
+                check_finite("In evaluation, the reward stream 'task'", float(reward), length)
+                task_return += float(reward)
+                if terminated or truncated:
+                    break
+                if length == STEP_LIMIT:
+                    warnings.warn(
+                        f"Evaluation cuts episodes at {STEP_LIMIT} steps. "
+                        "Set env.max_episode_steps to give the task a limit.",
+                        stacklevel=1,
+                    )
+                    break
+            yield describe_episode(task_return, length, info)
+
+
+def means(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Average each measure. Where a task reports success at all, silence means failure."""
+    names = dict.fromkeys(name for episode in episodes for name in episode)
+    return {
+        name: float(np.mean([e.get(name, 0.0) for e in episodes if name in e or name == "success"]))
+        for name in names
+    }

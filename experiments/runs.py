@@ -1,0 +1,134 @@
+"""Run directories, and the policies in them."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from agents.env_pool import Blueprint
+from agents.jax_ppo.agent import Policy
+from experiments import run_config
+from shaping import storage
+from shaping.contract import Tree
+from shaping.errors import ShapingError, first_line
+
+FORMAT = 1
+KEPT_CHECKPOINTS = 2
+_LIBRARIES = (
+    *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium"),
+    *("minigrid", "nle", "torch", "transformers"),
+)
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Return a run's latest policy, with ``reset()`` and ``act(observation)``.
+
+    It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
+    """
+    directory = RunDirectory(Path(path))
+    config = directory.read_config()
+    task, _ = run_config.resolve_task(config["env"])
+    name, settings = run_config.resolve_agent(config["agent"])
+    checkpoint = directory.latest_checkpoint()
+    if checkpoint is None:
+        raise ShapingError(f"{path} holds no checkpoint yet. Continue it with resume={path}.")
+    blueprint = Blueprint(task.make, task.encoding)
+    return run_config.AGENTS[name][0].load_policy(settings, blueprint, checkpoint)
+
+
+def fresh_path(parent: str, *names: str) -> Path:
+    """Return a name under ``parent`` that no other command will choose."""
+    parts = [*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]
+    return Path(parent, re.sub(r"[^\w+-]", "_", "-".join(parts)))
+
+
+def require_unused(path: Path) -> None:
+    """Refuse an ``out=`` at which anything could be overwritten."""
+    if (path / "config.yaml").exists():
+        raise ShapingError(
+            f"{path} holds another run. Continue it with resume={path}, or choose another out=."
+        )
+    if path.exists() and (not path.is_dir() or any(f.name != ".lock" for f in path.iterdir())):
+        raise ShapingError(f"{path} is not an empty folder. Choose another out=.")
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    storage.write_text(path, json.dumps(data, indent=2, allow_nan=False) + "\n")
+
+
+class RunDirectory:
+    """The files of one run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser()
+        self.config_file = self.path / "config.yaml"
+        self.summary_file = self.path / "summary.json"
+        self._checkpoints = self.path / "checkpoints"
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other processes out. The system frees the lock if this one is killed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise ShapingError(f"Another process is running in {self.path}. Stop it first.") from None
+        with held:
+            yield
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        stored = {"format": FORMAT, **config, "versions": versions()}
+        storage.write_text(self.config_file, yaml.safe_dump(stored, sort_keys=False))
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config_file.is_file():
+            raise ShapingError(f"{self.path} holds no run. Name the folder that has a config.yaml.")
+        try:
+            config = dict(yaml.safe_load(self.config_file.read_bytes()))
+            version = int(config.pop("format"))
+            storage.check_format(self.config_file, version, FORMAT)
+            for group in run_config.GROUPS:
+                config[group]["name"] = str(config[group]["name"])
+        except ShapingError:
+            raise
+        except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+            raise ShapingError(
+                f"{self.config_file} is damaged ({first_line(error)}). Restore it from a copy."
+            ) from error
+        config.pop("versions", None)
+        return config
+
+    def save_checkpoint(self, arrays: Tree, document: dict[str, Any]) -> None:
+        self._checkpoints.mkdir(exist_ok=True)
+        storage.save(self._checkpoints / f"step-{document['steps']:013}.npz", arrays, document)
+        torn = self._checkpoints.glob(".*.partial")
+        for old in [*self._checkpoint_files()[:-KEPT_CHECKPOINTS], *torn]:
+            old.unlink()
+
+    def latest_checkpoint(self) -> storage.Archive | None:
+        files = self._checkpoint_files()
+        if not files:
+            return None
+        fallback = f"go back to {files[-2].name}" if len(files) > 1 else "train from the start"
+        return storage.load(files[-1], f"Restore it from a copy, or move it aside to {fallback}.")
+
+    def _checkpoint_files(self) -> list[Path]:
+        return sorted(self._checkpoints.glob("step-*.npz"))

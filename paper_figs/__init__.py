@@ -1,0 +1,1 @@
+"""Committed results, and the code that measures and draws them."""

@@ -1,0 +1,198 @@
+"""Shapers made of other shapers."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from shaping.contract import (
+    Extras,
+    Metrics,
+    Service,
+    Shaper,
+    Spec,
+    State,
+    Streams,
+    Transition,
+    Tree,
+)
+from shaping.errors import ShapingError
+
+RESERVED = ("task", "total")
+
+
+def combine(**members: Shaper) -> Shaper:
+    """Add shapers. Each keeps its own reward stream, under the name that it is given here."""
+    for name, member in members.items():
+        if not isinstance(member, Shaper):
+            raise ShapingError(
+                f"combine got {name}={member!r}, which is no shaper. Pass shaping.make(name)."
+            )
+        if name in RESERVED or "/" in name:
+            raise ShapingError(f"A stream cannot be called {name!r}. Choose another name.")
+    return Sum(members)
+
+
+class Sum(Shaper):
+    """The sum of its members. State, features, records and streams are keyed by member."""
+
+    members: dict[str, Shaper]
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset().union(*(member.needs for member in self.members.values()))
+
+    @property
+    def learns(self) -> bool:
+        return any(member.learns for member in self.members.values())
+
+    def bind(self, spec: Spec) -> Self:
+        return self.replace(members={name: m.bind(spec) for name, m in self._sorted()})
+
+    def features(self) -> Tree:
+        return {name: member.features() for name, member in self._sorted()}
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        return _join({name: m.init(k, spec) for name, m, k in self._with_keys(key)})
+
+    def start_service(self, seed: int) -> Service:
+        return _Services(self, seed)
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return _join(
+            {n: m.reset(_part(state, n), mask, obs, features[n]) for n, m in self._sorted()}
+        )
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        return _unzip(
+            {n: m.remember(_part(state, n), _seen_by(transition, n)) for n, m in self._sorted()}
+        )
+
+    def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
+        return {
+            self.outer_name(name, inner): reward
+            for name, member in self._sorted()
+            for inner, reward in member.streams(
+                _part(state, name), _seen_by(transition, name), record[name]
+            ).items()
+        }
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        streams = self.streams(state, transition, record)
+        return sum(streams.values(), jnp.zeros_like(transition.reward))
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        state, metrics = _unzip(
+            {
+                name: member.update(_part(state, name), _seen_by(rollout, name), k)
+                for name, member, k in self._with_keys(key)
+            }
+        )
+        return state, _prefixed(metrics)
+
+    def relabel(
+        self, state: State, rollout: Transition, streams: Streams, extras: Extras
+    ) -> tuple[State, Streams]:
+        state, parts = _unzip(
+            {
+                n: m.relabel(_part(state, n), _seen_by(rollout, n), self.own(streams, n), extras)
+                for n, m in self._sorted()
+            }
+        )
+        return state, {
+            self.outer_name(name, inner): reward
+            for name, part in parts.items()
+            for inner, reward in part.items()
+        }
+
+    def diagnostics(self, state: State) -> Metrics:
+        return _prefixed({n: m.diagnostics(_part(state, n)) for n, m in self._sorted()})
+
+    def outer_name(self, name: str, inner: str) -> str:
+        """Name the stream that member ``name`` calls ``inner``."""
+        return f"{name}/{inner}" if isinstance(self.members[name], Sum) else name
+
+    def own(self, streams: Streams, name: str) -> Streams:
+        """Return the streams of member ``name``, under the names that it gave them."""
+        return {
+            outer.partition("/")[2] or self.members[name].name: reward
+            for outer, reward in streams.items()
+            if outer.partition("/")[0] == name
+        }
+
+    def _sorted(self) -> list[tuple[str, Shaper]]:
+        # JAX sorts the keys of a dict, so this is the one order that survives compilation.
+        return sorted(self.members.items())
+
+    def _with_keys(self, key: jax.Array) -> list[tuple[str, Shaper, jax.Array]]:
+        return [(n, m, jax.random.fold_in(key, i)) for i, (n, m) in enumerate(self._sorted())]
+
+
+class _Services(Service):
+    """The services of a sum's members."""
+
+    def __init__(self, shaper: Sum, seed: int) -> None:
+        self._shaper = shaper
+        self._services: dict[str, Service] = {}
+        with contextlib.ExitStack() as started:
+            for name, member in shaper.members.items():
+                self._services[name] = member.start_service(seed)
+                started.callback(self._services[name].close)
+            self._started = started.pop_all()
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        state, metrics = _unzip(
+            {
+                n: s.exchange(_part(state, n), _seen_by(rollout, n), self._shaper.own(streams, n))
+                for n, s in self._services.items()
+            }
+        )
+        return state, _prefixed(metrics)
+
+    def summary(self) -> dict[str, Any]:
+        # Counts add up, and lists are joined.
+        merged: dict[str, Any] = {}
+        for service in self._services.values():
+            for key, value in service.summary().items():
+                merged[key] = merged[key] + value if key in merged else value
+        return merged
+
+    def snapshot(self) -> Any:
+        return {name: service.snapshot() for name, service in self._services.items()}
+
+    def restore(self, snapshot: Any) -> None:
+        for name, service in self._services.items():
+            service.restore(snapshot[name])
+
+    def close(self) -> None:
+        self._started.close()
+
+
+def _part(state: State, name: str) -> State:
+    return State(state.shared[name], state.episodic[name])
+
+
+def _join(parts: Mapping[str, State]) -> State:
+    return State(
+        {name: part.shared for name, part in parts.items()},
+        {name: part.episodic for name, part in parts.items()},
+    )
+
+
+def _unzip(results: Mapping[str, tuple[State, Any]]) -> tuple[State, dict[str, Any]]:
+    states = {name: result[0] for name, result in results.items()}
+    return _join(states), {name: result[1] for name, result in results.items()}
+
+
+def _seen_by(transition: Transition, name: str) -> Transition:
+    return transition.replace(
+        features=transition.features[name], next_features=transition.next_features[name]
+    )
+
+
+def _prefixed(metrics: Mapping[str, Metrics]) -> Metrics:
+    return {f"{name}/{key}": value for name, part in metrics.items() for key, value in part.items()}

@@ -1,0 +1,199 @@
+"""The shaper contract: what a method implements, and what every adapter may rely on.
+
+``B`` is the number of environments and ``T`` the number of steps in a rollout.
+"""
+
+import dataclasses
+from typing import Any, ClassVar, Self, TypeAlias
+
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from shaping.errors import ShapingError
+
+Array: TypeAlias = Any  # of JAX in compiled code, of NumPy on the host
+Tree: TypeAlias = Any  # any pytree of arrays
+Streams: TypeAlias = dict[str, Array]  # rewards by name, weights applied
+Metrics: TypeAlias = dict[str, Any]  # scalars by name
+
+DEFAULT_GAMMA = 0.99
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """What a shaper may know about its surroundings.
+
+    Attributes:
+        observation_space: The space of ``Transition.obs``, which holds no text.
+        action_space: The space of ``Transition.action``.
+        num_envs: ``B``.
+        gamma: The learner's discount, or None if the user of a wrapper did not state it.
+        bootstraps: Whether the learner adds ``V(s')`` when a time limit cuts an episode.
+        offers: What the adapter can serve beyond transitions; see ``Shaper.needs``.
+    """
+
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    num_envs: int
+    gamma: float | None = None
+    bootstraps: bool = True
+    offers: frozenset[str] = frozenset()
+
+
+class Transition(struct.PyTreeNode):
+    """One step of each environment, ``[B, ...]``, or a rollout of them, ``[T, B, ...]``.
+
+    Attributes:
+        reward: The task's own reward.
+        next_obs: The true successor of ``obs``, never the next episode's first observation.
+        valid: False where an environment only reset, which is no transition.
+        features: The values of ``Shaper.features`` at ``obs``.
+        next_features: The same at ``next_obs``.
+    """
+
+    obs: Tree
+    action: Tree
+    reward: Array
+    next_obs: Tree
+    terminated: Array
+    truncated: Array
+    valid: Array
+    features: Tree
+    next_features: Tree
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
+class State(struct.PyTreeNode):
+    """Everything that a shaper remembers.
+
+    Attributes:
+        shared: Outlives episodes and does not depend on ``B``. It is what is saved and frozen.
+        episodic: Belongs to each environment's current episode.
+    """
+
+    shared: Tree = ()
+    episodic: Tree = ()
+
+
+class Extras(struct.PyTreeNode):
+    """The learner's view of a rollout, each ``[T, B]``."""
+
+    value: Array
+    next_value: Array
+    log_prob: Array
+
+
+class Service:
+    """Work that cannot be compiled, such as asking a language model. This one does none."""
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        """Between rollouts: read the last one, and hand finished results to the state."""
+        return state, {}
+
+    def summary(self) -> dict[str, Any]:
+        """Return what a closing report should say, as JSON data."""
+        return {}
+
+    def snapshot(self) -> Any:
+        """Return what a checkpoint must hold, as JSON data."""
+        return None
+
+    def restore(self, snapshot: Any) -> None:
+        """Continue from ``snapshot``."""
+
+    def close(self) -> None:
+        """Release threads, processes and files."""
+
+
+def static(default: Any = dataclasses.MISSING, help: str = "it is required") -> Any:
+    """Declare a setting that is no pytree leaf: a size, a switch, a text or a function."""
+    return struct.field(pytree_node=False, default=default, metadata={"help": help})
+
+
+class Shaper(struct.PyTreeNode):
+    """A reward-shaping method: its numbers, and pure functions over an explicit ``State``.
+
+    A method implements ``score``, and only those other hooks that it needs. Adapters call
+    ``bind``, ``features``, ``init`` and ``start_service`` once, ``reset`` and ``step`` as the
+    environments move, and ``relabel`` and ``update`` after each rollout.
+
+    Attributes:
+        name: The name of the reward stream.
+    """
+
+    name: ClassVar[str] = "shaping"
+
+    @property
+    def needs(self) -> frozenset[str]:
+        """What it needs beyond transitions: ``"rollouts"``, ``"critic"`` or ``"gradients"``."""
+        return frozenset()
+
+    @property
+    def learns(self) -> bool:
+        """Whether adapters must collect rollouts, for ``update`` or for a service."""
+        cls = type(self)
+        return cls.update is not Shaper.update or cls.start_service is not Shaper.start_service
+
+    def bind(self, spec: Spec) -> Self:
+        """Return the shaper fitted to ``spec``, or refuse one that it cannot work with."""
+        return self
+
+    def features(self) -> Tree:
+        """Name the ``Feature``s that the host must compute from each observation."""
+        return {}
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        """Make the state."""
+        return State()
+
+    def start_service(self, seed: int) -> Service:
+        """Start the host-side half of the method."""
+        return Service()
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        """Start episodes where ``mask``: clear episodic memory, and show it the first ``obs``."""
+        return state
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        """Advance memory by the valid transitions; return a record of what history contributed."""
+        return state, ()
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        """Return the reward ``[B]``. Read-only, so that replay can call it again later."""
+        raise NotImplementedError
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        """Learn from a rollout that has already been scored."""
+        return state, {}
+
+    def relabel(
+        self, state: State, rollout: Transition, streams: Streams, extras: Extras
+    ) -> tuple[State, Streams]:
+        """Rewrite a rollout's rewards ``[T, B]`` before advantages are computed."""
+        return state, streams
+
+    def diagnostics(self, state: State) -> Metrics:
+        """Describe the state, for logs."""
+        return {}
+
+    def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
+        """Return ``score`` under its name, and zero where there was no transition."""
+        reward = self.score(state, transition, record)
+        if jnp.shape(reward) != jnp.shape(transition.reward):
+            raise ShapingError(
+                f"{type(self).__name__}.score returned shape {jnp.shape(reward)}, which would "
+                f"broadcast. Return one reward an environment: {jnp.shape(transition.reward)}."
+            )
+        return {self.name: jnp.where(transition.valid, reward, 0.0)}
+
+    def step(self, state: State, transition: Transition) -> tuple[State, Streams, Tree]:
+        """Remember ``[B]`` transitions and score them; return the state, rewards and record."""
+        state, record = self.remember(state, transition)
+        return state, self.streams(state, transition, record), record

@@ -1,0 +1,77 @@
+"""Networks that turn any observation into one vector, chosen from its space."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.contract import Tree
+from shaping.spaces import leaves
+
+orthogonal = nn.initializers.orthogonal
+
+
+def is_image(space: Space[Any]) -> bool:
+    """Whether ``space`` holds pixels: bytes up to 255, in two or three dimensions."""
+    return (
+        isinstance(space, spaces.Box)
+        and space.dtype == np.uint8
+        and len(space.shape) in (2, 3)
+        and bool(np.all(space.high == 255))
+        and sorted(space.shape)[-2] >= 8
+    )
+
+
+class ImageEncoder(nn.Module):
+    """Maps pixels ``[N, H, W]``, ``[N, H, W, C]`` or ``[N, C, H, W]`` to ``[N, features]``."""
+
+    @nn.compact
+    def __call__(self, pixels: jax.Array) -> jax.Array:
+        x = pixels[..., None] if pixels.ndim == 3 else pixels
+        if x.shape[1] < x.shape[3]:  # the shortest axis holds the channels
+            x = jnp.moveaxis(x, 1, 3)
+        x = x / 255.0
+        # Large images get the network of Mnih et al. (2015), which small ones do not fit.
+        large = min(x.shape[1:3]) >= 36
+        layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
+        for channels, size, stride in layers:
+            convolve = nn.Conv(channels, (size, size), stride, "VALID", kernel_init=orthogonal(2**0.5))
+            x = nn.relu(convolve(x))
+        return x.reshape(len(x), -1)
+
+
+class Encoder(nn.Module):
+    """Maps observations ``[N, ...]`` to ``[N, features]``.
+
+    Pixels are convolved. Symbols (Discrete, and MultiDiscrete of any shape, such as a grid)
+    become one-hot vectors. Other arrays are flattened. The parts are joined.
+    """
+
+    space: Space[Any]
+
+    @nn.compact
+    def __call__(self, obs: Tree) -> jax.Array:
+        parts = jax.tree.map(self._encode, leaves(self.space), obs)
+        return jnp.concatenate(jax.tree.leaves(parts), axis=1)
+
+    def _encode(self, space: Space[Any], x: jax.Array) -> jax.Array:
+        if is_image(space):
+            return ImageEncoder()(x)
+        x = x.reshape(len(x), -1)
+        if isinstance(space, spaces.Discrete):
+            return _one_hot(x - int(space.start), np.array([space.n]))
+        if isinstance(space, spaces.MultiDiscrete):
+            return _one_hot(x - space.start.ravel(), space.nvec.ravel())
+        return x.astype(jnp.float32)
+
+
+def _one_hot(symbols: jax.Array, sizes: np.ndarray) -> jax.Array:
+    """Encode ``[N, K]`` symbols, whose column ``k`` has ``sizes[k]`` values."""
+    groups = [
+        jax.nn.one_hot(symbols[:, sizes == size], int(size)).reshape(len(symbols), -1)
+        for size in np.unique(sizes)
+    ]
+    return jnp.concatenate(groups, axis=1)

@@ -1,0 +1,114 @@
+"""The queue in front of a judge, and the thread that works through it."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from shaping.errors import JudgeError, first_line
+from shaping.llm.cache import LabelCache
+from shaping.llm.judges import Judge
+
+BATCH = 8  # small, so that a caption that has become frequent does not wait long
+PATIENCE = 600.0  # seconds that one batch may take
+
+
+class Annotator:
+    """Gets captions judged: each once, and those seen most first.
+
+    Args:
+        queue_size: The most captions that may wait. Those seen least are dropped, and join the
+            queue anew when they are seen again.
+        synchronous: Judge every caption inside ``submit``, so that timing changes nothing.
+    """
+
+    def __init__(
+        self, judge: Judge, goal: str, cache: LabelCache | None, queue_size: int, synchronous: bool
+    ) -> None:
+        self._judge, self._goal, self._cache = judge, goal, cache
+        self._queue_size, self._synchronous = queue_size, synchronous
+        self._changed = threading.Condition()  # guards all that follows
+        self._waiting: Counter[str] = Counter()
+        self._judging: list[str] = []
+        self._judging_since = 0.0
+        self._finished: dict[str, float] = {}
+        self._failure: Exception | None = None
+        self._closed = False
+        if not synchronous:
+            threading.Thread(target=self._work, name="judge", daemon=True).start()
+
+    @property
+    def backlog(self) -> int:
+        with self._changed:
+            return len(self._waiting) + len(self._judging)
+
+    def submit(self, sightings: Mapping[str, int]) -> None:
+        """Queue captions that the caller has no label for, with how often each was just seen."""
+        cached = self._cache.get(sightings) if self._cache and sightings else {}
+        with self._changed:
+            self._finished |= cached
+            for caption, times in sightings.items():
+                if caption in self._finished:
+                    self._waiting.pop(caption, None)  # another run judged it meanwhile
+                elif caption not in self._judging:
+                    self._waiting[caption] += times
+            if len(self._waiting) > self._queue_size and not self._synchronous:
+                self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
+            self._changed.notify()
+        while self._synchronous and self._waiting and not self._failure:
+            self._judge_next_batch()
+
+    def collect(self) -> dict[str, float]:
+        """Return the scores that are new since the last call, or raise if the judge has failed."""
+        with self._changed:
+            if self._judging and time.monotonic() - self._judging_since > PATIENCE:
+                self._failure = self._failure or JudgeError(f"No answer in {PATIENCE:.0f} s.")
+            if self._failure:
+                error = self._failure
+                cause = error if isinstance(error, JudgeError) else first_line(error)
+                raise JudgeError(f"The judge stopped. {cause}") from error
+            finished, self._finished = self._finished, {}
+        return finished
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._judge.close()
+
+    def _work(self) -> None:
+        while not self._failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+            self._judge_next_batch()
+
+    def _judge_next_batch(self) -> None:
+        with self._changed:
+            self._judging = batch = [caption for caption, _ in self._waiting.most_common(BATCH)]
+            self._judging_since = time.monotonic()
+            for caption in batch:
+                del self._waiting[caption]
+        scores, failure = {}, None
+        try:
+            scores = self._cache.get(batch) if self._cache else {}
+            fresh = ask(self._judge, self._goal, [text for text in batch if text not in scores])
+            if self._cache:
+                self._cache.put(fresh)
+            scores |= fresh
+        except Exception as error:  # `collect` raises it, in the thread that can act on it
+            failure = error
+        with self._changed:
+            self._finished |= scores
+            self._judging, self._failure = [], self._failure or failure
+
+
+def ask(judge: Judge, goal: str, captions: Sequence[str]) -> dict[str, float]:
+    """Return each caption's score. Anything but a number from 0 to 1 is a failure, not a label."""
+    answers = judge(goal, captions) if captions else []
+    scores = {caption: float(score) for caption, score in zip(captions, answers, strict=True)}
+    for caption, score in scores.items():
+        if not 0 <= score <= 1:
+            raise JudgeError(f"It scored {caption!r} as {score}. Scores must be from 0 to 1.")
+    return scores

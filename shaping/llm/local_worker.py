@@ -1,0 +1,44 @@
+"""The script behind ``LocalJudge``. It ends when its input does, so it never outlives a run."""
+
+import json
+import os
+import runpy
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+NICENESS = 5  # where cores are short, training comes first
+
+
+def serve(name: str) -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints must not be read as a reply
+
+    def reply(**fields: Any) -> None:
+        print(json.dumps(fields), file=replies, flush=True)
+
+    try:
+        os.environ.setdefault("OMP_NUM_THREADS", str(min(4, max(1, (os.cpu_count() or 1) // 2))))
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        # By path, because importing the package would start JAX in this process too.
+        model = runpy.run_path(str(Path(__file__).with_name("local_model.py")))["LocalModel"](name)
+        os.nice(NICENESS)
+        reply()
+        for request in sys.stdin:
+            start = time.process_time()
+            scores = model(*json.loads(request))
+            reply(scores=scores, cpu_seconds=time.process_time() - start)
+    except BrokenPipeError:
+        os._exit(0)  # the run is gone, and nobody is left to tell
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        reply(error=f"{type(error).__name__}: {cause}.")
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Shaping that leaves the optimal policy unchanged."""

@@ -1,0 +1,13 @@
+"""Learning a score from comparisons."""
+
+import jax
+import optax
+
+
+def bradley_terry_loss(first: jax.Array, second: jax.Array, preference: jax.Array) -> jax.Array:
+    r"""Cross-entropy of :math:`P(\text{first wins}) = \sigma(s_1 - s_2)`, for each pair.
+
+    ``preference`` is 1 if the first won, 0 if the second did, and 0.5 for a tie.
+    """
+    loss: jax.Array = optax.sigmoid_binary_cross_entropy(first - second, preference)
+    return loss

@@ -1,0 +1,64 @@
+"""Settings are dataclass fields. Their annotations state the allowed values, once."""
+
+import dataclasses
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from shaping.errors import ShapingError, unknown
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Size = Annotated[int, Field(gt=0)]
+Natural = Annotated[int, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+T = TypeVar("T")
+
+
+def checked(name: str, value: Any, annotation: Any) -> Any:
+    """Return ``value`` converted to ``annotation``, such as 1e6 to an integer."""
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        annotation, config=ConfigDict(arbitrary_types_allowed=True)
+    )
+    try:
+        converted = adapter.validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].replace("Input should", "it should")
+        raise ShapingError(f"{name}={value!r} is not allowed: {reason}.") from None
+    if isinstance(value, bool) and not isinstance(converted, bool):
+        raise ShapingError(f"{name}={value!r} is not allowed: it should be a number.")
+    return converted
+
+
+def build(
+    cls: type[T], settings: Mapping[str, Any], prefix: str = "", also: Iterable[str] = ()
+) -> T:
+    """Construct the dataclass ``cls``, refusing unknown, missing and nonsensical settings.
+
+    ``prefix`` is how the user addresses these settings, such as ``"agent."``. ``also`` names
+    settings that the caller has already taken out, so that a misspelling can be matched to them.
+    """
+    fields = {prefix + field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    annotations = typing.get_type_hints(cls, include_extras=True)
+    values = {}
+    for key, value in settings.items():
+        address = prefix + key
+        if address not in fields:
+            raise unknown("setting", address, [*fields, *(prefix + name for name in also)])
+        name = fields[address].name
+        values[name] = checked(address, value, annotations[name])
+    for address, field in fields.items():
+        has_default = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
+        if field.name not in values and not has_default:
+            raise ShapingError(f"Set {address}: {field.metadata.get('help', 'it is required')}.")
+    return cls(**values)
+
+
+def settings_of(instance: Any) -> dict[str, Any]:
+    """Return the settings that would build ``instance`` again."""
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}

@@ -1,0 +1,71 @@
+"""Gymnasium spaces as pytrees of arrays. Text stays on the host, where features can read it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.contract import Tree
+from shaping.errors import ShapingError
+
+_ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    """How raw observations become the arrays that networks read.
+
+    Attributes:
+        space: The space of the results.
+        encode: Maps one raw observation to new arrays.
+    """
+
+    space: Space[Any]
+    encode: Callable[[Any], Tree]
+
+
+def default_encoding(space: Space[Any]) -> Encoding:
+    """Keep every array of ``space`` as it is, and drop its text."""
+    numeric = _without_text(space)
+    return Encoding(numeric, functools.partial(_copy_arrays, numeric))
+
+
+def leaves(space: Space[Any]) -> Tree:
+    """Return a pytree with the structure of an observation, and a space at each leaf."""
+    if isinstance(space, spaces.Dict):
+        return {name: leaves(part) for name, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(leaves(part) for part in space)
+    return space
+
+
+def zeros(space: Space[Any], *batch: int) -> Tree:
+    """Return a batch of blank observations."""
+    return jax.tree.map(lambda leaf: np.zeros((*batch, *leaf.shape), leaf.dtype), leaves(space))
+
+
+def _without_text(space: Space[Any]) -> Space[Any]:
+    if isinstance(space, _ARRAYS):
+        return space
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({name: _without_text(part) for name, part in space.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([_without_text(part) for part in space])
+    if space.dtype is not None and space.dtype.kind == "U":
+        return spaces.Tuple([])
+    raise ShapingError(
+        f"The space {space} has no fixed shape. Wrap the environment so that it uses only Box, "
+        "Discrete, MultiDiscrete, MultiBinary and Text spaces, alone or in a Dict or Tuple."
+    )
+
+
+def _copy_arrays(space: Space[Any], value: Any) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {name: _copy_arrays(part, value[name]) for name, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_copy_arrays(part, value[i]) for i, part in enumerate(space))
+    return np.array(value, space.dtype).reshape(space.shape or ())

@@ -1,0 +1,97 @@
+"""Files that are written whole or not at all, and that run no code when they are read.
+
+An archive is a NumPy ``.npz`` file, whose zip container checksums every member. It holds one
+array for each leaf of a pytree, under the leaf's path, and one JSON document.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import jax
+import numpy as np
+
+from shaping.contract import Tree
+from shaping.errors import ShapingError, first_line
+
+FORMAT = 1
+_DOCUMENT = "document.json"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of ``path`` once it is complete and on disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def save(path: Path, arrays: Tree, document: dict[str, Any]) -> None:
+    """Write an archive."""
+    members: dict[str, Any] = {_name(p): leaf for p, leaf in jax.tree.leaves_with_path(arrays)}
+    members[_DOCUMENT] = np.frombuffer(json.dumps({"format": FORMAT} | document).encode(), np.uint8)
+    with replacing(path) as file:
+        np.savez_compressed(file, **members)
+
+
+@dataclasses.dataclass(frozen=True)
+class Archive:
+    path: Path
+    arrays: dict[str, np.ndarray]
+    document: dict[str, Any]
+
+    def fill(self, template: Tree) -> Tree:
+        """Return ``template`` with the stored array in place of each leaf."""
+
+        def stored(path: Any, leaf: Any) -> jax.Array:
+            array = self.arrays.get(_name(path))
+            if array is None or array.shape != np.shape(leaf):
+                raise ShapingError(
+                    f"{self.path} was saved with other settings: it has no {_name(path)} of shape "
+                    f"{np.shape(leaf)}. Load it with the settings that it was saved with."
+                )
+            return jax.numpy.array(array)
+
+        return jax.tree.map_with_path(stored, template)
+
+
+def load(path: Path, remedy: str = "Restore it from a copy.") -> Archive:
+    """Read and verify a whole archive."""
+    with path.open("rb") as file:
+        try:
+            arrays = dict(np.load(file, allow_pickle=False))
+            document = json.loads(arrays.pop(_DOCUMENT).tobytes())
+            version = int(document["format"])
+        except Exception as error:  # zipfile, zlib and NumPy each have their own
+            cause = first_line(error).partition(":")[0]
+            raise ShapingError(f"{path} is damaged ({cause}). {remedy}") from error
+    check_format(path, version, FORMAT)
+    return Archive(path, arrays, document)
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    """Refuse what a later release wrote."""
+    if version > newest:
+        raise ShapingError(
+            f"{path} has format {version}, and this release reads up to {newest}. "
+            "Upgrade rl-shaping."
+        )
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")

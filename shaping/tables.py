@@ -1,0 +1,98 @@
+"""A hash table of visit counts that lives in compiled code."""
+
+from typing import Annotated, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from pydantic import Field
+
+from shaping.contract import Metrics
+from shaping.errors import ShapingError
+
+PROBES = 16
+MAX_SLOTS = 2**28  # 3 GiB
+
+Capacity = Annotated[int, Field(ge=PROBES, le=MAX_SLOTS)]
+
+
+class CountTable(struct.PyTreeNode):
+    """Counts of 64-bit keys ``uint32[B, 2]``, in one row for all environments or a row for each.
+
+    A key's first word places it, and its second identifies it. A key that finds all of its
+    ``PROBES`` places taken shares the count of the first. A full table therefore pays less
+    than it should, never more, and counts each such visit as an overflow.
+
+    Attributes:
+        tag: ``[rows, capacity]``, which key a slot holds.
+        count: ``[rows, capacity]``, that key's visits.
+        stamp: ``[rows, capacity]``, the epoch in which a slot was taken.
+        epoch: ``[rows]``. Slots of earlier epochs are free, so clearing a row costs nothing.
+        overflows: Visits that found no slot.
+    """
+
+    tag: jax.Array
+    count: jax.Array
+    stamp: jax.Array
+    epoch: jax.Array
+    overflows: jax.Array
+
+    @classmethod
+    def create(cls, capacity: int, rows: int = 1) -> Self:
+        if rows * capacity > MAX_SLOTS:
+            raise ShapingError(
+                f"Counting {capacity} keys in each of {rows} environments would take "
+                f"{12 * rows * capacity / 2**30:.0f} GiB. Lower the shaper's capacity."
+            )
+        tag, count, stamp = (jnp.zeros((rows, capacity), jnp.uint32) for _ in range(3))
+        return cls(tag, count, stamp, jnp.ones(rows, jnp.uint32), jnp.zeros((), jnp.uint32))
+
+    def clear(self, mask: jax.Array) -> Self:
+        """Empty the rows where ``mask``."""
+        return self.replace(epoch=self.epoch + mask)
+
+    def contains(self, keys: jax.Array) -> jax.Array:
+        return self._find(keys)[1]
+
+    def add(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
+        """Count a visit where ``mask``; return each key's count, this batch's visits included."""
+        row, outside = self._row(keys), self.tag.shape[1]
+
+        def claim(carry: tuple[Self, jax.Array, jax.Array, jax.Array]) -> tuple:  # type: ignore[type-arg]
+            table, slot, _, wants = carry
+            at = row, jnp.where(wants, slot, outside)
+            table = table.replace(
+                tag=table.tag.at[at].set(keys[:, 1], mode="drop"),
+                count=table.count.at[at].set(0, mode="drop"),
+                stamp=table.stamp.at[at].set(self.epoch[row], mode="drop"),
+            )
+            return table, *table._find(keys, mask)
+
+        # Two new keys may want one slot. One gets it, and the other tries again.
+        table, slot, found, _ = jax.lax.while_loop(
+            lambda carry: carry[3].any(), claim, (self, *self._find(keys, mask))
+        )
+        count = table.count.at[row, slot].add(mask.astype(jnp.uint32))
+        overflows = table.overflows + jnp.sum(mask & ~found, dtype=jnp.uint32)
+        visits = jnp.maximum(count[row, slot], 1).astype(jnp.float32)
+        return table.replace(count=count, overflows=overflows), visits
+
+    def diagnostics(self) -> Metrics:
+        """Return the share of the fullest row in use, and the overflows so far."""
+        fill = (self.stamp == self.epoch[:, None]).mean(axis=1).max()
+        return {"fill": fill, "overflows": self.overflows}
+
+    def _row(self, keys: jax.Array) -> jax.Array:
+        return jnp.arange(len(keys)) % len(self.epoch)
+
+    def _find(
+        self, keys: jax.Array, mask: jax.Array | bool = False
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Return each key's slot, whether it is there, and whether it has yet to claim it."""
+        row, home, tag = self._row(keys)[:, None], keys[:, :1], keys[:, 1:]
+        slots = (home + jnp.arange(PROBES, dtype=jnp.uint32) * (tag | 1)) % self.tag.shape[1]
+        free = self.stamp[row, slots] != self.epoch[row]
+        match = ~free & (self.tag[row, slots] == tag)
+        best = jnp.argmax(2 * match + free, axis=1, keepdims=True)
+        found = match.any(axis=1)
+        return jnp.take_along_axis(slots, best, 1)[:, 0], found, mask & ~found & free.any(axis=1)

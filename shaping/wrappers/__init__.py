@@ -1,0 +1,63 @@
+"""``wrap``: one line that shapes an environment's reward."""
+
+from typing import Any, TypeVar, cast
+
+import gymnasium as gym
+
+from shaping.contract import Shaper
+from shaping.errors import ShapingError
+from shaping.registry import make
+from shaping.settings import build
+from shaping.wrappers.single import ShapedEnv
+from shaping.wrappers.stepper import Options
+from shaping.wrappers.vector import ShapedVectorEnv
+
+E = TypeVar("E")
+
+
+def wrap(
+    env: E,
+    shaper: Shaper | str,
+    *,
+    gamma: float | None = None,
+    task_weight: float = 1.0,
+    seed: int = 0,
+    bootstraps: bool = True,
+    update_every: int = 128,
+) -> E:
+    """Return ``env`` with the reward ``task_weight * task + shaping``.
+
+    ``info["task_reward"]`` and ``info["shaping"]`` (stream name to float) hold the parts.
+    The result's ``.shaper`` offers ``save``, ``load``, ``freeze`` and ``summary``.
+
+    Args:
+        env: A Gymnasium environment or vector environment.
+        shaper: A shaper, or a name from ``available()``.
+        gamma: Your learner's discount. A potential takes it, and refuses another.
+        task_weight: Scales the task's reward; 0 switches it off.
+        seed: Seeds the shaper. The environment's random stream is untouched.
+        bootstraps: Whether your learner adds ``V(s')`` at a time limit, as stable-baselines3 does.
+        update_every: Calls of ``step`` between the shaper's updates, when ONI takes in new labels.
+    """
+    method = make(shaper) if isinstance(shaper, str) else shaper
+    if not isinstance(method, Shaper):
+        raise ShapingError(
+            f"wrap got {shaper!r}, which is no shaper. Pass a name from shaping.available(), "
+            "shaping.make(name, ...) or shaping.Potential(function)."
+        )
+    settings: dict[str, Any] = {
+        "gamma": gamma,
+        "task_weight": task_weight,
+        "seed": seed,
+        "bootstraps": bootstraps,
+        "update_every": update_every,
+    }
+    options = build(Options, settings)
+    if isinstance(env, gym.vector.VectorEnv):
+        return cast(E, ShapedVectorEnv(env, method, options))
+    if isinstance(env, gym.Env):
+        return cast(E, ShapedEnv(env, method, options))
+    raise ShapingError(
+        f"wrap got a {type(env).__name__}. Pass a gymnasium.Env, such as gymnasium.make(id), "
+        "or a gymnasium.vector.VectorEnv."
+    )
