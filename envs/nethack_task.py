@@ -37,7 +37,9 @@ def task(
 
     def make() -> gym.Env[Any, Any]:
         game = construct(observation_keys=keys, disable_env_checker=True, **settings)
-        return RepairedNetHack(QuickScore(game) if QuickScore.fits(game.unwrapped) else game, step_limit)
+        return RepairedNetHack(
+            QuickScore(game) if QuickScore.fits(game.unwrapped) else game, step_limit
+        )
 
     offers = {"caption": "caption", "key": "count_key"}
     if env_id.startswith("NetHackScore"):

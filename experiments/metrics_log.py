@@ -5,11 +5,13 @@ import io
 import itertools
 import os
 import shutil
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from shaping.errors import ShapingError
 from shaping.storage import write_text
@@ -38,7 +40,7 @@ class MetricsLog:
         self._rewrite(rows)
         events = folder / "tensorboard"
         shutil.rmtree(events, ignore_errors=True)  # written again, from the rows that stand
-        self._events = SummaryWriter(str(events), max_queue=1000, flush_secs=10)
+        self._events = EventFileWriter(str(events), max_queue_size=1000, flush_secs=10)
         for row in numbers:
             self._add_events(row)
 
@@ -81,9 +83,9 @@ class MetricsLog:
         write_text(self._path, text.getvalue())
 
     def _add_events(self, row: Mapping[str, float]) -> None:
-        for name, value in row.items():
-            if name != "step":
-                self._events.add_scalar(name, value, int(row["step"]))
+        values = [{"tag": name, "simple_value": row[name]} for name in row if name != "step"]
+        event = Event(wall_time=time.time(), step=int(row["step"]), summary={"value": values})
+        self._events.add_event(event)
 
     def _damaged(self) -> ShapingError:
         return ShapingError(

@@ -1,25 +1,25 @@
 """Train an agent on a shaped task, and evaluate it on the unshaped one.
 
-    python -m experiments.run env=NetHack shaping=oni
-    python -m experiments.run env=CartPole-v1 steps=1e5 seed=3 out=runs/a
-    python -m experiments.run resume=runs/a
+  python -m experiments.run env=NetHack shaping=oni
+  python -m experiments.run env=CartPole-v1 steps=1e5 seed=3 out=runs/a
+  python -m experiments.run resume=runs/a
 
-  env=NAME          a preset or any Gymnasium id; env.KEY=VALUE goes to gymnasium.make
-  shaping=NAME      none, potential, count, first_visit, oni, or a sum such as oni+count
-  shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
-  agent.KEY=...     a setting of PPO, such as agent.gamma=0.995 or agent.memory=128
-  steps=N  seed=N  task_weight=X  eval_episodes=N  checkpoint_seconds=X
-  out=DIR           the run directory, by default a new one under runs/
-  resume=DIR        continue a run; steps=N may lengthen it
+env=NAME          a preset or any Gymnasium id; env.KEY=VALUE goes to gymnasium.make
+shaping=NAME      none, potential, count, first_visit, oni, or a sum such as oni+count
+shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
+agent.KEY=...     a setting of PPO, such as agent.gamma=0.995 or agent.memory=128
+steps=N  seed=N  task_weight=X  eval_episodes=N  checkpoint_seconds=X
+out=DIR           the run directory, by default a new one under runs/
+resume=DIR        continue a run; steps=N may lengthen it
 """
 
 import contextlib
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
 
 import jax
-import scipy.stats
 
 from agents.jax_ppo.agent import PPO
 from experiments import curves, evaluation, run_config, runs
@@ -46,16 +46,23 @@ def run(arguments: dict[str, Any]) -> int:
             stack.enter_context(directory.lock())
             checkpoint = directory.latest_checkpoint()
             done = checkpoint.document["steps"] if checkpoint else 0
-            if "steps" in arguments and plan.settings.steps + plan.agent_settings.batch_size <= done:
+            if (
+                "steps" in arguments
+                and plan.settings.steps + plan.agent_settings.batch_size <= done
+            ):
                 raise ShapingError(f"This run is at step {done} already. Set steps above that.")
-        print(f"Starting {title} on {jax.devices()[0].device_kind}, in {directory.path}", flush=True)
+        print(
+            f"Starting {title} on {jax.devices()[0].device_kind}, in {directory.path}", flush=True
+        )
         agent = stack.enter_context(contextlib.closing(plan.start_agent()))
         if checkpoint:
             agent.restore(checkpoint)
         if not resuming:  # only now, so that a run which cannot start leaves nothing behind
             stack.enter_context(directory.lock())
             runs.require_unused(directory.path)
-        trainer = Trainer(agent, plan.settings, directory, checkpoint.document if checkpoint else {})
+        trainer = Trainer(
+            agent, plan.settings, directory, checkpoint.document if checkpoint else {}
+        )
         directory.write_config(plan.config)
         if agent.steps < plan.settings.steps:
             directory.summary_file.unlink(missing_ok=True)  # it described a shorter run
@@ -102,11 +109,12 @@ def _summarize(plan: run_config.Run, agent: PPO, speed: float | None) -> dict[st
             bar.update()
     means = evaluation.means(episodes)
     returns = [episode["task_return"] for episode in episodes]
+    sem = statistics.stdev(returns) / len(returns) ** 0.5 if len(returns) > 1 else None
     return {
         "format": runs.FORMAT,
         "steps": agent.steps,
         "task_return": means.pop("task_return"),
-        "task_return_sem": float(scipy.stats.sem(returns)) if len(returns) > 1 else None,
+        "task_return_sem": sem,
         "success_rate": means.pop("success", None),
         "eval_episodes": len(episodes),
         "eval_statistics": means,
@@ -118,7 +126,8 @@ def _summarize(plan: run_config.Run, agent: PPO, speed: float | None) -> dict[st
 def _report(summary: dict[str, Any], path: Path) -> str:
     speed, sem = summary["steps_per_second"], summary["task_return_sem"]
     lines = [
-        f"\nTrained for {summary['steps']:,} steps" + (f", {speed:,.0f} a second." if speed else "."),
+        f"\nTrained for {summary['steps']:,} steps"
+        + (f", {speed:,.0f} a second." if speed else "."),
         f"Unshaped evaluation, mean of {summary['eval_episodes']} episodes:",
         f"  {'task return':<18}{summary['task_return']:.4g}"
         + (f" (standard error {sem:.2g})" if sem else ""),

@@ -90,7 +90,9 @@ class RunDirectory:
         try:
             held = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
         except filelock.Timeout:
-            raise ShapingError(f"Another process is running in {self.path}. Stop it first.") from None
+            raise ShapingError(
+                f"Another process is running in {self.path}. Stop it first."
+            ) from None
         with held:
             yield
 

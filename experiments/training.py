@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import psutil
 from tqdm import tqdm
 
 from agents.env_pool import Episode
@@ -46,6 +47,7 @@ class Trainer:
         self._agent, self._settings, self._directory = agent, settings, directory
         self.clock = Clock(**document.get("clock", {}))
         self._log = MetricsLog(directory.path, keep=document.get("metric_rows", 0))
+        self._processes = [psutil.Process(), *psutil.Process().children()]
         self._recent: deque[Episode] = deque(maxlen=100)
 
     def train(self) -> int | None:
@@ -66,6 +68,7 @@ class Trainer:
                     self.clock.steps += agent.steps - steps
                     self.clock.seconds += now - last
                     metrics["steps_per_second"] = (agent.steps - steps) / (now - last)
+                metrics["memory_mb"] = self._memory() / 1e6
                 compiled, last = True, now
                 ended = {f"episode/{name}": mean for name, mean in means(episodes).items()}
                 self._log.append({"step": agent.steps, "episodes": len(episodes)} | ended | metrics)
@@ -93,6 +96,14 @@ class Trainer:
         arrays, document = self._agent.snapshot()
         progress = {"metric_rows": self._log.rows, "clock": dataclasses.asdict(self.clock)}
         self._directory.save_checkpoint(arrays, document | progress)
+
+    def _memory(self) -> int:
+        """The resident bytes of this process, its workers and its judge."""
+        total = 0
+        for process in self._processes:
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
 
     def _status(self, metrics: Metrics) -> str:
         parts = [f"task return {means(self._recent)['task_return']:.4g}"] if self._recent else []

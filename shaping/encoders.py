@@ -38,7 +38,9 @@ class ImageEncoder(nn.Module):
         large = min(x.shape[1:3]) >= 36
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
         for channels, size, stride in layers:
-            convolve = nn.Conv(channels, (size, size), stride, "VALID", kernel_init=orthogonal(2**0.5))
+            convolve = nn.Conv(
+                channels, (size, size), stride, "VALID", kernel_init=orthogonal(2**0.5)
+            )
             x = nn.relu(convolve(x))
         return x.reshape(len(x), -1)
 

@@ -128,7 +128,10 @@ class PPO:
     def snapshot(self) -> tuple[Tree, dict[str, Any]]:
         """Return the arrays and the document of a checkpoint."""
         arrays, document = self.shaper.snapshot()
-        return {"learner": self._learner, "shaper": arrays}, {"steps": self.steps, "shaper": document}
+        return {"learner": self._learner, "shaper": arrays}, {
+            "steps": self.steps,
+            "shaper": document,
+        }
 
     def restore(self, archive: Archive) -> None:
         """Continue from a checkpoint. Host environments cannot be saved, so episodes start anew."""

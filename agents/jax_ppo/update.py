@@ -88,10 +88,11 @@ def update(
     returns = advantage + extras.value
     moments = learner.weights.returns.update(returns.ravel(), horizon=RETURN_HORIZON * reward.size)
     learner = learner.replace(weights=learner.weights.replace(returns=moments))
-    targets = (advantage - advantage.mean()) / (advantage.std() + 1e-8), moments.standardize(returns)
-    sequences = jax.tree.map(
-        lambda x: _cut(x, settings.sequence_length), (experience, *targets)
+    targets = (
+        (advantage - advantage.mean()) / (advantage.std() + 1e-8),
+        moments.standardize(returns),
     )
+    sequences = jax.tree.map(lambda x: _cut(x, settings.sequence_length), (experience, *targets))
     rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
 
     def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:

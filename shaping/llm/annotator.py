@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from shaping.errors import JudgeError, first_line
+from shaping.errors import JudgeError
 from shaping.llm.cache import LabelCache
-from shaping.llm.judges import Judge
+from shaping.llm.judges import Judge, ask
 
 BATCH = 8  # small, so that a caption that has become frequent does not wait long
 PATIENCE = 600.0  # seconds that one batch may take
@@ -64,9 +64,7 @@ class Annotator:
             if self._judging and time.monotonic() - self._judging_since > PATIENCE:
                 self._failure = self._failure or JudgeError(f"No answer in {PATIENCE:.0f} s.")
             if self._failure:
-                error = self._failure
-                cause = error if isinstance(error, JudgeError) else first_line(error)
-                raise JudgeError(f"The judge stopped. {cause}") from error
+                raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
             finished, self._finished = self._finished, {}
         return finished
 
@@ -102,13 +100,3 @@ class Annotator:
         with self._changed:
             self._finished |= scores
             self._judging, self._failure = [], self._failure or failure
-
-
-def ask(judge: Judge, goal: str, captions: Sequence[str]) -> dict[str, float]:
-    """Return each caption's score. Anything but a number from 0 to 1 is a failure, not a label."""
-    answers = judge(goal, captions) if captions else []
-    scores = {caption: float(score) for caption, score in zip(captions, answers, strict=True)}
-    for caption, score in scores.items():
-        if not 0 <= score <= 1:
-            raise JudgeError(f"It scored {caption!r} as {score}. Scores must be from 0 to 1.")
-    return scores

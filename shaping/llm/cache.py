@@ -55,7 +55,9 @@ class LabelCache:
         query = "SELECT caption, score FROM labels WHERE question = ? AND caption = ?"
         with self._transaction() as db:
             db.execute("BEGIN")  # one lock for all the look-ups
-            return dict(row for text in captions for row in db.execute(query, (self._question, text)))
+            return dict(
+                row for text in captions for row in db.execute(query, (self._question, text))
+            )
 
     def put(self, scores: Mapping[str, float]) -> None:
         rows = [(self._question, caption, score) for caption, score in scores.items()]

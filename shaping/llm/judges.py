@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from shaping.errors import JudgeError, require_extra
+from shaping.errors import JudgeError, first_line, require_extra
 from shaping.llm.local_model import PROMPT
 
 HELPFUL = 0.5
@@ -32,6 +32,15 @@ def start_judge(judge: str | Callable[[str, str], float]) -> Judge:
     return LocalJudge(judge) if isinstance(judge, str) else FunctionJudge(judge)
 
 
+def ask(judge: Judge, goal: str, captions: Sequence[str]) -> dict[str, float]:
+    """Return each caption's score. Anything but a number from 0 to 1 is a failure, not a label."""
+    scores = dict(zip(captions, judge(goal, captions) if captions else [], strict=True))
+    for caption, score in scores.items():
+        if not 0 <= score <= 1:
+            raise JudgeError(f"The judge scored {caption!r} as {score}. Scores go from 0 to 1.")
+    return scores
+
+
 class FunctionJudge:
     """The user's own function. Its code may change between runs, so nothing is cached."""
 
@@ -41,7 +50,14 @@ class FunctionJudge:
         self._function = function
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
-        return [self._function(goal, caption) for caption in captions]
+        try:
+            return [float(self._function(goal, caption)) for caption in captions]
+        except Exception as error:
+            name = getattr(self._function, "__qualname__", self._function)
+            raise JudgeError(
+                f"The function {name} gave no score ({first_line(error)}). "
+                "It must map a goal and a caption to a number from 0 to 1."
+            ) from error
 
     def close(self) -> None:
         pass
@@ -97,7 +113,7 @@ class LocalJudge:
         assert self._process.stdout is not None
         line = self._process.stdout.readline()
         if not line.endswith(b"\n"):
-            raise JudgeError(f"Its process ended with status {self._process.wait()}.")
+            raise JudgeError(f"The model's process ended with status {self._process.wait()}.")
         reply = json.loads(line)
         if "error" in reply:
             raise JudgeError(reply["error"])

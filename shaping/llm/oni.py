@@ -186,7 +186,9 @@ class Learned(ONI):
 
     def init_model(self, key: jax.Array) -> Tree:
         params = NETWORKS[self.network].init(key, captions.encode("").text[None])
-        return CaptionModel(params, self._optimizer.init(params), jnp.array(False), Moments.create())
+        return CaptionModel(
+            params, self._optimizer.init(params), jnp.array(False), Moments.create()
+        )
 
     def absorb(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator

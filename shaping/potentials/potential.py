@@ -48,7 +48,9 @@ class Potential(Shaper):
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         # Truncation keeps its potential if the learner bootstraps from there.
-        return state, jnp.where(state.episodic["bootstraps"], transition.terminated, transition.done)
+        return state, jnp.where(
+            state.episodic["bootstraps"], transition.terminated, transition.done
+        )
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         here, there = transition.features["phi"], transition.next_features["phi"]

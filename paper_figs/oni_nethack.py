@@ -1,0 +1,141 @@
+"""ONI on NetHack's Score task, against four other rewards.
+
+    python -m paper_figs.oni_nethack train=runs/oni_nethack
+    python -m paper_figs
+
+train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
+results under paper_figs/data. Several copies of the command share the work, and
+arms=[none,task] picks a part of it.
+"""
+
+import dataclasses
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+import scipy.stats
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from experiments.command_line import run_command
+from experiments.curves import binned
+from experiments.runs import RunDirectory
+from paper_figs.data_files import DATA, read_table, write_table
+from shaping.errors import choose
+from shaping.settings import build
+
+SEEDS = (1, 2, 3)
+COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
+APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"
+ARMS = {
+    "oni": ("ONI alone", ["shaping=oni", "task_weight=0"]),
+    "none": ("No reward", ["shaping=none", "task_weight=0"]),
+    "task": ("Task reward", ["shaping=none"]),
+    "approve_all": ("Approve-all judge alone", ["shaping=oni", "task_weight=0", APPROVE_ALL]),
+    "task_oni": ("Task reward + ONI", ["shaping=oni"]),
+}
+COLOURS = ("#D55E00", "#777777", "#0072B2", "#CC79A7", "#009E73")
+COMMAND = "python -m paper_figs.oni_nethack train=runs/oni_nethack"
+
+
+def approve_everything(goal: str, caption: str) -> float:
+    """A judge that turns ONI into a plain bonus for new messages."""
+    return 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    train: Path
+    arms: tuple[str, ...] = tuple(ARMS)
+
+
+def train(folder: Path, arms: Sequence[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for arm in arms:
+        _, settings = ARMS[arm]
+        for seed in SEEDS:
+            run = RunDirectory(folder / f"{arm}-{seed}")
+            try:
+                with filelock.FileLock(f"{run.path}.claim", timeout=0):
+                    if not run.summary_file.exists():
+                        new = [*COMMON, *settings, f"seed={seed}", f"out={run.path}"]
+                        arguments = [f"resume={run.path}"] if run.config_file.exists() else new
+                        command = [sys.executable, "-m", "experiments.run", *arguments]
+                        subprocess.run(command, check=True)
+            except filelock.Timeout:
+                continue  # another copy has it
+    collect(folder)
+
+
+def collect(folder: Path) -> None:
+    """Store the curves and the final evaluations of the finished runs."""
+    curves, finals = [], []
+    for path in sorted(folder.glob("*/summary.json")):
+        arm, _, seed = path.parent.name.rpartition("-")
+        summary = json.loads(path.read_text())
+        curve = binned(pd.read_csv(path.with_name("metrics.csv")), points=20)
+        curve = curve.filter(regex="^episode/|memory_mb|/labels$").reset_index()
+        curves.append(curve.rename(columns=lambda c: c.split("/")[-1]).assign(arm=arm, seed=seed))
+        kept = ("steps", "eval_episodes", "task_return", "labels", "positive_labels")
+        final = {key: summary.get(key) for key in kept} | summary["eval_statistics"]
+        finals.append({"arm": arm, "seed": seed} | final)
+    write_table("oni_nethack_curves", pd.concat(curves), COMMAND)
+    write_table("oni_nethack_final", pd.DataFrame(finals), COMMAND)
+
+
+def half_width(values: pd.Series) -> float:
+    """Of the 95% Student interval of the mean over seeds."""
+    return float(scipy.stats.t.ppf(0.975, len(values) - 1) * values.sem())
+
+
+def table() -> str:
+    finals = read_table("oni_nethack_final", COMMAND)
+    measures = ["score", "task_return", "dungeon_level", "experience_level", "gold", "cells_seen"]
+    header = ["Reward", "Seeds", *(name.replace("_", " ").capitalize() for name in measures)]
+    rows = [header, ["---", *["--:"] * (len(header) - 1)]]
+    for arm, (label, _) in ARMS.items():
+        runs = finals[finals["arm"] == arm]
+        digits = [2 if name.endswith("level") else 1 for name in measures]
+        cells = [
+            f"{runs[name].mean():.{n}f} ± {half_width(runs[name]):.{n}f}"
+            for name, n in zip(measures, digits, strict=True)
+        ]
+        rows += [[label, str(len(runs)), *cells]] if len(runs) else []
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw() -> Path:
+    curves = read_table("oni_nethack_curves", COMMAND)
+    figure = Figure(figsize=(10, 3.9), layout="constrained")
+    panels = {"score": "Game score", "task_return": "Task return (score less idle penalties)"}
+    for axes, (measure, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for (arm, (label, _)), colour in zip(ARMS.items(), COLOURS, strict=True):
+            seeds = curves[curves["arm"] == arm].pivot(index="step", columns="seed", values=measure)
+            if not seeds.empty:
+                name = f"{label} ({seeds.shape[1]} seeds)"
+                axes.plot(seeds.mean(axis=1), color=colour, label=name)
+                low, high = seeds.min(axis=1), seeds.max(axis=1)
+                axes.fill_between(seeds.index, low, high, color=colour, alpha=0.15, linewidth=0)
+        axes.set(xlabel="Environment steps", ylabel=title, xlim=(0, None), ylim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    figure.suptitle("NetHack Score, training episodes: mean and range over seeds")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    path = DATA.parent / "oni_nethack.png"
+    figure.savefig(path, dpi=130)
+    return path
+
+
+def _command(arguments: dict[str, Any]) -> int:
+    settings = build(Settings, arguments)
+    train(settings.train, [choose("arm", arm, ARMS) for arm in settings.arms])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(_command, __doc__, sys.argv[1:]))
