@@ -15,29 +15,34 @@ DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768+google/flan-t5-base"
 CLAIM = "You managed to {action}."
 RIVAL = "You notice something."
 QUESTION = 'A game tells the player: "{sentence}"\nDid the player {action}?'
-PROMPT = "\n".join(["method 1", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
+PROMPT = "\n".join(["method 3", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
 
-HOPELESS = -2.5  # log-odds below which no further model is asked
+HOPELESS = -2.0  # log-odds below which nothing further is asked
 MAX_ACTIONS = 12
 MAX_SENTENCES = 8
 MAX_CHARACTERS = 2000
 MAX_TOKENS = 40  # of a sentence, and of an action
-BATCH_SIZE = 16
+BATCH_SIZE = 32
 MEMO_SIZE = 50_000
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # a sentence and an action
+Query = tuple[str, str | None]  # no action stands for the rival claim
 
 _SENTENCE_END = re.compile(r"(?:(?<=[.!?])|(?<=[.!?]\"))\s+(?![\s\[(])|\n")
 _ASKS = re.compile(r"\?(\s*[\[(].*)?$")  # a question, perhaps followed by its options
-_NOT = r"(?:do not|don't|does not|never|not|no|avoid|avoiding|without|instead of|rather than)\b"
+_NOT = re.compile(
+    r"(?:(?:do|does|should|must) )?"
+    r"(?:\w+n't|never|not|no|avoid|avoiding|ignore|without|instead of|rather than)\b"
+)
 _JOINT = re.compile(
     r"([,;:&]|\b(?:and|or|nor|but|then|while|as well as|in order to|so as to|by(?= \w+ing\b))\b"
     r"|(?<= )(?=(?:without|instead of|rather than)\b))",
     re.IGNORECASE,
 )
+_GOAL = r"(?:goal|task|job|aim|objective|mission)"
 _LEAD_IN = re.compile(
     r"(?:[-*]|\d+\)|(?:first|next|finally|also|please|always|to|try to|after that"
-    r"|(?:\w+ )?(?:[\w']+ )?(?:goal|task|job|aim|objective|mission)(?: is(?: to)?|$)"
+    rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
     r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)"
     r"|I want (?:you|the \w+) to)\b)\s*",
     re.IGNORECASE,
@@ -76,11 +81,12 @@ def split_goal(goal: str, is_word: Callable[[str], bool]) -> list[str]:
                 continue
             part = part.lower() if part.isupper() else part[0].lower() + part[1:]
             is_object = _is_object(part, is_word)
-            if re.match(_NOT, part) or _BACKGROUND.match(part):
+            if _NOT.match(part) or _BACKGROUND.match(part):
                 skipping = True
             elif skipping:  # a prohibition runs on through its list
                 joint = next((joint for joint in joints[index:] if joint != ","), "")
-                skipping = is_object or joint in ("or", "nor") or bool(re.match(r"\w{3,}ing\b", part))
+                is_gerund = bool(re.match(r"\w{3,}ing\b", part))
+                skipping = is_object or is_gerund or joint in ("or", "nor")
             if skipping:
                 continue
             if is_object and verb:
@@ -169,6 +175,9 @@ class _Reader:
         if self._entails:
             self._yes = [labels["entailment"]]
             self._no = [index for index in labels.values() if index not in self._yes]
+            if config.model_type == "roberta":  # its head reads one token: skip the rest at the end
+                attention = self._model.roberta.encoder.layer[-1].attention
+                attention.register_forward_hook(lambda _, __, out: (out[0][:, :1], *out[1:]))
         else:  # of the whole vocabulary, only the answers need logits
             answers = [self._tokenizer.encode(word)[0] for word in ("yes", "Yes", "no", "No")]
             head = torch.nn.Linear(config.d_model, len(answers), bias=False)
@@ -176,7 +185,7 @@ class _Reader:
             self._model.lm_head = head
             self._yes, self._no = [0, 1], [2, 3]
         self._model.to(device).eval()
-        self._memo: OrderedDict[Pair, float] = OrderedDict()
+        self._memo: OrderedDict[Query, float] = OrderedDict()
 
     def is_word(self, word: str) -> bool:
         """Whether a word is common enough to have a token of its own."""
@@ -185,24 +194,24 @@ class _Reader:
     def weigh(self, pairs: list[Pair]) -> dict[Pair, float]:
         """Return the log-odds for each (sentence, action)."""
         if not self._entails:
-            return {pair: 3 * odds + 1.5 for pair, odds in self._ask(pairs).items()}
+            answers = self._ask(pairs)
+            return {pair: 3 * answers[pair] + 1.5 for pair in pairs}
 
-        def claims(pairs: list[Pair], reword: Callable[[str], str]) -> list[float]:
-            asked = [(sentence, reword(action)) for sentence, action in pairs]
-            answers = self._ask(asked)
-            return [answers[pair] + 1.5 for pair in asked]
-
-        odds = dict(zip(pairs, claims(pairs, str), strict=True))
-        pairs = [pair for pair in pairs if odds[pair] > HOPELESS]
-        # A bare plural can read as an idiom ("open doors"), so its singular must hold too.
-        singulars = claims(pairs, lambda action: singular(action, self.is_word))
+        claims = self._ask(pairs)
+        odds = {pair: claims[pair] + 1.5 for pair in pairs}
         # Seeing a thing, or seeing someone else act, resembles doing the deed.
-        rivals = self._ask([(sentence, "") for sentence, _ in pairs])
-        for pair, once in zip(pairs, singulars, strict=True):
-            odds[pair] = min(odds[pair], once) - 2 * max(0.0, rivals[pair[0], ""] - 1)
+        pairs = [pair for pair in pairs if odds[pair] > HOPELESS]
+        rivals = self._ask([(sentence, None) for sentence, _ in pairs])
+        for pair in pairs:
+            odds[pair] -= 2 * max(0.0, rivals[pair[0], None] - 1)
+        # A bare plural can read as an idiom ("open doors"), so its singular must hold too.
+        once = {(s, a): (s, singular(a, self.is_word)) for s, a in pairs if odds[s, a] > HOPELESS}
+        singulars = self._ask(list(once.values()))
+        for pair, reworded in once.items():
+            odds[pair] -= max(0.0, claims[pair] - singulars[reworded])
         return odds
 
-    def _ask(self, pairs: list[Pair]) -> dict[Pair, float]:
+    def _ask(self, pairs: Sequence[Query]) -> dict[Query, float]:
         """Return the model's own log-odds of "yes", remembering the most recently used."""
         new = {pair: self._encode(*pair) for pair in dict.fromkeys(pairs) if pair not in self._memo}
         order = sorted(new, key=lambda pair: len(new[pair]["input_ids"]))
@@ -216,11 +225,13 @@ class _Reader:
             self._memo.popitem(last=False)
         return answers
 
-    def _encode(self, sentence: str, action: str) -> dict[str, list[int]]:
-        """Tokenise one question; no action stands for the rival claim."""
-        sentence, action = self._clip(sentence), self._clip(action)
+    def _encode(self, sentence: str, action: str | None) -> dict[str, list[int]]:
+        sentence = self._clip(sentence)
+        if action is None:
+            return dict(self._tokenizer(sentence, RIVAL))
+        action = self._clip(action)
         if self._entails:
-            return dict(self._tokenizer(sentence, CLAIM.format(action=action) if action else RIVAL))
+            return dict(self._tokenizer(sentence, CLAIM.format(action=action)))
         return dict(self._tokenizer(QUESTION.format(sentence=sentence, action=action)))
 
     def _clip(self, text: str) -> str:
@@ -237,6 +248,6 @@ class _Reader:
                 logits = self._model(**inputs).logits
             else:
                 first = self._model.config.decoder_start_token_id
-                start = torch.full((len(batch), 1), first, device=self._model.device)
-                logits = self._model(**inputs, decoder_input_ids=start, use_cache=False).logits[:, 0]
+                inputs["decoder_input_ids"] = inputs["input_ids"].new_full((len(batch), 1), first)
+                logits = self._model(**inputs, use_cache=False).logits[:, 0]
         return (logits[:, self._yes].logsumexp(1) - logits[:, self._no].logsumexp(1)).tolist()

@@ -1,0 +1,142 @@
+import csv
+import time
+from pathlib import Path
+
+import pytest
+
+from shaping.llm import local_model
+from shaping.llm.local_model import DEFAULT_MODEL, LocalModel, singular, split_caption, split_goal
+
+DATA = Path(__file__).parents[2] / "data"
+GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
+is_word = {"resting", "escaping", "torch", "enemy", "passage", "item", "stair"}.__contains__
+
+
+@pytest.fixture(scope="module")
+def model():
+    return LocalModel()
+
+
+@pytest.mark.parametrize(
+    ("goal", "actions"),
+    [
+        ("Eat food.", ["eat food"]),
+        ("Find the key. Then open the door!", ["find the key", "open the door"]),
+        ("Pick up the key and the ball", ["pick up the key", "pick up the ball"]),
+        ("Collect wood and stone, and escape.", ["collect wood", "collect stone", "escape"]),
+        ("You are a miner. Your task is to dig coal.", ["dig coal"]),
+        ("The agent should rest without eating or drinking.", ["rest"]),
+        ("Collect gold, but don't fight.", ["collect gold"]),
+        ("Avoid lava and walls and reach the goal.", ["reach the goal"]),
+        ("Do not fight, eat food or open doors. Dig.", ["dig"]),
+        ("Goal: find the key and the goal", ["find the key", "find the goal"]),
+        ("Do not die.", ["not die"]),
+    ],
+)
+def test_goal_splits_into_wanted_actions(goal, actions):
+    assert split_goal(goal, is_word) == actions
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ("light torches", "light a torch"),
+        ("defeat enemies", "defeat an enemy"),
+        ("find hidden passages", "find a hidden passage"),
+        ("pick up items", "pick up an item"),
+        ("go down the stairs", "go down the stairs"),
+        ("go downstairs", "go downstairs"),
+        ("collect gold", "collect gold"),
+    ],
+)
+def test_only_bare_plurals_become_singular(action, expected):
+    assert singular(action, is_word) == expected
+
+
+def test_caption_splits_into_distinct_statements():
+    caption = "It bites!  It bites!  You ran 2.5 m. Go on? [yn] (n)"
+    assert split_caption(caption) == ["It bites!", "You ran 2.5 m."]
+
+
+def test_balanced_accuracy_on_nethack_captions(model):
+    with (DATA / "nethack-captions.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    scores = model(GOAL, [row["caption"] for row in rows])
+
+    right = {"0": [], "1": []}
+    for row, score in zip(rows, scores, strict=True):
+        right[row["label"]].append((score > 0.5) == (row["label"] == "1"))
+    assert sum(sum(own) / len(own) for own in right.values()) / 2 >= 0.85
+
+
+def test_rejects_messages_that_an_agent_could_farm(model):
+    captions = [
+        "It's a wall.",
+        "You can't go down here.",
+        "The door resists!",
+        "This door is locked.",
+        "In what direction?",
+        "You swap places with your kitten.",
+        "Hello Agent, welcome to NetHack!  You are a neutral male human Monk.",
+    ]
+    assert max(model(GOAL, captions)) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("goal", "helpful"),
+    [
+        ("Kill monsters.", [0]),
+        ("Collect gold, but do not kill monsters.", [1]),
+        ("Eat food.", [2]),
+        ("Pick up the key. Then open the door.", [3, 4]),
+    ],
+)
+def test_follows_the_goal(model, goal, helpful):
+    captions = [
+        "You kill the jackal!",
+        "$ - 13 gold pieces.",
+        "You finish eating the food ration.",
+        "You pick up the yellow key.",
+        "It's a wall.  The door opens.",
+    ]
+    assert [i for i, score in enumerate(model(goal, captions)) if score > 0.5] == helpful
+
+
+def test_captions_that_report_nothing_score_zero(model):
+    assert model(GOAL, ["", " \n", "...", "What do you want to eat? [fgh or ?*]"]) == [0.0] * 4
+    assert model(GOAL, []) == []
+
+
+def test_score_depends_on_neither_batch_nor_memo(model, monkeypatch):
+    monkeypatch.setattr(local_model, "MEMO_SIZE", 0)
+    goal = "Catch fish."
+    captions = ["You catch a trout.", "After a long fight you land a very large silver salmon."]
+
+    together = model(goal, captions)
+
+    assert not any(reader._memo for reader in model._readers)
+    assert [model(goal, [caption])[0] for caption in captions] == pytest.approx(together, abs=1e-4)
+
+
+def test_enormous_input_costs_bounded_time(model):
+    start = time.process_time()
+    long, odd = model(
+        "Eat food.", ["You eat an apple " + "and more " * 12_000, "\ud800龍" * 50_000]
+    )
+    [wordy] = model("Eat food. " * 10_000, ["You eat an apple."])
+
+    assert min(long, wordy) > 0.5
+    assert 0 <= odd <= 1
+    assert time.process_time() - start < 20
+
+
+def test_one_model_can_judge_alone():
+    alone = LocalModel(DEFAULT_MODEL.split("+")[0], device="cpu")
+    helpful, idle = alone("Open the door.", ["You open the door.", "You turn left."])
+    assert helpful > 0.5 > idle
+
+
+def test_unusable_model_names_the_remedy(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(ValueError, match="Use an NLI classifier"):
+        LocalModel(str(tmp_path))
