@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -37,11 +38,14 @@ def find(name: str, **kwargs: Any) -> Task:
     return Task(functools.partial(construct, **kwargs))
 
 
-def canonical(name: str) -> str:
-    """Return the Gymnasium id that ``name`` stands for, in any letter case."""
+def canonical(name: str, also: Sequence[str] = ()) -> str:
+    """Return the Gymnasium id that ``name`` stands for, in any letter case.
+
+    ``also`` holds further names that a misspelling may be matched to.
+    """
     module, colon, bare = name.rpartition(":")
     _register(name)
-    chosen = choose("environment", bare, [*ALIASES, *gym.registry])
+    chosen = choose("environment", bare, [*ALIASES, *also, *gym.registry])
     return module + colon + ALIASES.get(chosen, chosen)
 
 

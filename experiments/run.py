@@ -24,7 +24,7 @@ import jax
 from agents.jax_ppo.agent import PPO
 from experiments import curves, evaluation, run_config, runs
 from experiments.command_line import run_command
-from experiments.training import Trainer, progress_bar
+from experiments.training import Trainer, prefer_low_latency, progress_bar
 from shaping.errors import ShapingError
 
 _MAY_CHANGE_ON_RESUME = ("steps", "eval_episodes", "checkpoint_seconds")
@@ -35,8 +35,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def run(arguments: dict[str, Any]) -> int:
-    # The loop waits for every action, so handing each call to another thread only adds delay.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    prefer_low_latency()
     resuming = "resume" in arguments
     plan, directory = _plan_resumed(arguments) if resuming else _plan_new(arguments)
     title = " ".join(f"{group}={plan.config[group]['name']}" for group in run_config.GROUPS)

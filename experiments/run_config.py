@@ -80,6 +80,8 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]
     preset = [f"env={preset}" for preset in presets() if preset.lower() == name.lower()]
+    if not preset:
+        catalog.canonical(name, also=presets())
     with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
         config: Any = OmegaConf.to_container(hydra.compose("run", preset), resolve=True)
     # The user's values go in after Hydra has finished, so that it never interprets their text.

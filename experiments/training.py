@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import psutil
 from tqdm import tqdm
 
@@ -110,6 +111,11 @@ class Trainer:
         if backlogs := [value for name, value in metrics.items() if name.endswith("/backlog")]:
             parts.append(f"judge backlog {sum(backlogs):.0f}")
         return ", ".join(parts)
+
+
+def prefer_low_latency() -> None:
+    """Run JAX's calls in this thread: a host loop waits for each one, so a hand-over only delays."""
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def progress_bar(what: str, total: int, unit: str, initial: int = 0) -> "tqdm[Any]":

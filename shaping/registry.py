@@ -6,7 +6,7 @@ from typing import Any
 
 from shaping.combinators import combine
 from shaping.contract import Shaper
-from shaping.errors import ShapingError, choose, unknown
+from shaping.errors import ShapingError, choose
 from shaping.intrinsic.counts import Count, FirstVisit
 from shaping.llm.oni import Classification, Ranking, Retrieval
 from shaping.potentials.potential import Potential
@@ -72,7 +72,10 @@ def _resolve_method(
 ) -> tuple[Shaper, dict[str, Any]]:
     if name == "none":
         if settings:
-            raise unknown(f"setting of {name!r}, which has none:", prefix + min(settings), [])
+            raise ShapingError(
+                f"The method 'none' has no settings. Choose a method, or leave out "
+                f"{prefix}{min(settings)}."
+            )
         return combine(), {}
     method, chosen = METHODS[name], {}
     if isinstance(method, dict):

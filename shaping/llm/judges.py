@@ -75,7 +75,7 @@ class LocalJudge:
 
     def __init__(self, model: str) -> None:
         require_extra("llm", "torch", "transformers")
-        self.identity: tuple[str, str] | None = (_name_with_version(model), PROMPT)
+        self.identity: tuple[str, str] | None = ("+".join(map(_name_with_version, _names(model))), PROMPT)
         self.cpu_seconds = 0.0
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("local_worker.py")), model],
@@ -118,6 +118,10 @@ class LocalJudge:
         if "error" in reply:
             raise JudgeError(reply["error"])
         return reply
+
+
+def _names(model: str) -> list[str]:
+    return [model] if Path(model).is_dir() else model.split("+")
 
 
 def _name_with_version(model: str) -> str:

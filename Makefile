@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: run test test-slow lint install
+
+run: $(INSTALLED)  ## The main job. Add settings with ARGS="seed=3 out=runs/a".
+	$(BIN)/python -m experiments.run env=NetHack shaping=oni $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+test-slow: $(INSTALLED)  ## Learning runs, and the main job from an installed wheel.
+	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[all,dev]"
+	touch $@

@@ -1,0 +1,67 @@
+"""stable-baselines3's PPO with our NetHack network and settings, as a baseline for speed."""
+
+import itertools
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+from agents.jax_ppo.settings import PPOSettings
+from envs.task import Task
+
+
+class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
+    """One-hot symbols and plain numbers, through tanh layers that actor and critic share."""
+
+    def __init__(self, space: Any, hidden: tuple[int, ...]) -> None:
+        super().__init__(space, hidden[-1])
+        self._kinds = int(space["map"].high.max()) + 1
+        inputs = space["map"].low.size * self._kinds + space["message"].n + space["status"].shape[0]
+        layers = []
+        for size, next_size in itertools.pairwise([int(inputs), *hidden]):
+            layers += [torch.nn.Linear(size, next_size), torch.nn.Tanh()]
+        self.layers = torch.nn.Sequential(*layers)
+
+    def forward(self, obs: dict[str, Any]) -> Any:
+        cells = obs["map"].long().flatten(1).unsqueeze(-1)
+        one_hot = torch.zeros(*cells.shape[:2], self._kinds).scatter_(2, cells, 1.0)
+        parts = [one_hot.flatten(1), obs["message"].flatten(1), obs["status"]]
+        return self.layers(torch.cat(parts, dim=1))
+
+
+def equivalent_ppo(task: Task, settings: PPOSettings, subprocesses: bool) -> Any:
+    def make() -> gym.Env[Any, Any]:
+        env = task.make()
+        encoding = task.encoding(env.observation_space)
+        parts: Any = encoding.space
+        # SB3 would encode a MultiDiscrete cell by cell, which would only make it slower.
+        grid = gym.spaces.Box(0, parts["map"].nvec - 1, dtype=np.uint8)
+        space = gym.spaces.Dict({**parts.spaces, "map": grid})
+        return gym.wrappers.TransformObservation(env, encoding.encode, space)
+
+    kind = SubprocVecEnv if subprocesses else DummyVecEnv
+    return PPO(
+        "MultiInputPolicy",
+        make_vec_env(make, settings.num_envs, seed=0, vec_env_cls=kind),
+        learning_rate=settings.learning_rate,
+        n_steps=settings.rollout_steps,
+        batch_size=settings.minibatch_size,
+        n_epochs=settings.epochs,
+        gamma=settings.gamma,
+        gae_lambda=settings.gae_lambda,
+        clip_range=settings.clip,
+        ent_coef=settings.entropy_weight,
+        vf_coef=settings.value_weight,
+        max_grad_norm=settings.max_grad_norm,
+        policy_kwargs={
+            "features_extractor_class": SharedTorso,
+            "features_extractor_kwargs": {"hidden": settings.hidden},
+            "net_arch": [],
+        },
+        device="cpu",
+    )

@@ -1,0 +1,16 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Many tests compile the same small programs, some of them in subprocesses.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(".pytest_cache/jax").absolute()))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+
+
+@pytest.fixture(autouse=True)
+def _own_label_cache(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("RL_SHAPING_CACHE", folder)
+        yield

@@ -1,0 +1,112 @@
+import functools
+
+import gymnasium as gym
+import minigrid  # noqa: F401
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import shaping
+from agents.env_pool import Blueprint
+from agents.jax_ppo.agent import PPO
+from agents.jax_ppo.settings import PPOSettings
+from shaping.spaces import default_encoding
+from tests.toys import Script, mentions_goal, play_episode
+
+EPISODES = (([1, 2, 2, 4], "terminated"), ([3, 1, 5], "truncated"), ([2, 1, 1, 3], "both"))
+STEPS = 16  # twice through
+SETTINGS = {
+    "potential": {"phi": lambda obs: obs[0]},
+    "oni": {"goal": "1", "judge": mentions_goal, "synchronous": True},
+}
+make_env = functools.partial(Script, *EPISODES, reward=0.25)
+
+
+def shaper(name):
+    return shaping.make(name, **SETTINGS.get(name, {}))
+
+
+@functools.cache
+def through_single(name):
+    env = shaping.wrap(make_env(), shaper(name), update_every=1)
+    return [reward for _ in range(6) for reward in play_episode(env)]
+
+
+@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
+    # The environment is wrapped so that Gymnasium's `final_obs` is a copy.
+    def copying():
+        return gym.wrappers.TransformObservation(make_env(), np.copy, None)
+
+    base = gym.vector.SyncVectorEnv([copying], autoreset_mode=mode)
+    gym.vector.SyncVectorEnv([make_env])  # changes the metadata that the two share
+    env = shaping.wrap(base, shaper(name), update_every=1)
+    env.reset()
+    rewards, done = [], False
+    while len(rewards) < STEPS:
+        _, reward, terminated, truncated, info = env.step(np.zeros(1, int))
+        if done and mode == "NextStep":
+            assert reward == 0
+        else:
+            rewards.append(reward[0])
+            assert info["task_reward"] == 0.25
+        done = terminated[0] or truncated[0]
+        if done and mode == "Disabled":
+            env.reset(options={"reset_mask": np.array([True])})
+    assert rewards == pytest.approx(through_single(name))
+
+
+@pytest.mark.parametrize("name", shaping.available())
+def test_ppo_is_paid_what_a_single_environment_is(name):
+    settings = PPOSettings(num_envs=1, rollout_steps=1, minibatch_size=1, epochs=1, hidden=())
+    agent = PPO(settings, Blueprint(make_env, default_encoding), shaper(name))
+    rewards = [agent.iterate(STEPS)[0]["reward/total"] for _ in range(STEPS)]
+    agent.close()
+    assert rewards == pytest.approx(through_single(name), abs=1e-6)
+
+
+def test_environments_that_end_at_different_times_do_not_mix():
+    factories = [functools.partial(Script, episode) for episode in EPISODES]
+    base = gym.vector.SyncVectorEnv(factories)
+    env = shaping.wrap(base, shaping.Potential(lambda obs: obs[0], gamma=1.0))
+    env.reset()
+    rewards = np.array([env.step(np.zeros(3, int))[1] for _ in range(5)])
+    assert rewards.T.tolist() == [[1, 0, -2, 0, 1], [-2, 4, 0, -2, 4], [-1, 0, -1, 0, -1]]
+
+
+def test_vector_info_splits_into_floats():
+    env = shaping.wrap(gym.make_vec("CartPole-v1", 2), "first_visit")
+    env = gym.wrappers.vector.DictInfoToList(env)
+    env.reset(seed=0)
+    info = env.step(np.zeros(2, int))[-1][1]
+    assert info == {"task_reward": 1.0, "shaping": {"first_visit": pytest.approx(0.005)}}
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Blackjack-v1", "MiniGrid-Empty-5x5-v0"])
+def test_wrapping_changes_only_the_reward(env_id):
+    plain, shaped = gym.make(env_id), shaping.wrap(gym.make(env_id), "count")
+    np.testing.assert_equal(shaped.reset(seed=1)[0], plain.reset(seed=1)[0])
+    action = plain.action_space.sample()
+    ours, theirs = shaped.step(action), plain.step(action)
+    np.testing.assert_equal(ours[0], theirs[0])
+    assert ours[1] == pytest.approx(theirs[1] + ours[-1]["shaping"]["count"])
+    assert ours[-1]["shaping"]["count"] > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+def test_gymnasiums_checker_passes():
+    check_env(shaping.wrap(gym.make("CartPole-v1"), "first_visit"), skip_render_check=True)
+
+
+def test_misuse_is_named():
+    with pytest.raises(shaping.ShapingError, match=r"Call reset\(\)"):
+        shaping.wrap(gym.make("CartPole-v1"), "count").step(0)
+    with pytest.raises(shaping.ShapingError, match="no shaper"):
+        shaping.wrap(make_env(), abs)
+    with pytest.raises(shaping.ShapingError, match=r"gymnasium\.make"):
+        shaping.wrap("CartPole-v1", "count")
+    env = make_env()
+    env.observation_space = gym.spaces.Sequence(gym.spaces.Discrete(2))
+    with pytest.raises(shaping.ShapingError, match="Sequence"):
+        shaping.wrap(env, "count")
