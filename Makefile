@@ -12,7 +12,7 @@ test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 test-slow: $(INSTALLED)  ## Learning runs, and the main job from an installed wheel.
-	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest -n 2 -m slow $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import multiprocessing
 import signal
 import traceback
@@ -16,7 +17,7 @@ import numpy as np
 
 from shaping.contract import Tree
 from shaping.errors import ShapingError
-from shaping.features import Reader, View, stack
+from shaping.features import Reader, View
 from shaping.spaces import Encoding
 
 
@@ -61,34 +62,34 @@ class LocalPool:
     def __init__(self, blueprint: Blueprint, size: int) -> None:
         self._envs = [blueprint.make() for _ in range(size)]
         encoding = blueprint.encoding(self._envs[0].observation_space)
-        self._read = Reader(encoding.encode, blueprint.features)
+        self._reader = Reader(encoding.encode, blueprint.features)
         self._returns, self._lengths = [0.0] * size, [0] * size
 
     def reset(self, seeds: Sequence[int]) -> View:
         self._returns, self._lengths = [0.0] * len(seeds), [0] * len(seeds)
         pairs = zip(self._envs, seeds, strict=True)
-        view: View = stack([self._read(*env.reset(seed=seed)) for env, seed in pairs])
-        return view
+        return self._reader.read([env.reset(seed=seed) for env, seed in pairs])
 
     def step(self, actions: Sequence[Any]) -> tuple[Step, list[Episode]]:
         """Return the step, and the episodes that it ended."""
-        # One kind of work at a time: a large simulator evicts the rest from the processor's caches.
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
-        successors = [self._read(obs, info) for obs, *_, info in results]
-        outcomes, starts, episodes = [], {}, []
-        for i, (_, reward, terminated, truncated, info) in enumerate(results):
-            outcomes.append((float(reward), bool(terminated), bool(truncated)))
-            self._returns[i] += float(reward)
+        obs, reward, terminated, truncated, info = zip(*results, strict=True)
+        successor = self._reader.read(list(zip(obs, info, strict=True)))
+        starts, episodes = {}, []
+        for i, env in enumerate(self._envs):
+            self._returns[i] += float(reward[i])
             self._lengths[i] += 1
-            if terminated or truncated:
-                episodes.append(describe_episode(self._returns[i], self._lengths[i], info))
+            if terminated[i] or truncated[i]:
+                episodes.append(describe_episode(self._returns[i], self._lengths[i], info[i]))
                 self._returns[i], self._lengths[i] = 0.0, 0
-                starts[i] = self._read(*self._envs[i].reset())
-        successor = view = stack(successors)
-        if starts:
-            view = stack([starts.get(i, same) for i, same in enumerate(successors)])
-        rewards, terminations, truncations = np.array(outcomes, np.float32).T
-        return Step(successor, view, rewards, terminations > 0, truncations > 0), episodes
+                starts[i] = env.reset()
+        view = self._reader.replace_rows(successor, starts)
+        outcome = (
+            np.array(reward, np.float32),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )
+        return Step(successor, view, *outcome), episodes
 
     def close(self) -> None:
         for env in self._envs:
@@ -96,20 +97,22 @@ class LocalPool:
 
 
 class WorkerPool:
-    """A ``LocalPool`` in each of several processes. The results equal one ``LocalPool``'s."""
+    """A ``LocalPool`` here, and one in each worker. The results equal one ``LocalPool``'s."""
 
     def __init__(self, blueprint: Blueprint, size: int, workers: int) -> None:
         context = multiprocessing.get_context("spawn")  # JAX hangs in a forked process
-        self._shares = np.array_split(np.arange(size), workers)
+        edges = [size * i // (workers + 1) for i in range(workers + 2)]
+        self._own_share, *self._shares = (slice(*pair) for pair in itertools.pairwise(edges))
         self._pipes, self._processes = [], []
         for share in self._shares:
             ours, theirs = context.Pipe()
-            arguments = theirs, cloudpickle.dumps(blueprint), len(share)
+            arguments = theirs, cloudpickle.dumps(blueprint), share.stop - share.start
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
+        self._own = LocalPool(blueprint, self._own_share.stop)
 
     def reset(self, seeds: Sequence[int]) -> View:
         view: View = _concatenate(self._call("reset", seeds))
@@ -122,6 +125,7 @@ class WorkerPool:
     def close(self) -> None:
         for pipe in self._pipes:
             pipe.close()
+        self._own.close()
         for process in self._processes:
             process.join(timeout=10)
             process.kill()
@@ -129,7 +133,8 @@ class WorkerPool:
     def _call(self, method: str, arguments: Sequence[Any]) -> list[Any]:
         try:
             for pipe, share in zip(self._pipes, self._shares, strict=True):
-                pipe.send((method, arguments[share[0] : share[-1] + 1]))
+                pipe.send((method, arguments[share]))
+            own = getattr(self._own, method)(arguments[self._own_share])
             results = [pipe.recv() for pipe in self._pipes]
         except (EOFError, ConnectionError) as error:
             raise ShapingError(
@@ -138,7 +143,7 @@ class WorkerPool:
         for result in results:
             if isinstance(result, Exception):
                 raise result
-        return results
+        return [own, *results]
 
 
 def start_pool(blueprint: Blueprint, size: int, workers: int) -> LocalPool | WorkerPool:

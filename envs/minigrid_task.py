@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envs.task import Task
-from shaping.spaces import Encoding
+from shaping.spaces import Encoding, default_encoding
 
 CELL_SYMBOLS = (11, 6, 3)  # objects, colours and door states
 
@@ -20,10 +20,7 @@ def task(construct: Callable[[], gym.Env[Any, Any]]) -> Task:
 def encoding(space: Any) -> Encoding:
     """The view is a grid of symbols, though its space says pixels. The mission is left out."""
     view = spaces.MultiDiscrete(np.broadcast_to(CELL_SYMBOLS, space["image"].shape), np.uint8)
-    return Encoding(
-        spaces.Dict(direction=space["direction"], view=view),
-        lambda obs: {"direction": np.int64(obs["direction"]), "view": obs["image"].copy()},
-    )
+    return default_encoding(spaces.Dict(direction=space["direction"], image=view))
 
 
 class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):

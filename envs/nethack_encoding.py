@@ -2,6 +2,7 @@
 
 import enum
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -92,17 +93,23 @@ def encoding(raw_space: Any) -> Encoding:
     cells = np.array([cell_of(glyph) for glyph in range(nethack.MAX_GLYPH + 1)], np.uint8)
     side = 2 * RADIUS + 1
     entries, scales = np.array(list(_STATUS)), 1 / np.array(list(_STATUS.values()), np.float32)
-    padded = np.full(np.add(nethack.DUNGEON_SHAPE, 2 * RADIUS), nethack.MAX_GLYPH, np.int16)
-    inside = padded[RADIUS:-RADIUS, RADIUS:-RADIUS]
+    offsets = np.arange(-RADIUS, RADIUS + 1)
+    height, width = nethack.DUNGEON_SHAPE
+    # For each place of the hero, the flat indices of the cells around it; -1 is off the map.
+    rows = np.arange(height)[:, None, None, None] + offsets[:, None]
+    columns = np.arange(width + 1)[:, None, None] + offsets
+    on_map = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    around = np.where(on_map, rows * width + columns, -1).astype(np.int16)
 
-    def encode(obs: Any) -> dict[str, Any]:
-        status = obs["blstats"]
-        x, y = status[:2].tolist()
-        inside[:] = obs["glyphs"]
+    def encode(batch: Sequence[Any]) -> dict[str, Any]:
+        status = np.array([obs["blstats"] for obs in batch])
+        places = around[status[:, nethack.NLE_BL_Y], status[:, nethack.NLE_BL_X]]
+        glyphs = np.array([obs["glyphs"].take(at) for obs, at in zip(batch, places, strict=True)])
+        hashes = [zlib.crc32(obs["message"][:MESSAGE_PREFIX]) for obs in batch]
         return {
-            "map": cells.take(padded[y : y + side, x : x + side]),
-            "message": zlib.crc32(obs["message"][:MESSAGE_PREFIX]) % MESSAGE_KINDS,
-            "status": np.multiply(status.take(entries), scales, dtype=np.float32),
+            "map": cells.take(glyphs) * (places >= 0),
+            "message": np.array([value % MESSAGE_KINDS for value in hashes], np.int32),
+            "status": np.multiply(status[:, entries], scales, dtype=np.float32),
         }
 
     space = spaces.Dict(

@@ -67,17 +67,16 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
         self._step_limit = step_limit
         self._steps = 0
-        self._status = np.zeros(nethack.BLSTATS_SHAPE, np.int64)
+        self._status = [0] * nethack.NLE_BLSTATS_SIZE
         self._maps: dict[tuple[int, int], np.ndarray] = {}  # each level, as last seen
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:
-            self.np_random = gym.utils.seeding.np_random(seed)[0]
+        gym.Env.reset(self._game, seed=seed)  # seeds `np_random`, and does nothing else
         core, display = self.np_random.integers(2**63, size=2).tolist()
         self._game.seed(core, display, False)  # holds for one game only
-        obs, info = self.env.reset(seed=seed, options=options or None)
+        obs, info = self.env.reset(options=options or None)
         self._steps, self._maps = 0, {}
         return self._repair(obs, info)
 
@@ -94,12 +93,12 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
 
     def _repair(self, raw: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         obs = {key: array.copy() for key, array in raw.items()}
-        running = obs["blstats"][nethack.NLE_BL_TIME] > 0
+        status = obs["blstats"].tolist()
+        running = status[nethack.NLE_BL_TIME] > 0
         if running:
-            self._status = obs["blstats"]
+            self._status = status
         else:
-            obs["blstats"] = self._status.copy()
-        status = self._status.tolist()
+            obs["blstats"][:] = status = self._status
         level = status[nethack.NLE_BL_DNUM], status[nethack.NLE_BL_DLEVEL]
         if running:
             self._maps[level] = obs["glyphs"]

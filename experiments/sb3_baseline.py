@@ -9,7 +9,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper
 
 from agents.jax_ppo.settings import PPOSettings
 from envs.task import Task
@@ -34,20 +34,38 @@ class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
         return self.layers(torch.cat(parts, dim=1))
 
 
-def equivalent_ppo(task: Task, settings: PPOSettings, subprocesses: bool) -> Any:
-    def make() -> gym.Env[Any, Any]:
-        env = task.make()
-        encoding = task.encoding(env.observation_space)
+class Encoded(VecEnvWrapper):  # type: ignore[misc]
+    """Applies a task's encoding to all environments at once, as our trainer does."""
+
+    def __init__(self, envs: Any, task: Task) -> None:
+        encoding = task.encoding(envs.observation_space)
         parts: Any = encoding.space
         # SB3 would encode a MultiDiscrete cell by cell, which would only make it slower.
         grid = gym.spaces.Box(0, parts["map"].nvec - 1, dtype=np.uint8)
-        space = gym.spaces.Dict({**parts.spaces, "map": grid})
-        return gym.wrappers.TransformObservation(env, encoding.encode, space)
+        super().__init__(envs, gym.spaces.Dict({**parts.spaces, "map": grid}))
+        self._encode = encoding.encode
 
+    def reset(self) -> Any:
+        return self._encode_all(self.venv.reset())
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        for i in np.flatnonzero(dones):
+            last = self._encode([infos[i]["terminal_observation"]])
+            infos[i]["terminal_observation"] = {key: batch[0] for key, batch in last.items()}
+        return self._encode_all(obs), rewards, dones, infos
+
+    def _encode_all(self, obs: dict[str, Any]) -> Any:
+        return self._encode(
+            [dict(zip(obs, row, strict=True)) for row in zip(*obs.values(), strict=True)]
+        )
+
+
+def equivalent_ppo(task: Task, settings: PPOSettings, subprocesses: bool) -> Any:
     kind = SubprocVecEnv if subprocesses else DummyVecEnv
     return PPO(
         "MultiInputPolicy",
-        make_vec_env(make, settings.num_envs, seed=0, vec_env_cls=kind),
+        Encoded(make_vec_env(task.make, settings.num_envs, seed=0, vec_env_cls=kind), task),
         learning_rate=settings.learning_rate,
         n_steps=settings.rollout_steps,
         batch_size=settings.minibatch_size,

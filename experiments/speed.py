@@ -95,7 +95,9 @@ def measure(arguments: dict[str, Any]) -> int:
     for ours, other in [("unshaped", "sb3"), ("unshaped", "sb3_subprocesses"), ("oni", "unshaped")]:
         if ours in names and other in names:
             ratio = speeds[ours] / speeds[other]
-            print(f"{ours} / {other}: {ratio.median():.2f} ({ratio.min():.2f} to {ratio.max():.2f})")
+            print(
+                f"{ours} / {other}: {ratio.median():.2f} ({ratio.min():.2f} to {ratio.max():.2f})"
+            )
     if settings.out:
         speeds.round().to_csv(settings.out)
     return 0

@@ -52,7 +52,7 @@ class Trainer:
         self._recent: deque[Episode] = deque(maxlen=100)
 
     def train(self) -> int | None:
-        """Train to the end, or until a signal, whose number is returned. Both end in a checkpoint."""
+        """Train to the end, or until a signal, whose number is returned; then checkpoint."""
         agent, total = self._agent, self._settings.steps
         with (
             _deferred_signals() as signals,
@@ -114,7 +114,7 @@ class Trainer:
 
 
 def prefer_low_latency() -> None:
-    """Run JAX's calls in this thread: a host loop waits for each one, so a hand-over only delays."""
+    """Run JAX's calls in this thread: a host loop waits for each, so handing over only delays."""
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 

@@ -13,9 +13,16 @@ from shaping.errors import ShapingError
 DATA = Path(__file__).with_name("data")
 
 
-def write_table(name: str, table: pd.DataFrame, command: str) -> None:
+def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) -> None:
+    """Store ``table``. Stored rows stay, unless it has rows with the same values of ``key``."""
     DATA.mkdir(exist_ok=True)
-    table.to_csv(DATA / f"{name}.csv", index=False, float_format="%.7g")
+    path = DATA / f"{name}.csv"
+    if path.exists():
+        stored = pd.read_csv(path)
+        outdated = stored.set_index(key).index.isin(table.set_index(key).index)
+        table = pd.concat([stored[~outdated], table])
+    table = table.set_index(key).sort_index(kind="stable")
+    table.to_csv(path, float_format="%.7g")
     git = ["git", "-C", str(DATA), "rev-parse", "--short", "HEAD"]
     record = {
         "command": command,

@@ -5,10 +5,12 @@
 
 train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
 results under paper_figs/data. Several copies of the command share the work, and
-arms=[none,task] picks a part of it.
+arms=[none,task] or seeds=[2,3] picks a part of it; the stored results of the rest are kept.
 """
 
+import contextlib
 import dataclasses
+import itertools
 import json
 import subprocess
 import sys
@@ -27,10 +29,9 @@ from experiments.curves import binned
 from experiments.runs import RunDirectory
 from paper_figs.data_files import DATA, read_table, write_table
 from shaping.errors import choose
-from shaping.settings import build
+from shaping.settings import Seed, build
 
-SEEDS = (1, 2, 3)
-COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
+COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100", "agent.workers=0"]
 APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"
 ARMS = {
     "oni": ("ONI alone", ["shaping=oni", "task_weight=0"]),
@@ -52,23 +53,18 @@ def approve_everything(goal: str, caption: str) -> float:
 class Settings:
     train: Path
     arms: tuple[str, ...] = tuple(ARMS)
+    seeds: tuple[Seed, ...] = (1, 2, 3)
 
 
-def train(folder: Path, arms: Sequence[str]) -> None:
+def train(folder: Path, arms: Sequence[str], seeds: Sequence[int]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for arm in arms:
-        _, settings = ARMS[arm]
-        for seed in SEEDS:
-            run = RunDirectory(folder / f"{arm}-{seed}")
-            try:
-                with filelock.FileLock(f"{run.path}.claim", timeout=0):
-                    if not run.summary_file.exists():
-                        new = [*COMMON, *settings, f"seed={seed}", f"out={run.path}"]
-                        arguments = [f"resume={run.path}"] if run.config_file.exists() else new
-                        command = [sys.executable, "-m", "experiments.run", *arguments]
-                        subprocess.run(command, check=True)
-            except filelock.Timeout:
-                continue  # another copy has it
+    for seed, arm in itertools.product(seeds, arms):
+        run = RunDirectory(folder / f"{arm}-{seed}")
+        with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{run.path}.claim", 0):
+            if not run.summary_file.exists():
+                new = [*COMMON, *ARMS[arm][1], f"seed={seed}", f"out={run.path}"]
+                arguments = [f"resume={run.path}"] if run.config_file.exists() else new
+                subprocess.run([sys.executable, "-m", "experiments.run", *arguments], check=True)
     collect(folder)
 
 
@@ -77,15 +73,16 @@ def collect(folder: Path) -> None:
     curves, finals = [], []
     for path in sorted(folder.glob("*/summary.json")):
         arm, _, seed = path.parent.name.rpartition("-")
+        run = {"arm": arm, "seed": int(seed)}
         summary = json.loads(path.read_text())
         curve = binned(pd.read_csv(path.with_name("metrics.csv")), points=20)
         curve = curve.filter(regex="^episode/|memory_mb|/labels$").reset_index()
-        curves.append(curve.rename(columns=lambda c: c.split("/")[-1]).assign(arm=arm, seed=seed))
+        curves.append(curve.rename(columns=lambda c: c.split("/")[-1]).assign(**run))
         kept = ("steps", "eval_episodes", "task_return", "labels", "positive_labels")
         final = {key: summary.get(key) for key in kept} | summary["eval_statistics"]
-        finals.append({"arm": arm, "seed": seed} | final)
-    write_table("oni_nethack_curves", pd.concat(curves), COMMAND)
-    write_table("oni_nethack_final", pd.DataFrame(finals), COMMAND)
+        finals.append(run | final)
+    for name, table in {"curves": pd.concat(curves), "final": pd.DataFrame(finals)}.items():
+        write_table(f"oni_nethack_{name}", table, COMMAND, key=["arm", "seed"])
 
 
 def half_width(values: pd.Series) -> float:
@@ -133,7 +130,7 @@ def draw() -> Path:
 
 def _command(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
-    train(settings.train, [choose("arm", arm, ARMS) for arm in settings.arms])
+    train(settings.train, [choose("arm", arm, ARMS) for arm in settings.arms], settings.seeds)
     return 0
 
 

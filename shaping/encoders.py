@@ -11,8 +11,6 @@ from gymnasium import Space, spaces
 from shaping.contract import Tree
 from shaping.spaces import leaves
 
-orthogonal = nn.initializers.orthogonal
-
 
 def is_image(space: Space[Any]) -> bool:
     """Whether ``space`` holds pixels: bytes up to 255, in two or three dimensions."""
@@ -23,6 +21,27 @@ def is_image(space: Space[Any]) -> bool:
         and bool(np.all(space.high == 255))
         and sorted(space.shape)[-2] >= 8
     )
+
+
+class Convolution(nn.Module):
+    """An unpadded convolution of ``[N, *positions, C]``, as one matrix product over patches.
+
+    Inside a ``scan`` on the CPU, XLA's own convolution trains several times more slowly.
+    """
+
+    channels: int
+    size: int
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for axis in range(x.ndim - 2, 0, -1):
+            span = x.shape[axis] - self.size + 1
+            shifts = [
+                jax.lax.slice_in_dim(x, i, i + span, self.stride, axis) for i in range(self.size)
+            ]
+            x = jnp.concatenate(shifts, axis=-1)
+        return nn.Dense(self.channels, kernel_init=nn.initializers.he_uniform())(x)
 
 
 class ImageEncoder(nn.Module):
@@ -38,10 +57,7 @@ class ImageEncoder(nn.Module):
         large = min(x.shape[1:3]) >= 36
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
         for channels, size, stride in layers:
-            convolve = nn.Conv(
-                channels, (size, size), stride, "VALID", kernel_init=orthogonal(2**0.5)
-            )
-            x = nn.relu(convolve(x))
+            x = nn.relu(Convolution(channels, size, stride)(x))
         return x.reshape(len(x), -1)
 
 
@@ -72,8 +88,7 @@ class Encoder(nn.Module):
 
 def _one_hot(symbols: jax.Array, sizes: np.ndarray) -> jax.Array:
     """Encode ``[N, K]`` symbols, whose column ``k`` has ``sizes[k]`` values."""
-    groups = [
-        jax.nn.one_hot(symbols[:, sizes == size], int(size)).reshape(len(symbols), -1)
-        for size in np.unique(sizes)
-    ]
+    if np.all(sizes == sizes[0]):
+        return jax.nn.one_hot(symbols, int(sizes[0])).reshape(len(symbols), -1)
+    groups = [_one_hot(symbols[:, sizes == n], sizes[sizes == n]) for n in np.unique(sizes)]
     return jnp.concatenate(groups, axis=1)

@@ -76,17 +76,20 @@ def _canonical(value: Any) -> Any:
     raise TypeError(f"got a {type(value).__name__}; build keys from numbers, text and arrays.")
 
 
+Raw: TypeAlias = tuple[Any, Mapping[str, Any]]  # one environment's observation and info
+
+
 class View(NamedTuple):
-    """An observation as arrays, with the shaper's features of it."""
+    """Observations ``[B, ...]`` as arrays, with the shaper's features of them."""
 
     obs: Tree
     features: Tree
 
 
 class Reader:
-    """Turns what one environment returned into a ``View`` that shares no memory with it."""
+    """Turns what environments returned into a ``View`` that shares no memory with them."""
 
-    def __init__(self, encode: Callable[[Any], Tree], features: Tree) -> None:
+    def __init__(self, encode: Callable[[Sequence[Any]], Tree], features: Tree) -> None:
         self._encode = encode
         self._features, self._layout = jax.tree.flatten(features)
 
@@ -94,9 +97,21 @@ class Reader:
     def info_keys(self) -> set[str]:
         return {feature.source for feature in self._features if isinstance(feature.source, str)}
 
-    def __call__(self, obs: Any, info: Mapping[str, Any]) -> View:
-        values = [feature.read(obs, info) for feature in self._features]
-        return View(self._encode(obs), self._layout.unflatten(values))
+    def read(self, raws: Sequence[Raw]) -> View:
+        values = [stack([feature.read(*raw) for raw in raws]) for feature in self._features]
+        return View(self._encode([obs for obs, _ in raws]), self._layout.unflatten(values))
+
+    def replace_rows(self, view: View, raws: Mapping[int, Raw]) -> View:
+        """Return ``view`` with new rows for the environments that ``raws`` names."""
+        if not raws:
+            return view
+
+        def replaced(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            result = old.copy()
+            result[list(raws)] = new
+            return result
+
+        return jax.tree.map(replaced, view, self.read(list(raws.values())))
 
 
 def stack(trees: Sequence[Tree]) -> Tree:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -21,17 +21,17 @@ class Encoding:
 
     Attributes:
         space: The space of the results.
-        encode: Maps one raw observation to new arrays.
+        encode: Maps ``B`` raw observations to new arrays ``[B, ...]``.
     """
 
     space: Space[Any]
-    encode: Callable[[Any], Tree]
+    encode: Callable[[Sequence[Any]], Tree]
 
 
 def default_encoding(space: Space[Any]) -> Encoding:
     """Keep every array of ``space`` as it is, and drop its text."""
     numeric = _without_text(space)
-    return Encoding(numeric, functools.partial(_copy_arrays, numeric))
+    return Encoding(numeric, functools.partial(_batch, numeric))
 
 
 def leaves(space: Space[Any]) -> Tree:
@@ -63,9 +63,9 @@ def _without_text(space: Space[Any]) -> Space[Any]:
     )
 
 
-def _copy_arrays(space: Space[Any], value: Any) -> Tree:
+def _batch(space: Space[Any], values: Sequence[Any]) -> Tree:
     if isinstance(space, spaces.Dict):
-        return {name: _copy_arrays(part, value[name]) for name, part in space.items()}
+        return {name: _batch(part, [v[name] for v in values]) for name, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_copy_arrays(part, value[i]) for i, part in enumerate(space))
-    return np.array(value, space.dtype).reshape(space.shape or ())
+        return tuple(_batch(part, [v[i] for v in values]) for i, part in enumerate(space))
+    return np.array(values, space.dtype).reshape(len(values), *(space.shape or ()))

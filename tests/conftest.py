@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-# Many tests compile the same small programs, some of them in subprocesses.
+# Compiling takes most of the suite's time, and many tests compile the same small programs.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(".pytest_cache/jax").absolute()))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 

@@ -81,8 +81,8 @@ class Corridor(gym.Env):
 gym.register("Corridor-v0", Corridor, max_episode_steps=12, disable_env_checker=True)
 
 
-def likes_right(goal, caption):
-    return "right" in caption
+def likes_the_end(goal, caption):
+    return caption.endswith("to 4.")
 
 
 def mentions_goal(goal, caption):

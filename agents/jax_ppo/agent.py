@@ -17,7 +17,6 @@ from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import init_learner, update
 from shaping.contract import Metrics, Shaper, Spec, Tree
 from shaping.driver import Driver, check_finite
-from shaping.features import stack
 from shaping.spaces import Encoding
 from shaping.storage import Archive
 
@@ -44,7 +43,7 @@ class Policy:
         if not self._noise:
             self._key, key = jax.random.split(self._key)
             self._noise = list(np.asarray(self._draw(self._weights, key)))
-        obs, first = stack([self._encode(observation)]), np.zeros(1, bool)
+        obs, first = self._encode([observation]), np.zeros(1, bool)
         self._carry, action, _, _ = self._act(
             self._weights, self._carry, obs, first, self._noise.pop()
         )
@@ -118,11 +117,12 @@ class PPO:
         metrics = {f"ppo/{name}": float(value) for name, value in losses.items()}
         for name in sorted(metrics, key=lambda name: "loss" not in name):
             check_finite(f"The learner's {name}", metrics[name], self.steps + settings.batch_size)
+        learned = self.shaper.learn(transitions, streams)
+        # Only now, so that after any error above a checkpoint holds the last whole iteration.
         self._learner, self.steps = learner, self.steps + settings.batch_size
 
         rewards = {"task": transitions.reward, **streams, "total": reward}
         metrics |= {f"reward/{name}": float(stream.mean()) for name, stream in rewards.items()}
-        learned = self.shaper.learn(transitions, streams)
         return metrics | {f"shaping/{name}": value for name, value in learned.items()}, episodes
 
     def snapshot(self) -> tuple[Tree, dict[str, Any]]:
@@ -139,6 +139,7 @@ class PPO:
         self.steps = archive.document["steps"]
         self._start_episodes()
         self.shaper.restore(archive)
+        self.shaper.steps = self.steps
 
     def close(self) -> None:
         self._resources.close()

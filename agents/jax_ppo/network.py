@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.linen.initializers import orthogonal
 from gymnasium import Space, spaces
 
 from agents.jax_ppo.distributions import Categorical, Gaussian, choice_counts
 from agents.jax_ppo.settings import PPOSettings
 from shaping.contract import Tree
-from shaping.encoders import Encoder, orthogonal
+from shaping.encoders import Encoder
 
 
 class Torso(nn.Module):

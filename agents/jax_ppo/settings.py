@@ -12,7 +12,7 @@ class PPOSettings:
 
     Attributes:
         num_envs: Environments stepped together.
-        workers: Processes that share the environments; 0 keeps them in this one.
+        workers: Further processes that share the environments with this one. They change no result.
         rollout_steps: Steps of each environment between updates.
         anneal: Whether the learning rate falls in a straight line to zero over the run.
         clip: How far the ratio of new to old action probabilities may profit from leaving 1.
@@ -57,8 +57,8 @@ class PPOSettings:
                 f"agent.rollout_steps={self.rollout_steps} and "
                 f"agent.minibatch_size={self.minibatch_size}."
             )
-        if self.workers > self.num_envs:
-            raise ShapingError(f"Set agent.workers to at most agent.num_envs={self.num_envs}.")
+        if self.workers >= self.num_envs:
+            raise ShapingError(f"Set agent.workers to less than agent.num_envs={self.num_envs}.")
 
     @property
     def batch_size(self) -> int:

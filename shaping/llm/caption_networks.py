@@ -4,6 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from shaping.encoders import Convolution
+
 
 class NGramNetwork(nn.Module):
     """A small network over which byte trigrams a caption holds. Cheap enough for a laptop."""
@@ -28,9 +30,9 @@ class ConvolutionalNetwork(nn.Module):
     def __call__(self, text: jax.Array) -> jax.Array:
         x = nn.Embed(256, 32)(text.astype(jnp.int32)) * (text != 0)[..., None]
         for size, pool in [(7, True), (7, True), (3, False), (3, False), (3, False), (3, True)]:
-            x = nn.relu(nn.Conv(64, (size,), padding="VALID")(x))
+            x = nn.relu(Convolution(64, size)(x))
             if pool:
-                x = nn.max_pool(x, (3,), strides=(3,))
+                x = x[:, : x.shape[1] // 3 * 3].reshape(len(x), -1, 3, 64).max(axis=2)
         x = x.reshape(len(x), -1)
         for width in (128, 512, 512):
             x = nn.relu(nn.Dense(width)(x))

@@ -1,6 +1,8 @@
 """Judges score captions against a goal, from 0 to 1. Above ``HELPFUL``, a caption is helpful."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -8,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from shaping.errors import JudgeError, first_line, require_extra
-from shaping.llm.local_model import PROMPT
+from shaping.llm.local_model import PROMPT, model_names
 
 HELPFUL = 0.5
 
@@ -75,10 +77,14 @@ class LocalJudge:
 
     def __init__(self, model: str) -> None:
         require_extra("llm", "torch", "transformers")
-        self.identity: tuple[str, str] | None = ("+".join(map(_name_with_version, _names(model))), PROMPT)
+        self.identity: tuple[str, str] | None = (
+            "+".join(map(_name_with_version, model_names(model))),
+            PROMPT,
+        )
         self.cpu_seconds = 0.0
         self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("local_worker.py")), model],
+            [sys.executable, "-m", "shaping.llm.local_worker", model],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -97,10 +103,8 @@ class LocalJudge:
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
         assert self._process.stdin is not None
-        try:
+        with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
-        except BrokenPipeError:
-            pass  # the missing reply says how the process ended
         reply = self._reply()
         self.cpu_seconds += reply["cpu_seconds"]
         return reply["scores"]  # type: ignore[no-any-return]
@@ -118,10 +122,6 @@ class LocalJudge:
         if "error" in reply:
             raise JudgeError(reply["error"])
         return reply
-
-
-def _names(model: str) -> list[str]:
-    return [model] if Path(model).is_dir() else model.split("+")
 
 
 def _name_with_version(model: str) -> str:

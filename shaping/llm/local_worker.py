@@ -2,13 +2,13 @@
 
 import json
 import os
-import runpy
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
-NICENESS = 5  # where cores are short, training comes first
+from shaping.llm.local_model import LocalModel
+
+NICENESS = 10  # where cores are short, training comes first
 
 
 def serve(name: str) -> None:
@@ -25,8 +25,7 @@ def serve(name: str) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        # By path, because importing the package would start JAX in this process too.
-        model = runpy.run_path(str(Path(__file__).with_name("local_model.py")))["LocalModel"](name)
+        model = LocalModel(name)
         os.nice(NICENESS)
         reply()
         for request in sys.stdin:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,11 +10,9 @@ import numpy as np
 from shaping.contract import Shaper, Spec, Streams, Transition
 from shaping.driver import Driver
 from shaping.errors import ShapingError
-from shaping.features import Reader, View, stack
+from shaping.features import Raw, Reader, View, stack
 from shaping.settings import Finite, Fraction, Seed, Size
 from shaping.spaces import default_encoding
-
-Raw: TypeAlias = tuple[Any, Mapping[str, Any]]  # one environment's observation and info
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,16 +43,14 @@ class Stepper:
         self.reader = Reader(observations.encode, self.driver.method.features())
         self._options = options
         self._num_envs = num_envs
-        self._views: dict[int, View] = {}
+        self._view: View | None = None
         self._calls = 0
         self._rollout: list[tuple[Transition, Streams]] = []
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
-        self._views |= self._read(starts)
-        self._require_reset()
-        self._current = self._stack(self._views)
-        self.driver.reset(self._mask(starts), self._current)
+        self._view = self._updated(self._view, starts)
+        self.driver.reset(self._mask(starts), self._view)
 
     def step(
         self,
@@ -70,15 +66,11 @@ class Stepper:
         ``successors`` holds the true next observation of each environment that made a
         transition, and ``starts`` the first observation of each episode that began in this step.
         """
-        self._require_reset()
-        before = self._current
-        self._views |= self._read(successors)
-        self._current = after = self._stack(self._views)
-        if starts:
-            self._views |= self._read(starts)
-            self._current = self._stack(self._views)
+        before = self._updated(self._view, {})
+        after = self._updated(before, successors)
+        self._view = self._updated(after, starts)
         parts: dict[str, Any] = {
-            "action": stack([self._actions.encode(action) for action in actions]),
+            "action": self._actions.encode(actions),
             "reward": np.array(reward, np.float32),
             "terminated": np.array(terminated, bool),
             "truncated": np.array(truncated, bool),
@@ -91,7 +83,7 @@ class Stepper:
             next_features=after.features,
             **parts,
         )
-        streams = self.driver.step(transition, self._mask(starts), self._current)
+        streams = self.driver.step(transition, self._mask(starts), self._view)
         self._learn_on_schedule(transition, streams)
         bonuses = {name: np.array(bonus, np.float64) for name, bonus in streams.items()}
         task = self._options.task_weight * np.asarray(reward, np.float64)
@@ -108,19 +100,15 @@ class Stepper:
         elif due:
             self.driver.report({})
 
-    def _read(self, raws: Mapping[int, Raw]) -> dict[int, View]:
+    def _updated(self, view: View | None, raws: Mapping[int, Raw]) -> View:
+        if view is None and len(raws) < self._num_envs:
+            raise ShapingError("Call reset() on the wrapped environment first, with no reset_mask.")
         try:
-            return {i: self.reader(*raw) for i, raw in raws.items()}
+            if view is None or len(raws) == self._num_envs:
+                return self.reader.read([raws[i] for i in range(self._num_envs)])
+            return self.reader.replace_rows(view, raws)
         except ShapingError as error:
             raise ShapingError(f"After {self.driver.steps} steps: {error}") from error
-
-    def _require_reset(self) -> None:
-        if len(self._views) < self._num_envs:
-            raise ShapingError("Call reset() on the wrapped environment first, with no reset_mask.")
-
-    def _stack(self, views: Mapping[int, View]) -> View:
-        stacked: View = stack([views[i] for i in range(self._num_envs)])
-        return stacked
 
     def _mask(self, members: Mapping[int, Raw]) -> np.ndarray:
         return np.array([i in members for i in range(self._num_envs)])

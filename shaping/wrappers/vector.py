@@ -8,7 +8,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from shaping.contract import Shaper
-from shaping.wrappers.stepper import Options, Raw, Stepper
+from shaping.features import Raw
+from shaping.wrappers.stepper import Options, Stepper
 
 
 class ShapedVectorEnv(VectorWrapper):

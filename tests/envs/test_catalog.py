@@ -18,7 +18,9 @@ def test_minigrid_reports_success_and_place():
         view = task.encoding(env.observation_space)
     assert [step[-1]["is_success"] for step in steps] == [False] * 4 + [True]
     assert steps[-1][-1]["count_key"] == (3, 3, None)
-    assert all(view.encode(step[0]) in view.space for step in steps)
+    assert all(
+        image in view.space["image"] for image in view.encode([s[0] for s in steps])["image"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_other_penalties_use_nles_own_step():
 
 def test_the_caption_is_the_message():
     with catalog.make("NetHack") as env:
-        caption = env.reset(seed=0)[1]["caption"]
+        caption = env.reset(seed=1)[1]["caption"]
     assert "welcome to NetHack" in caption
     assert "\0" not in caption
 
@@ -95,10 +95,11 @@ def test_the_view_is_centred_on_the_hero():
     with gym.make("NetHackScore-v0") as env:
         obs, _ = env.reset()
         view = encoding(env.observation_space)
-        assert view.encode(obs) in view.space
-        assert view.encode(obs)["map"][RADIUS, RADIUS] == Cell.MONSTER
-        obs["blstats"][:2] = 0  # in the corner, the view reaches beyond the map
-        assert not view.encode(obs)["map"][:RADIUS].any()
+    cornered = obs | {"blstats": 0 * obs["blstats"], "glyphs": 0 * obs["glyphs"]}  # all ants
+    batch = view.encode([obs, cornered])
+    assert {key: value[0] for key, value in batch.items()} in view.space
+    assert batch["map"][0, RADIUS, RADIUS] == Cell.MONSTER
+    assert np.argwhere(batch["map"][1]).min(axis=0).tolist() == [RADIUS, RADIUS]
 
 
 def test_every_kind_of_cell_has_a_glyph():

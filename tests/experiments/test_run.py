@@ -19,10 +19,15 @@ from experiments.run import main
 from experiments.runs import RunDirectory, load_policy
 from tests.toys import wait_for
 
-SMALL = ["agent.num_envs=4", "agent.rollout_steps=16", "agent.minibatch_size=32", "eval_episodes=20"]
+SMALL = [
+    "agent.num_envs=4",
+    "agent.rollout_steps=16",
+    "agent.minibatch_size=32",
+    "eval_episodes=20",
+]
 CORRIDOR = ["env=tests.toys:Corridor-v0", "agent.learning_rate=0.01", *SMALL]
 ONI = ["shaping=oni", "shaping.goal=Go right, ${now} (it's that way).", "shaping.synchronous=true"]
-TAUGHT = [*CORRIDOR, *ONI, "shaping.judge=tests.toys:likes_right", "task_weight=0", "steps=1280"]
+TAUGHT = [*CORRIDOR, *ONI, "shaping.judge=tests.toys:likes_the_end", "task_weight=0", "steps=1280"]
 
 
 def rows(path):
@@ -62,8 +67,8 @@ def test_a_judge_alone_teaches_the_task(finished):
     result = summary(finished)
     assert result["task_return"] == result["success_rate"] >= 0.9  # unshaped
     assert (result["format"], result["steps"], result["eval_episodes"]) == (1, 1280, 20)
-    assert (result["labels"], result["positive_labels"]) == (7, 4)
-    assert all("right" in entry["caption"] for entry in result["most_rewarded"])
+    assert (result["labels"], result["positive_labels"]) == (7, 1)
+    assert [entry["caption"] for entry in result["most_rewarded"]] == ["You go right to 4."]
     assert result["steps_per_second"] > 0
     assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert_whole(finished, 1280)
@@ -72,7 +77,7 @@ def test_a_judge_alone_teaches_the_task(finished):
 def test_the_config_is_resolved_and_text_stays_text(finished):
     config = yaml.safe_load((finished / "config.yaml").read_text())
     assert config["shaping"]["goal"] == "Go right, ${now} (it's that way)."
-    assert config["shaping"]["judge"] == "tests.toys:likes_right"
+    assert config["shaping"]["judge"] == "tests.toys:likes_the_end"
     assert (config["shaping"]["weight"], config["agent"]["gamma"]) == (0.4, 0.99)
     assert config["versions"]["gymnasium"] == gym.__version__
 
@@ -171,7 +176,9 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, arguments,
 @pytest.mark.parametrize("preset", run_config.presets())
 @pytest.mark.parametrize("method", ["none", "count+first_visit"])
 def test_every_preset_resolves_to_a_config_that_resolves_to_itself(preset, method):
-    config = run_config.resolve(run_config.compose({"env": preset.lower(), "shaping": method})).config
+    config = run_config.resolve(
+        run_config.compose({"env": preset.lower(), "shaping": method})
+    ).config
     assert run_config.resolve(yaml.safe_load(yaml.safe_dump(config))).config == config
 
 
@@ -199,7 +206,7 @@ def test_a_dead_judge_checkpoints_and_says_so(tmp_path, capsys, monkeypatch):
     assert main([*CORRIDOR, *ONI, *judge, "steps=320", f"out={out}"]) == 1
     error = capsys.readouterr().err
     assert "out of memory" in error
-    assert f"saved at step 192. Continue it with resume={out}" in error
+    assert f"saved at step 128. Continue it with resume={out}" in error
     switch.unlink()
     assert main([f"resume={out}"]) == 0
     assert_whole(out, 320)

@@ -7,7 +7,7 @@ task_weight: 0.1
 checkpoint_seconds: 900
 agent:
   num_envs: 480
-  workers: 48
+  workers: 47
   rollout_steps: 32
   minibatch_size: 3840
   epochs: 1

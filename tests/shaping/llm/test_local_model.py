@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from shaping.llm import local_model
-from shaping.llm.local_model import DEFAULT_MODEL, LocalModel, singular, split_caption, split_goal
+from shaping.llm.english import singular, split_caption, split_goal
+from shaping.llm.local_model import DEFAULT_MODEL, LocalModel
 
 DATA = Path(__file__).parents[2] / "data"
 GOAL = "Kill monsters, collect gold, open doors and find hidden passages."

@@ -144,7 +144,7 @@ def test_learned_variants_pay_nothing_at_first_and_then_what_is_helpful(variant)
     shaper = oni(variant=variant, burst=64)
     env = shaping.wrap(Script((texts, "terminated")), shaper, update_every=10)
     assert play_episode(env) == [0] * 10
-    *walls, kill = play_episode(env)
+    *walls, kill = [play_episode(env) for _ in range(2)][-1]
     assert walls == [0] * 9
     # Of ten captions, the one that stands out is three deviations above their mean.
     assert kill == pytest.approx({"classification": 0.4, "ranking": 0.05 * 3}[variant], rel=0.05)

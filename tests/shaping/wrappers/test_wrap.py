@@ -100,8 +100,10 @@ def test_gymnasiums_checker_passes():
 
 
 def test_misuse_is_named():
+    started = make_env()
+    started.reset()
     with pytest.raises(shaping.ShapingError, match=r"Call reset\(\)"):
-        shaping.wrap(gym.make("CartPole-v1"), "count").step(0)
+        shaping.wrap(started, "count").step(0)
     with pytest.raises(shaping.ShapingError, match="no shaper"):
         shaping.wrap(make_env(), abs)
     with pytest.raises(shaping.ShapingError, match=r"gymnasium\.make"):
