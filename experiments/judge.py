@@ -115,10 +115,9 @@ def _score(
         for first in range(0, len(texts), BATCH):
             scores |= ask(judge, goal, texts[first : first + BATCH])
             bar.update(len(scores) - bar.n)
-    cpu_seconds = getattr(judge, "cpu_seconds", 0)
     return scores, {
         "captions_per_second": len(texts) / (time.perf_counter() - start),
-        "captions_per_cpu_second": len(texts) / cpu_seconds if cpu_seconds else None,
+        "captions_per_cpu_second": len(texts) / judge.cpu_seconds if judge.cpu_seconds else None,
     }
 
 

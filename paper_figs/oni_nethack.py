@@ -31,7 +31,7 @@ from paper_figs.data_files import DATA, read_table, write_table
 from shaping.errors import choose
 from shaping.settings import Seed, build
 
-COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100", "agent.workers=0"]
+COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
 APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"
 ARMS = {
     "oni": ("ONI alone", ["shaping=oni", "task_weight=0"]),

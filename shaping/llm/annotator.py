@@ -1,5 +1,6 @@
 """The queue in front of a judge, and the thread that works through it."""
 
+import os
 import threading
 import time
 from collections import Counter
@@ -10,7 +11,13 @@ from shaping.llm.cache import LabelCache
 from shaping.llm.judges import Judge, ask
 
 BATCH = 8  # small, so that a caption that has become frequent does not wait long
+NAP = 0.1
 PATIENCE = 600.0  # seconds that one batch may take
+
+
+def default_load() -> float:
+    """With two cores, often one core's two threads, a busy judge nearly halves training speed."""
+    return 0.25 if (os.cpu_count() or 1) <= 2 else 1.0
 
 
 class Annotator:
@@ -20,13 +27,20 @@ class Annotator:
         queue_size: The most captions that may wait. Those seen least are dropped, and join the
             queue anew when they are seen again.
         synchronous: Judge every caption inside ``submit``, so that timing changes nothing.
+        load: Otherwise, the share of one core that the judge may use; it rests to keep to that.
     """
 
     def __init__(
-        self, judge: Judge, goal: str, cache: LabelCache | None, queue_size: int, synchronous: bool
+        self,
+        judge: Judge,
+        goal: str,
+        cache: LabelCache | None,
+        queue_size: int,
+        synchronous: bool,
+        load: float = 1.0,
     ) -> None:
         self._judge, self._goal, self._cache = judge, goal, cache
-        self._queue_size, self._synchronous = queue_size, synchronous
+        self._queue_size, self._synchronous, self._load = queue_size, synchronous, load
         self._changed = threading.Condition()  # guards all that follows
         self._waiting: Counter[str] = Counter()
         self._judging: list[str] = []
@@ -80,7 +94,15 @@ class Annotator:
                 self._changed.wait_for(lambda: self._waiting or self._closed)
                 if self._closed:
                     return
+            before = self._judge.cpu_seconds
             self._judge_next_batch()
+            self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
+
+    def _rest(self, seconds: float) -> None:
+        # In naps, so that time spent suspended does not pass for rest.
+        while seconds > 0 and not self._closed:
+            time.sleep(NAP)
+            seconds -= NAP
 
     def _judge_next_batch(self) -> None:
         with self._changed:

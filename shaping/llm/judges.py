@@ -20,9 +20,11 @@ class Judge(Protocol):
 
     Attributes:
         identity: Its model and prompt, under which labels are cached; None if they cannot be.
+        cpu_seconds: The processor time that its model has spent on scoring.
     """
 
     identity: tuple[str, str] | None
+    cpu_seconds: float
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]: ...
 
@@ -47,6 +49,7 @@ class FunctionJudge:
     """The user's own function. Its code may change between runs, so nothing is cached."""
 
     identity: tuple[str, str] | None = None
+    cpu_seconds = 0.0
 
     def __init__(self, function: Callable[[str, str], float]) -> None:
         self._function = function
@@ -70,9 +73,6 @@ class LocalJudge:
 
     The process is a plain script that speaks JSON lines. Unlike ``multiprocessing``, that neither
     forks JAX nor runs the user's script again.
-
-    Attributes:
-        cpu_seconds: The processor time spent on scoring so far.
     """
 
     def __init__(self, model: str) -> None:

@@ -8,8 +8,6 @@ from typing import Any
 
 from shaping.llm.local_model import LocalModel
 
-NICENESS = 10  # where cores are short, training comes first
-
 
 def serve(name: str) -> None:
     replies = os.fdopen(os.dup(1), "w")
@@ -26,7 +24,6 @@ def serve(name: str) -> None:
 
         transformers.logging.disable_progress_bar()
         model = LocalModel(name)
-        os.nice(NICENESS)
         reply()
         for request in sys.stdin:
             start = time.process_time()

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from shaping.contract import Metrics, Service, Shaper, Spec, State, Transition, Tree, static
 from shaping.features import Feature, Source, stack
 from shaping.llm import captions
-from shaping.llm.annotator import Annotator
+from shaping.llm.annotator import Annotator, default_load
 from shaping.llm.cache import LabelCache, default_path
 from shaping.llm.caption_networks import NETWORKS
 from shaping.llm.captions import Caption
@@ -46,6 +46,8 @@ class ONI(Shaper):
             returns a score from 0 to 1.
         cache: The SQLite file of labels. By default one in the user's cache folder.
         synchronous: Wait for the judge after each rollout, which makes a run repeatable.
+        judge_load: The share of one core that the judge's model may use while training goes on;
+            1 never makes it rest. By default 1, or 0.25 on a machine with two cores.
         queue_size: The most captions that may wait for the judge.
         merge_numbers: Count captions that differ only in their numbers as one.
         capacity: Slots for an episode's distinct captions.
@@ -60,6 +62,7 @@ class ONI(Shaper):
     judge: str | Callable[[str, str], float] = static(DEFAULT_MODEL)
     cache: Path | None = static(None)
     synchronous: bool = static(False)
+    judge_load: Annotated[float, Field(gt=0, le=1)] | None = static(None)
     queue_size: Size = static(10_000)
     merge_numbers: bool = static(False)
     capacity: Capacity = static(2**12)
@@ -95,7 +98,8 @@ class ONI(Shaper):
         except BaseException:
             judge.close()
             raise
-        annotator = Annotator(judge, self.goal, cache, self.queue_size, self.synchronous)
+        load = self.judge_load or default_load()
+        annotator = Annotator(judge, self.goal, cache, self.queue_size, self.synchronous, load)
         return Labelling(annotator, self.absorb, self.goal, seed)
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:

@@ -5,7 +5,6 @@ env:
 steps: 2e6
 task_weight: 0.1
 agent:
-  workers: 1
   minibatch_size: 512
   epochs: 2
   gae_lambda: 0.9
