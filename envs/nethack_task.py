@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -62,7 +62,7 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
     def __init__(self, env: gym.Env[Any, Any], step_limit: int = STEP_LIMIT) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, step_limit=step_limit)
         gym.Wrapper.__init__(self, env)
-        self._game: Any = env.unwrapped
+        self._game = cast(Any, env.unwrapped)
         self._game._max_episode_steps = sys.maxsize  # `gymnasium.make` cannot raise this limit
         self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
         self._step_limit = step_limit

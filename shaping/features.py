@@ -91,6 +91,7 @@ class Reader:
 
     def __init__(self, encode: Callable[[Sequence[Any]], Tree], features: Tree) -> None:
         self._encode = encode
+        self._layout: Any
         self._features, self._layout = jax.tree.flatten(features)
 
     @property

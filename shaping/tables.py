@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from pydantic import Field
 
-from shaping.contract import Metrics
+from shaping.contract import Metrics, Tree
 from shaping.errors import ShapingError
 
 PROBES = 16
@@ -58,7 +58,7 @@ class CountTable(struct.PyTreeNode):
         """Count a visit where ``mask``; return each key's count, this batch's visits included."""
         row, outside = self._row(keys), self.tag.shape[1]
 
-        def claim(carry: tuple[Self, jax.Array, jax.Array, jax.Array]) -> tuple:  # type: ignore[type-arg]
+        def claim(carry: Tree) -> Tree:
             table, slot, _, wants = carry
             at = row, jnp.where(wants, slot, outside)
             table = table.replace(

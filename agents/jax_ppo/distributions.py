@@ -68,4 +68,4 @@ def to_space(space: Space[Any], actions: np.ndarray) -> np.ndarray:
     actions = actions.reshape(len(actions), *(space.shape or ()))
     if isinstance(space, spaces.Box):
         return np.clip(actions, space.low, space.high).astype(space.dtype)
-    return (actions + getattr(space, "start", 0)).astype(space.dtype)  # type: ignore[no-any-return]
+    return (actions + getattr(space, "start", 0)).astype(space.dtype)

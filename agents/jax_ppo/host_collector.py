@@ -57,7 +57,7 @@ class HostCollector:
             self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
             action = to_space(self._network.action_space, sampled)
             try:
-                step, ended = self._pool.step(action.tolist() if action.ndim == 1 else action)
+                step, ended = self._pool.step(action.tolist() if action.ndim == 1 else [*action])
             except ShapingError as error:
                 raise ShapingError(f"After {steps_before + t * batch} steps: {error}") from error
             final_value = value

@@ -49,7 +49,7 @@ def encode(value: Any) -> Caption:
 
 def key_without_numbers(value: Any) -> np.ndarray:
     """Hash a caption so that "7 gold" and "13 gold" are one."""
-    return encode(re.sub(r"\d+", "0", clean(value))).key  # type: ignore[no-any-return]
+    return encode(re.sub(r"\d+", "0", clean(value))).key
 
 
 def decode(text: np.ndarray) -> str:

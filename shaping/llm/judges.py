@@ -107,7 +107,7 @@ class LocalJudge:
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
         reply = self._reply()
         self.cpu_seconds += reply["cpu_seconds"]
-        return reply["scores"]  # type: ignore[no-any-return]
+        return reply["scores"]
 
     def close(self) -> None:
         with self._process:
