@@ -1,5 +1,6 @@
 """Files of captions, as people and spreadsheets save them."""
 
+import contextlib
 import csv
 import io
 from collections.abc import Iterable, Sequence
@@ -32,7 +33,8 @@ def read(path: Path) -> list[Row]:
     rows = []
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and _names(cells) != header:
+            blank = not "".join(cells).strip(" \t`")  # or the end of a Markdown fence
+            if not blank and _names(cells) != header:
                 rows.append(_row(header, cells))
     except (csv.Error, ShapingError) as error:
         advice = ". Check its quotes." if isinstance(error, csv.Error) else ""
@@ -77,12 +79,12 @@ def _row(header: Sequence[str], cells: Sequence[str]) -> Row:
     if any(cell.strip() for cell in cells[len(header) :]):
         raise ShapingError("there are more cells than columns. Put quotes around the caption.")
     row = dict(zip(header, cells, strict=False))
-    caption = row.get("caption", "").strip()
+    caption = row.get("caption", "").replace("\N{NO-BREAK SPACE}", " ").strip()
     if _as_text(caption[1:]) == caption and caption[1:] != caption:
         caption = caption[1:]
     label = row.get("label", "").strip().lower().replace(",", ".")
-    if label[1:].rstrip("0") == ".":  # 1.0, or 0.00
-        label = label[0]
+    with contextlib.suppress(ValueError):
+        label = f"{float(label):g}"  # 1.0, or 0E+00
     if label and label not in _LABELS:
         raise ShapingError(
             f"the label is {row['label']!r}. Write 1 or 0, or leave it empty, and put quotes "

@@ -1,5 +1,6 @@
 """What all commands share: ``key=value`` arguments, and short messages for bad input."""
 
+import io
 import pkgutil
 import re
 import sys
@@ -23,6 +24,8 @@ def run_command(command: Callable[[dict[str, Any]], int], usage: str, argv: Sequ
     if not argv or {"-h", "--help"} & set(argv):
         print(usage.strip())
         return 0 if argv else 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a caption may hold any character
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         return command(parse(argv))

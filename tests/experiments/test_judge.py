@@ -22,6 +22,7 @@ def read(tmp_path, data):
     [
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        f"```csv\n{CLEAN}```\n".replace("A café", "A\xa0café").replace(",0", ",0E+00"),
         "My captions\n\n" + CLEAN + ",\n\n",
         " Caption ;LABEL\nYou kill it, twice!;1,0\nNone;0\nA café.;\n",
         "label\tnote\tcaption\nTRUE\tx\tYou kill it, twice!\nno\t\tNone\n\t\tA café. \n",
