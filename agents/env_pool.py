@@ -17,8 +17,8 @@ import numpy as np
 
 from shaping.contract import Tree
 from shaping.errors import ShapingError
-from shaping.features import Reader, View
 from shaping.spaces import Encoding
+from shaping.views import Outcome, Reader, View
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,19 +62,20 @@ class LocalPool:
     def __init__(self, blueprint: Blueprint, size: int) -> None:
         self._envs = [blueprint.make() for _ in range(size)]
         encoding = blueprint.encoding(self._envs[0].observation_space)
-        self._reader = Reader(encoding.encode, blueprint.features)
+        self._reader = Reader(encoding.encode, blueprint.features, size)
         self._returns, self._lengths = [0.0] * size, [0] * size
 
     def reset(self, seeds: Sequence[int]) -> View:
         self._returns, self._lengths = [0.0] * len(seeds), [0] * len(seeds)
         pairs = zip(self._envs, seeds, strict=True)
-        return self._reader.read([env.reset(seed=seed) for env, seed in pairs])
+        return self._reader.start(dict(enumerate(env.reset(seed=seed) for env, seed in pairs)))
 
     def step(self, actions: Sequence[Any]) -> tuple[Step, list[Episode]]:
         """Return the step, and the episodes that it ended."""
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
         obs, reward, terminated, truncated, info = zip(*results, strict=True)
-        successor = self._reader.read(list(zip(obs, info, strict=True)))
+        raws = dict(enumerate(zip(obs, info, strict=True)))
+        successor = self._reader.advance(raws, Outcome(actions, reward, terminated, truncated))
         starts, episodes = {}, []
         for i, env in enumerate(self._envs):
             self._returns[i] += float(reward[i])
@@ -83,7 +84,7 @@ class LocalPool:
                 episodes.append(describe_episode(self._returns[i], self._lengths[i], info[i]))
                 self._returns[i], self._lengths[i] = 0.0, 0
                 starts[i] = env.reset()
-        view = self._reader.replace_rows(successor, starts)
+        view = self._reader.start(starts)
         outcome = (
             np.array(reward, np.float32),
             np.array(terminated, bool),

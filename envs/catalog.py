@@ -71,7 +71,7 @@ def _construct(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
     _register(env_id)  # a worker process starts with Gymnasium's own environments only
     try:
         return gym.make(env_id, **kwargs)
-    except (gym.error.Error, TypeError, ImportError) as error:
+    except Exception as error:  # a bad argument can fail anywhere in the constructor
         reason = first_line(error).partition(" was raised from")[0]
         raise ShapingError(
             f"Cannot make {env_id}. {reason}. Check its arguments and the packages that it needs."

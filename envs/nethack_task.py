@@ -33,7 +33,8 @@ def task(
         raise ShapingError(f"{env_id} refuses seeds, so it cannot be evaluated. Use env=NetHack.")
     settings = {"fix_moon_phase": True, **kwargs}
     step_limit = settings.pop("max_episode_steps", STEP_LIMIT)
-    keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *settings.pop("observation_keys", ())]))
+    more_keys = np.ravel(settings.pop("observation_keys", [])).tolist()
+    keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *more_keys]))
 
     def make() -> gym.Env[Any, Any]:
         game = construct(observation_keys=keys, disable_env_checker=True, **settings)

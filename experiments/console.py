@@ -9,10 +9,29 @@ Each is also `python -m experiments.COMMAND`, and has a --help.
 import importlib
 import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 
 from shaping.errors import unknown
 
 COMMANDS = ("run", "judge")
+
+
+class WorkingDirectory:
+    """Finds the user's modules, but only after ours.
+
+    On ``sys.path``, a package of theirs called ``envs`` would hide our namespace package even from
+    the last place. This way the two merge.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        parent = name.rpartition(".")[0]
+        if parent not in ("", "envs", "agents", "experiments"):
+            return None
+        return PathFinder.find_spec(name, [os.path.join(os.getcwd(), parent)])
+
+
+sys.meta_path.append(WorkingDirectory)  # on import, which is all that worker processes repeat
 
 
 def main() -> int:
@@ -23,8 +42,5 @@ def main() -> int:
     if name not in COMMANDS:
         print(f"Error: {unknown('command', name, COMMANDS)}", file=sys.stderr)
         return 2
-    # Ours first: a user's own `envs` or `agents` package must not hide them.
-    command = importlib.import_module(f"experiments.{name}")
-    sys.path.append(os.getcwd())
-    status: int = command.main(arguments)
+    status: int = importlib.import_module(f"experiments.{name}").main(arguments)
     return status

@@ -63,6 +63,7 @@ def judge_file(arguments: dict[str, Any]) -> int:
     summary = {
         "format": FORMAT,
         "goal": goal,
+        "read_as": getattr(judge, "actions", None),
         "judge": judge_name,
         "captions": len(rows),
         "helpful": sum(score > HELPFUL for score in scores),
@@ -126,6 +127,7 @@ def _report(
 ) -> str:
     lines = [
         f"Goal: {summary['goal']}",
+        *(f"  read as: {action}" for action in summary["read_as"] or []),
         f"{summary['helpful']} of {summary['captions']} captions are helpful, "
         f"judged at {summary['captions_per_second']:.1f} a second.",
     ]

@@ -44,7 +44,7 @@ def run(arguments: dict[str, Any]) -> int:
         if resuming:
             stack.enter_context(directory.lock())
             checkpoint = directory.latest_checkpoint()
-            done = checkpoint.document["steps"] if checkpoint else 0
+            done = checkpoint.document["steps"]
             if (
                 "steps" in arguments
                 and plan.settings.steps + plan.agent_settings.batch_size <= done
@@ -56,12 +56,15 @@ def run(arguments: dict[str, Any]) -> int:
         agent = stack.enter_context(contextlib.closing(plan.start_agent()))
         if checkpoint:
             agent.restore(checkpoint)
-        if not resuming:  # only now, so that a run which cannot start leaves nothing behind
+            print(f"Resuming from step {agent.steps}", flush=True)
+        else:  # only now, so that a run which cannot start leaves nothing behind
             stack.enter_context(directory.lock())
             runs.require_unused(directory.path)
         trainer = Trainer(
             agent, plan.settings, directory, checkpoint.document if checkpoint else {}
         )
+        if not resuming:
+            trainer.checkpoint()  # so that every run with a config can be resumed
         directory.write_config(plan.config)
         if agent.steps < plan.settings.steps:
             directory.summary_file.unlink(missing_ok=True)  # it described a shorter run
@@ -134,9 +137,10 @@ def _report(summary: dict[str, Any], path: Path) -> str:
     measures = {"success rate": summary["success_rate"], **summary["eval_statistics"]}
     lines += [f"  {k.replace('_', ' '):<18}{v:.4g}" for k, v in measures.items() if v is not None]
     if "labels" in summary:
+        advice = "Nothing was rewarded: check the goal and the judge with experiments.judge."
         lines.append(
             f"The judge found {summary['positive_labels']:,} of {summary['labels']:,} captions "
-            "helpful. Most rewarded:"
+            f"helpful. {'Most rewarded:' if summary['most_rewarded'] else advice}"
         )
         # `repr` keeps a caption's control characters from reaching the terminal.
         lines += [f"  {e['reward']:9.1f}  {e['caption']!r}" for e in summary["most_rewarded"]]

@@ -40,8 +40,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     task, _ = run_config.resolve_task(config["env"])
     name, settings = run_config.resolve_agent(config["agent"])
     checkpoint = directory.latest_checkpoint()
-    if checkpoint is None:
-        raise ShapingError(f"{path} holds no checkpoint yet. Continue it with resume={path}.")
     blueprint = Blueprint(task.make, task.encoding)
     return run_config.AGENTS[name][0].load_policy(settings, blueprint, checkpoint)
 
@@ -125,12 +123,14 @@ class RunDirectory:
         for old in [*self._checkpoint_files()[:-KEPT_CHECKPOINTS], *torn]:
             old.unlink()
 
-    def latest_checkpoint(self) -> storage.Archive | None:
+    def latest_checkpoint(self) -> storage.Archive:
         files = self._checkpoint_files()
         if not files:
-            return None
-        fallback = f"go back to {files[-2].name}" if len(files) > 1 else "train from the start"
-        return storage.load(files[-1], f"Restore it from a copy, or move it aside to {fallback}.")
+            raise ShapingError(
+                f"{self._checkpoints} holds no checkpoint. Restore it, or start a new run."
+            )
+        other = f"move it aside to go back to {files[-2].name}" if files[1:] else "start a new run"
+        return storage.load(files[-1], f"Restore it from a copy, or {other}.")
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(self._checkpoints.glob("step-*.npz"))

@@ -77,22 +77,22 @@ class Trainer:
                 bar.set_postfix_str(self._status(metrics), refresh=False)
                 bar.update(min(agent.steps, total) - bar.n)
                 if now - saved >= self._settings.checkpoint_seconds:
-                    self._checkpoint()
+                    self.checkpoint()
                     saved = now
-            self._checkpoint()
+            self.checkpoint()
         return signals[0] if signals else None
 
     def _iterate(self) -> tuple[Metrics, list[Episode]]:
         try:
             return self._agent.iterate(self._settings.steps)
         except JudgeError as error:
-            self._checkpoint()
+            self.checkpoint()
             raise JudgeError(
                 f"{error} The run is saved at step {self._agent.steps}. "
                 f"Continue it with resume={self._directory.path}"
             ) from error
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         self._log.sync()
         arrays, document = self._agent.snapshot()
         progress = {"metric_rows": self._log.rows, "clock": dataclasses.asdict(self.clock)}

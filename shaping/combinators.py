@@ -112,7 +112,7 @@ class Sum(Shaper):
 
     def outer_name(self, name: str, inner: str) -> str:
         """Name the stream that member ``name`` calls ``inner``."""
-        return f"{name}/{inner}" if isinstance(self.members[name], Sum) else name
+        return name if inner == self.members[name].name else f"{name}/{inner}"
 
     def own(self, streams: Streams, name: str) -> Streams:
         """Return the streams of member ``name``, under the names that it gave them."""

@@ -13,7 +13,7 @@ import numpy as np
 from shaping import storage
 from shaping.contract import Extras, Metrics, Shaper, Spec, State, Streams, Transition, Tree
 from shaping.errors import ShapingError
-from shaping.features import View
+from shaping.views import View
 
 
 def advance(

@@ -1,8 +1,9 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class ShapingError(ValueError):
@@ -42,6 +43,15 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"{module} is not installed. In your clone of rl-shaping, "
                 f'run: pip install ".[{extra}]"'
             )
+
+
+@contextlib.contextmanager
+def naming_the_step(steps: int) -> Iterator[None]:
+    """Add to a ``ShapingError`` how far the run had come."""
+    try:
+        yield
+    except ShapingError as error:
+        raise ShapingError(f"After {steps} steps: {error}") from error
 
 
 def first_line(error: BaseException) -> str:

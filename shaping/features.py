@@ -4,10 +4,9 @@ import dataclasses
 import enum
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
-import jax
 import numpy as np
 
 from shaping.contract import Tree
@@ -18,20 +17,33 @@ Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation,
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """A value read beside one environment, and how it becomes arrays of a fixed shape."""
+    """A value read beside one environment, and how it becomes arrays of a fixed shape.
+
+    Attributes:
+        of_transition: Whether ``source`` takes one unbatched ``Transition``, of raw observations.
+            Its value is then among the ``next_features``.
+        at_reset: Stands in at an episode's start, where there is no transition yet and ``info``
+            may lack the key. None makes the key required.
+    """
 
     source: Source
     encode: Callable[[Any], Tree]
+    of_transition: bool = False
+    at_reset: Any = None
 
-    def read(self, obs: Any, info: Mapping[str, Any]) -> Tree:
+    def read(self, subject: Any, info: Mapping[str, Any], starting: bool = False) -> Tree:
         source = self.source
-        if isinstance(source, str) and source not in info:
+        missing = isinstance(source, str) and source not in info
+        if starting and self.at_reset is not None and (missing or self.of_transition):
+            return self.encode(self.at_reset)
+        if missing:
+            when = "every step" if self.at_reset is not None else "both reset and step"
             raise ShapingError(
-                f"The environment's info has no {source!r}. Supply it from both reset and step, "
+                f"The environment's info has no {source!r}. Supply it from {when}, "
                 "or pass a function of the observation instead."
             )
         try:
-            return self.encode(info[source] if isinstance(source, str) else source(obs))
+            return self.encode(info[source] if isinstance(source, str) else source(subject))
         except Exception as error:
             name = getattr(source, "__qualname__", source)
             what = f"info[{name!r}]" if isinstance(source, str) else f"The function {name}"
@@ -74,47 +86,3 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(repr, map(_canonical, value)))
     raise TypeError(f"got a {type(value).__name__}; build keys from numbers, text and arrays.")
-
-
-Raw: TypeAlias = tuple[Any, Mapping[str, Any]]  # one environment's observation and info
-
-
-class View(NamedTuple):
-    """Observations ``[B, ...]`` as arrays, with the shaper's features of them."""
-
-    obs: Tree
-    features: Tree
-
-
-class Reader:
-    """Turns what environments returned into a ``View`` that shares no memory with them."""
-
-    def __init__(self, encode: Callable[[Sequence[Any]], Tree], features: Tree) -> None:
-        self._encode = encode
-        self._layout: Any
-        self._features, self._layout = jax.tree.flatten(features)
-
-    @property
-    def info_keys(self) -> set[str]:
-        return {feature.source for feature in self._features if isinstance(feature.source, str)}
-
-    def read(self, raws: Sequence[Raw]) -> View:
-        values = [stack([feature.read(*raw) for raw in raws]) for feature in self._features]
-        return View(self._encode([obs for obs, _ in raws]), self._layout.unflatten(values))
-
-    def replace_rows(self, view: View, raws: Mapping[int, Raw]) -> View:
-        """Return ``view`` with new rows for the environments that ``raws`` names."""
-        if not raws:
-            return view
-
-        def replaced(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-            result = old.copy()
-            result[list(raws)] = new
-            return result
-
-        return jax.tree.map(replaced, view, self.read(list(raws.values())))
-
-
-def stack(trees: Sequence[Tree]) -> Tree:
-    """Stack equal pytrees along a new first axis, on the host."""
-    return jax.tree.map(lambda *leaves: np.array(leaves), *trees)

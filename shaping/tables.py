@@ -58,24 +58,27 @@ class CountTable(struct.PyTreeNode):
         """Count a visit where ``mask``; return each key's count, this batch's visits included."""
         row, outside = self._row(keys), self.tag.shape[1]
 
-        def claim(carry: Tree) -> Tree:
-            table, slot, _, wants = carry
+        def attempt(carry: Tree) -> Tree:
+            table, slot, wants, _, _ = carry
             at = row, jnp.where(wants, slot, outside)
             table = table.replace(
                 tag=table.tag.at[at].set(keys[:, 1], mode="drop"),
                 count=table.count.at[at].set(0, mode="drop"),
                 stamp=table.stamp.at[at].set(self.epoch[row], mode="drop"),
             )
-            return table, *table._find(keys, mask)
+            # Two new keys may want one slot. One gets it, and the other tries again.
+            slot, found, wants = table._find(keys, mask)
+            settled = ~wants.any()
+            # Counting happens inside the loop because, outside it, XLA copies the whole table.
+            count = table.count.at[row, slot].add((mask & settled).astype(jnp.uint32))
+            overflows = table.overflows + jnp.sum(mask & settled & ~found, dtype=jnp.uint32)
+            table = table.replace(count=count, overflows=overflows)
+            return table, slot, wants, count[row, slot], ~settled
 
-        # Two new keys may want one slot. One gets it, and the other tries again.
-        table, slot, found, _ = jax.lax.while_loop(
-            lambda carry: carry[3].any(), claim, (self, *self._find(keys, mask))
-        )
-        count = table.count.at[row, slot].add(mask.astype(jnp.uint32))
-        overflows = table.overflows + jnp.sum(mask & ~found, dtype=jnp.uint32)
-        visits = jnp.maximum(count[row, slot], 1).astype(jnp.float32)
-        return table.replace(count=count, overflows=overflows), visits
+        slot, _, wants = self._find(keys, mask)
+        start = self, slot, wants, jnp.zeros(len(keys), jnp.uint32), jnp.array(True)
+        table, _, _, visits, _ = jax.lax.while_loop(lambda carry: carry[-1], attempt, start)
+        return table, jnp.maximum(visits, 1).astype(jnp.float32)
 
     def diagnostics(self) -> Metrics:
         """Return the share of the fullest row in use, and the overflows so far."""

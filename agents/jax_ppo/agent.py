@@ -137,9 +137,9 @@ class PPO:
         """Continue from a checkpoint. Host environments cannot be saved, so episodes start anew."""
         self._learner = archive.fill({"learner": self._learner})["learner"]
         self.steps = archive.document["steps"]
-        self._start_episodes()
         self.shaper.restore(archive)
         self.shaper.steps = self.steps
+        self._start_episodes()
 
     def close(self) -> None:
         self._resources.close()

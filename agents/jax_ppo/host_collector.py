@@ -11,8 +11,8 @@ from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience
 from shaping.contract import Extras, Transition
-from shaping.errors import ShapingError
-from shaping.features import View, stack
+from shaping.errors import naming_the_step
+from shaping.views import View, stack
 
 
 class Rollout(NamedTuple):
@@ -56,10 +56,8 @@ class HostCollector:
             before = self._carry, self._view, self._first
             self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
             action = to_space(self._network.action_space, sampled)
-            try:
+            with naming_the_step(steps_before + t * batch):
                 step, ended = self._pool.step(action.tolist() if action.ndim == 1 else [*action])
-            except ShapingError as error:
-                raise ShapingError(f"After {steps_before + t * batch} steps: {error}") from error
             final_value = value
             if step.truncated.any():
                 final_value = act(self._carry, step.successor.obs, continuing)[-1]

@@ -12,7 +12,7 @@ from shaping.llm.judges import Judge, ask
 
 BATCH = 8  # small, so that a caption that has become frequent does not wait long
 NAP = 0.1
-PATIENCE = 600.0  # seconds that one batch may take
+PATIENCE = 120.0  # seconds that one batch may take
 
 
 def default_load() -> float:
@@ -44,12 +44,11 @@ class Annotator:
         self._changed = threading.Condition()  # guards all that follows
         self._waiting: Counter[str] = Counter()
         self._judging: list[str] = []
-        self._judging_since = 0.0
+        self._waited, self._checked = 0.0, time.monotonic()
         self._finished: dict[str, float] = {}
         self._failure: Exception | None = None
         self._closed = False
-        if not synchronous:
-            threading.Thread(target=self._work, name="judge", daemon=True).start()
+        threading.Thread(target=self._work, name="judge", daemon=True).start()
 
     @property
     def backlog(self) -> int:
@@ -68,25 +67,33 @@ class Annotator:
                     self._waiting[caption] += times
             if len(self._waiting) > self._queue_size and not self._synchronous:
                 self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
-            self._changed.notify()
-        while self._synchronous and self._waiting and not self._failure:
-            self._judge_next_batch()
+            self._changed.notify_all()
+            while self._synchronous and self.backlog:
+                self._changed.wait(NAP)
+                self._raise_any_failure()
 
     def collect(self) -> dict[str, float]:
         """Return the scores that are new since the last call, or raise if the judge has failed."""
         with self._changed:
-            if self._judging and time.monotonic() - self._judging_since > PATIENCE:
-                self._failure = self._failure or JudgeError(f"No answer in {PATIENCE:.0f} s.")
-            if self._failure:
-                raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
+            self._raise_any_failure()
             finished, self._finished = self._finished, {}
         return finished
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._judge.close()
+
+    def _raise_any_failure(self) -> None:
+        now = time.monotonic()
+        # A long gap between two looks may be a suspended process, and not a slow judge.
+        self._waited += min(now - self._checked, 10.0)
+        self._checked = now
+        if self._judging and self._waited > PATIENCE:
+            self._failure = self._failure or JudgeError(f"No answer in {PATIENCE:.0f} s.")
+        if self._failure:
+            raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
 
     def _work(self) -> None:
         while not self._failure:
@@ -96,7 +103,8 @@ class Annotator:
                     return
             before = self._judge.cpu_seconds
             self._judge_next_batch()
-            self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
+            if not self._synchronous:
+                self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
 
     def _rest(self, seconds: float) -> None:
         # In naps, so that time spent suspended does not pass for rest.
@@ -107,7 +115,7 @@ class Annotator:
     def _judge_next_batch(self) -> None:
         with self._changed:
             self._judging = batch = [caption for caption, _ in self._waiting.most_common(BATCH)]
-            self._judging_since = time.monotonic()
+            self._waited, self._checked = 0.0, time.monotonic()
             for caption in batch:
                 del self._waiting[caption]
         scores, failure = {}, None
@@ -122,3 +130,4 @@ class Annotator:
         with self._changed:
             self._finished |= scores
             self._judging, self._failure = [], self._failure or failure
+            self._changed.notify_all()

@@ -23,6 +23,7 @@ _LEAD_IN = re.compile(
     r"(?:[-*]|\d+\)|(?:first|next|finally|also|please|always|to|try to|after that"
     rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
     r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)"
+    r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example"
     r"|I want (?:you|the \w+) to)\b)\s*",
     re.IGNORECASE,
 )

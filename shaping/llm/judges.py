@@ -82,6 +82,7 @@ class LocalJudge:
             PROMPT,
         )
         self.cpu_seconds = 0.0
+        self.actions: list[str] = []  # how the latest goal was read
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.llm.local_worker", model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -106,6 +107,7 @@ class LocalJudge:
         with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
         reply = self._reply()
+        self.actions = reply["actions"]
         self.cpu_seconds += reply["cpu_seconds"]
         return reply["scores"]
 

@@ -40,10 +40,13 @@ class Labels:
         return new
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Draw distinct captions with equal chances; return their bytes and their scores."""
-        drawn = [self._order[i] for i in rng.integers(len(self), size=size)]
+        """Draw distinct captions with equal chances; return their bytes and their scores.
+
+        The first is always the empty caption, which is never judged and never helpful.
+        """
+        drawn = ["", *(self._order[i] for i in rng.integers(len(self), size=size - 1))]
         texts = np.array([captions.encode(caption).text for caption in drawn])
-        return texts, np.array([self.scores[caption] for caption in drawn], np.float32)
+        return texts, np.array([self.scores.get(caption, 0.0) for caption in drawn], np.float32)
 
 
 # Takes the state, all labels, the new ones among them, and randomness.

@@ -16,7 +16,7 @@ DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768+google/flan-t5-base"
 CLAIM = "You managed to {action}."
 RIVAL = "You notice something."
 QUESTION = 'A game tells the player: "{sentence}"\nDid the player {action}?'
-PROMPT = "\n".join(["method 3", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
+PROMPT = "\n".join(["method 4", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
 
 HOPELESS = -2.0  # log-odds below which nothing further is asked
 MAX_TOKENS = 40  # of a sentence, and of an action
@@ -47,9 +47,13 @@ class LocalModel:
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         self._readers = [_Reader(name, device) for name in model_names(model)]
 
+    def actions(self, goal: str) -> list[str]:
+        """Return what the goal is read as asking for."""
+        return split_goal(goal, self._readers[0].is_word)
+
     def __call__(self, goal: str, captions: Sequence[str]) -> list[float]:
         """Return a score in [0, 1] for each caption; one that reports nothing scores 0."""
-        actions = split_goal(goal, self._readers[0].is_word)
+        actions = self.actions(goal)
         pairs = [[(s, a) for s in split_caption(caption) for a in actions] for caption in captions]
         odds = {pair: 0.0 for own in pairs for pair in own}
         for reader in self._readers:

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from shaping.llm.local_model import LocalModel
+from shaping.llm.local_model import LocalModel, model_names
 
 
 def serve(name: str) -> None:
@@ -20,20 +20,34 @@ def serve(name: str) -> None:
         os.environ.setdefault("OMP_NUM_THREADS", str(min(4, max(1, (os.cpu_count() or 1) // 2))))
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-        import transformers
-
-        transformers.logging.disable_progress_bar()
+        _announce_downloads(name)
         model = LocalModel(name)
         reply()
         for request in sys.stdin:
             start = time.process_time()
-            scores = model(*json.loads(request))
-            reply(scores=scores, cpu_seconds=time.process_time() - start)
+            goal, captions = json.loads(request)
+            scores = model(goal, captions)
+            reply(
+                scores=scores, actions=model.actions(goal), cpu_seconds=time.process_time() - start
+            )
     except BrokenPipeError:
         os._exit(0)  # the run is gone, and nobody is left to tell
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
         reply(error=f"{type(error).__name__}: {cause}.")
+
+
+def _announce_downloads(model: str) -> None:
+    """Show progress while downloading, and otherwise none."""
+    import huggingface_hub
+    import transformers
+
+    names = [name for name in model_names(model) if not os.path.isdir(name)]
+    absent = [n for n in names if not huggingface_hub.try_to_load_from_cache(n, "config.json")]
+    if absent:
+        print(f"Downloading the judge, once: {' and '.join(absent)}", file=sys.stderr)
+    else:
+        transformers.logging.disable_progress_bar()
 
 
 if __name__ == "__main__":

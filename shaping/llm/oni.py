@@ -12,7 +12,7 @@ from flax import struct
 from pydantic import Field, StringConstraints
 
 from shaping.contract import Metrics, Service, Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, stack
+from shaping.features import Feature, Source
 from shaping.llm import captions
 from shaping.llm.annotator import Annotator, default_load
 from shaping.llm.cache import LabelCache, default_path
@@ -25,6 +25,7 @@ from shaping.moments import Moments
 from shaping.preferences import bradley_terry_loss
 from shaping.settings import Finite, Fraction, NonNegative, Positive, Size
 from shaping.tables import Capacity, CountTable
+from shaping.views import stack
 
 Goal = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 
@@ -82,9 +83,9 @@ class ONI(Shaper):
         raise NotImplementedError
 
     def features(self) -> Tree:
-        features = {"caption": Feature(self.caption, captions.encode)}
+        features = {"caption": Feature(self.caption, captions.encode, at_reset="")}
         if self.merge_numbers:
-            features["counted"] = Feature(self.caption, captions.key_without_numbers)
+            features["counted"] = Feature(self.caption, captions.key_without_numbers, at_reset="")
         return features
 
     def init(self, key: jax.Array, spec: Spec) -> State:
@@ -172,13 +173,13 @@ class Learned(ONI):
     Attributes:
         network: ``"ngram"``, or the paper's ``"convolution"``, which wants a GPU.
         burst: Gradient steps whenever labels arrive, until there are ``burst_until`` labels.
-            From then on there is one step a rollout.
+            Otherwise there is one step a rollout.
     """
 
     network: Literal["ngram", "convolution"] = static("ngram")
     learning_rate: Positive = 1e-3
-    batch_size: Size = static(128)
-    burst: Size = static(8)
+    batch_size: Annotated[int, Field(ge=2)] = static(128)
+    burst: Size = static(32)
     burst_until: Size = static(25_000)
 
     def loss(self, outputs: jax.Array, scores: jax.Array) -> jax.Array:
@@ -197,9 +198,9 @@ class Learned(ONI):
     def absorb(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
-        steps = 1 if len(labels) >= self.burst_until else self.burst * bool(new)
-        if not steps or not labels.helpful:  # with no helpful caption, there is nothing to learn
+        if not labels.helpful:  # there is nothing to learn yet
             return state, {}
+        steps = self.burst if new and len(labels) < self.burst_until else 1
         batches = stack([labels.sample(rng, self.batch_size) for _ in range(steps)])
         model, losses = self._fit(state.shared, batches)
         return state.replace(shared=model), {"loss": losses.mean()}
@@ -248,12 +249,12 @@ class Ranking(Learned):
     """
 
     weight: Finite = 0.05
-    threshold: Finite = 1.645
+    threshold: Finite = 1.0
     horizon: Positive = 50_000.0
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         model, caption = state.shared, transition.next_features["caption"]
-        counts = transition.valid & caption.present & model.trained
+        counts = transition.valid & model.trained
         moments = model.moments.update(
             self.predict(model.params, caption.text), counts, self.horizon
         )

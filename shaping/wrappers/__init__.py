@@ -45,6 +45,13 @@ def wrap(
             f"wrap got {shaper!r}, which is no shaper. Pass a name from shaping.available(), "
             "shaping.make(name, ...) or shaping.Potential(function)."
         )
+    inner: Any = env
+    while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
+        if isinstance(inner, ShapedEnv | ShapedVectorEnv):
+            raise ShapingError(
+                "This environment is shaped already. Wrap once, with shaping.combine."
+            )
+        inner = inner.env
     settings: dict[str, Any] = {
         "gamma": gamma,
         "task_weight": task_weight,

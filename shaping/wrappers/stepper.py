@@ -9,10 +9,10 @@ import numpy as np
 
 from shaping.contract import Shaper, Spec, Streams, Transition
 from shaping.driver import Driver
-from shaping.errors import ShapingError
-from shaping.features import Raw, Reader, View, stack
+from shaping.errors import naming_the_step
 from shaping.settings import Finite, Fraction, Seed, Size
 from shaping.spaces import default_encoding
+from shaping.views import Outcome, Raw, Reader, stack
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,17 +40,16 @@ class Stepper:
         observations, self._actions = map(default_encoding, (observation_space, action_space))
         spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
         self.driver = Driver(shaper, spec, options.seed)
-        self.reader = Reader(observations.encode, self.driver.method.features())
+        self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self._options = options
         self._num_envs = num_envs
-        self._view: View | None = None
         self._calls = 0
         self._rollout: list[tuple[Transition, Streams]] = []
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
-        self._view = self._updated(self._view, starts)
-        self.driver.reset(self._mask(starts), self._view)
+        with naming_the_step(self.driver.steps):
+            self.driver.reset(self._mask(starts), self.reader.start(starts))
 
     def step(
         self,
@@ -66,9 +65,10 @@ class Stepper:
         ``successors`` holds the true next observation of each environment that made a
         transition, and ``starts`` the first observation of each episode that began in this step.
         """
-        before = self._updated(self._view, {})
-        after = self._updated(before, successors)
-        self._view = self._updated(after, starts)
+        before = self.reader.view
+        with naming_the_step(self.driver.steps):
+            after = self.reader.advance(successors, Outcome(actions, reward, terminated, truncated))
+            view = self.reader.start(starts)
         parts: dict[str, Any] = {
             "action": self._actions.encode(actions),
             "reward": np.array(reward, np.float32),
@@ -83,7 +83,7 @@ class Stepper:
             next_features=after.features,
             **parts,
         )
-        streams = self.driver.step(transition, self._mask(starts), self._view)
+        streams = self.driver.step(transition, self._mask(starts), view)
         self._learn_on_schedule(transition, streams)
         bonuses = {name: np.array(bonus, np.float64) for name, bonus in streams.items()}
         task = self._options.task_weight * np.asarray(reward, np.float64)
@@ -99,16 +99,6 @@ class Stepper:
                 self.driver.learn(*rollout)
         elif due:
             self.driver.report({})
-
-    def _updated(self, view: View | None, raws: Mapping[int, Raw]) -> View:
-        if view is None and len(raws) < self._num_envs:
-            raise ShapingError("Call reset() on the wrapped environment first, with no reset_mask.")
-        try:
-            if view is None or len(raws) == self._num_envs:
-                return self.reader.read([raws[i] for i in range(self._num_envs)])
-            return self.reader.replace_rows(view, raws)
-        except ShapingError as error:
-            raise ShapingError(f"After {self.driver.steps} steps: {error}") from error
 
     def _mask(self, members: Mapping[int, Raw]) -> np.ndarray:
         return np.array([i in members for i in range(self._num_envs)])

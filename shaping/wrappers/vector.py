@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from shaping.contract import Shaper
-from shaping.features import Raw
+from shaping.views import Raw
 from shaping.wrappers.stepper import Options, Stepper
 
 

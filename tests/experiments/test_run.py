@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import psutil
@@ -17,6 +18,7 @@ from experiments import run_config
 from experiments.evaluation import evaluation_seeds
 from experiments.run import main
 from experiments.runs import RunDirectory, load_policy
+from tests import toys
 from tests.toys import wait_for
 
 SMALL = [
@@ -129,6 +131,24 @@ def test_a_run_is_never_overwritten(copy, capsys, arguments, message):
     assert contents(copy) == before
 
 
+def test_a_run_without_its_checkpoints_is_not_trained_over(copy, capsys):
+    shutil.rmtree(copy / "checkpoints")
+    before = contents(copy)
+    assert main([f"resume={copy}"]) == 1
+    assert "holds no checkpoint" in capsys.readouterr().err
+    assert contents(copy) == before
+
+
+def test_the_console_script_merges_the_users_package_with_ours(tmp_path):
+    (tmp_path / "envs").mkdir()
+    (tmp_path / "envs/__init__.py").touch()
+    shutil.copy(toys.__file__, tmp_path / "envs/maze.py")
+    script = Path(sys.executable).with_name("rl-shaping")
+    arguments = ["env=envs.maze:Corridor-v0", *SMALL, "agent.workers=1", "steps=64", "out=out"]
+    subprocess.run([script, "run", *arguments], cwd=tmp_path, check=True)
+    assert summary(tmp_path / "out")["steps"] == 64
+
+
 def test_two_processes_cannot_share_a_run(copy, capsys):
     with RunDirectory(copy).lock():
         assert main([f"resume={copy}"]) == 1
@@ -156,6 +176,7 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=CartPole-v1 agent.learning_rate=nan", "finite"),
         ("env=CartPole-v1 agent.minibatch_size=100", "divisor of 2048"),
         ("env=CartPole-v1 env.max_episode_steps=0", "greater than 0"),
+        ("env=FrozenLake-v1 env.map_name=5x5", "KeyError: '5x5'"),
         ("env=CartPole-v1 steps", "Write key=value"),
         ("env=CartPole-v1 seed=1 seed=2", "set twice"),
         ("env=CartPole-v1 shaping=oni", "Set shaping.goal"),

@@ -6,8 +6,8 @@ import pytest
 import shaping
 from shaping.contract import Extras
 from shaping.driver import Driver
-from shaping.features import View
 from shaping.tables import CountTable
+from shaping.views import View
 from tests.toys import Script, mentions_goal, play_episode
 
 WALK = ([0, 1, 1, 2], "terminated")
@@ -52,6 +52,31 @@ def test_streams_keep_their_names_through_nested_sums():
     assert info["shaping"] == {"inner/a": 2.0, "inner/b": 0.0, "slope": 0.5}
     assert (reward, info["task_reward"]) == (12.5, 1.0)
     assert env.step(0)[-1]["shaping"]["inner/b"] == 1.0
+
+
+def test_a_member_with_several_streams_keeps_them_all():
+    class Two(shaping.Shaper):
+        def streams(self, state, transition, record):
+            return {"a": transition.reward + 1, "b": transition.reward + 10}
+
+    env = shaping.wrap(Script(WALK), shaping.combine(two=Two()))
+    env.reset()
+    assert env.step(0)[-1]["shaping"] == {"two/a": 1, "two/b": 10}
+
+
+def test_a_feature_can_read_a_whole_transition():
+    def climb(t):
+        return t.next_obs[0] - t.obs[0] + 10 * t.terminated + 100 * t.reward + t.action
+
+    class Climb(shaping.Shaper):
+        def features(self):
+            return shaping.Feature(climb, np.float32, of_transition=True, at_reset=0)
+
+        def score(self, state, transition, record):
+            return transition.next_features
+
+    env = shaping.wrap(Script(WALK, reward=1.0), Climb(), task_weight=0)
+    assert play_episode(env) == play_episode(env) == [101, 100, 111]
 
 
 def test_relabel_sees_the_critic_and_only_its_own_stream():

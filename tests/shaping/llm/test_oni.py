@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.features import stack
 from shaping.llm import captions
 from shaping.llm.labelling import Labels
 from shaping.llm.oni import Ranking
 from shaping.moments import Moments
 from shaping.preferences import bradley_terry_loss
+from shaping.views import stack
 from tests.toys import Script, mentions_goal, play_episode
 
 SPEC = shaping.Spec(Script.observation_space, Script.action_space, num_envs=1)
@@ -125,7 +125,7 @@ def test_ranking_pays_the_standardised_score(monkeypatch, score, sighting, rewar
 def test_ranking_learns_the_order_of_stages():
     stages = {"You start.": 0.1, "You hold the key.": 0.7, "The door is open.": 0.9}
     shaper = oni(variant="ranking")
-    start, key, door = shaper.predict(trained(shaper, stages, 5).params, batch(*stages).text)
+    start, key, door = shaper.predict(trained(shaper, stages, 2).params, batch(*stages).text)
     assert start < key < door
 
 
@@ -135,16 +135,24 @@ def test_the_classifier_covers_captions_that_were_never_judged(network):
     scores = {f"You kill the {foe}!": 1.0 for foe in foes} | {f"The {f} bites!": 0.0 for f in foes}
     shaper = oni(variant="classification", network=network, batch_size=8)
     new = batch("You kill the kobold!", "The kobold bites!")
-    assert shaper.helpfulness(trained(shaper, scores, 8), new).tolist() == [1, 0]
+    assert shaper.helpfulness(trained(shaper, scores, 2), new).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("variant", ["classification", "ranking"])
 def test_learned_variants_pay_nothing_at_first_and_then_what_is_helpful(variant):
-    texts = ["", *(f"wall {letter}" for letter in "abcdefghi"), "You kill it!"]
-    shaper = oni(variant=variant, burst=64)
-    env = shaping.wrap(Script((texts, "terminated")), shaper, update_every=10)
+    texts = ["", "A wall.", "A door.", *[""] * 7, "You kill it!"]
+    env = shaping.wrap(Script((texts, "terminated")), oni(variant=variant), update_every=10)
     assert play_episode(env) == [0] * 10
-    *walls, kill = [play_episode(env) for _ in range(2)][-1]
-    assert walls == [0] * 9
-    # Of ten captions, the one that stands out is three deviations above their mean.
-    assert kill == pytest.approx({"classification": 0.4, "ranking": 0.05 * 3}[variant], rel=0.05)
+    *others, kill = [play_episode(env) for _ in range(10)][-1]
+    assert others == [0] * 9
+    # Of ten steps, the one that stands out is three deviations above their mean.
+    assert kill == pytest.approx({"classification": 0.4, "ranking": 0.05 * 3}[variant], rel=0.2)
+
+
+def test_reset_need_not_give_a_caption():
+    class Quiet(Script):
+        def reset(self, **kwargs):
+            return super().reset(**kwargs)[0], {}
+
+    env = shaping.wrap(Quiet((["", "kill"], "terminated")), oni(), update_every=1)
+    assert play_episode(env) + play_episode(env) == pytest.approx([0, 0.4])

@@ -1,4 +1,5 @@
 import functools
+import itertools
 
 import gymnasium as gym
 import minigrid  # noqa: F401
@@ -58,12 +59,32 @@ def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
 
 
 @pytest.mark.parametrize("name", shaping.available())
-def test_ppo_is_paid_what_a_single_environment_is(name):
-    settings = PPOSettings(num_envs=1, rollout_steps=1, minibatch_size=1, epochs=1, hidden=())
-    agent = PPO(settings, Blueprint(make_env, default_encoding), shaper(name))
-    rewards = [agent.iterate(STEPS)[0]["reward/total"] for _ in range(STEPS)]
+def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
+    def factory():
+        turns = itertools.cycle([2, 0, 1])  # PPO makes one environment first, to see its spaces
+
+        def make():
+            turn = next(turns)
+            script = Script(*EPISODES[turn:], *EPISODES[:turn], reward=0.25)
+            return gym.wrappers.TransformObservation(script, np.copy, None)
+
+        return make
+
+    settings = PPOSettings(num_envs=3, rollout_steps=4, minibatch_size=12, epochs=1, hidden=())
+    agent, learned_from = PPO(settings, Blueprint(factory(), default_encoding), shaper(name)), []
+    agent._update = lambda learner, _, reward, *rest: (learned_from.append(reward) or learner, {})
+    for _ in range(STEPS // 4):
+        agent.iterate(100)
     agent.close()
-    assert rewards == pytest.approx(through_single(name), abs=1e-6)
+
+    make = factory()
+    make()
+    base = gym.vector.SyncVectorEnv([make] * 3, autoreset_mode="SameStep")
+    env = shaping.wrap(base, shaper(name), update_every=4)
+    env.reset()
+    paid = [env.step(np.zeros(3, int))[1] for _ in range(STEPS)]
+    np.testing.assert_allclose(np.concatenate(learned_from), paid, atol=1e-6)
+    assert (np.ptp(paid) > 0) == (name != "none")
 
 
 def test_environments_that_end_at_different_times_do_not_mix():
@@ -104,6 +125,8 @@ def test_misuse_is_named():
     started.reset()
     with pytest.raises(shaping.ShapingError, match=r"Call reset\(\)"):
         shaping.wrap(started, "count").step(0)
+    with pytest.raises(shaping.ShapingError, match="shaped already"):
+        shaping.wrap(gym.wrappers.TimeLimit(shaping.wrap(make_env(), "none"), 5), "none")
     with pytest.raises(shaping.ShapingError, match="no shaper"):
         shaping.wrap(make_env(), abs)
     with pytest.raises(shaping.ShapingError, match=r"gymnasium\.make"):
