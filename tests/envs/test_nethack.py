@@ -9,7 +9,7 @@ from envs.nethack_score import QuickScore
 from envs.nethack_task import RepairedNetHack
 from shaping import ShapingError
 
-SEARCH = 22
+EAT, SEARCH = 21, 22
 
 
 def random_game(env, seed):
@@ -86,9 +86,9 @@ def test_other_penalties_use_nles_own_step():
 
 def test_the_caption_is_the_message():
     with catalog.make("NetHack") as env:
-        caption = env.reset(seed=1)[1]["caption"]
-    assert "welcome to NetHack" in caption
-    assert "\0" not in caption
+        env.reset(seed=1)
+        assert env.step(EAT)[-1]["caption"].startswith("What do you want to eat? [")
+        assert env.step(0)[-1]["caption"] == "Never mind."
 
 
 def test_the_view_is_centred_on_the_hero():

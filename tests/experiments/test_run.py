@@ -84,12 +84,13 @@ def test_the_config_is_resolved_and_text_stays_text(finished):
     assert config["versions"]["gymnasium"] == gym.__version__
 
 
-def test_synchronous_runs_repeat(finished, tmp_path):
+def test_synchronous_runs_repeat(finished, tmp_path, capsys):
     def without_timing(path):
         return [row | {"steps_per_second": "", "memory_mb": ""} for row in rows(path)]
 
     assert main([*TAUGHT, f"out={tmp_path}"]) == 0
     assert without_timing(tmp_path) == without_timing(finished)
+    assert "'You go right to 4.'" in capsys.readouterr().out.partition("Most rewarded:")[2]
 
 
 def test_the_policy_loads(finished):
@@ -181,7 +182,6 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=CartPole-v1 seed=1 seed=2", "set twice"),
         ("env=CartPole-v1 shaping=oni", "Set shaping.goal"),
         ("env=CartPole-v1 shaping=oni shaping.goal=file:absent.txt", "absent.txt"),
-        ("env=CartPole-v1 shaping=oni shaping.goal=x shaping.judge=math:pow", "no 'caption'"),
         ("env=CartPole-v1 shaping=potential shaping.phi=absent:f", "Cannot import"),
         ("env=CartPole-v1 shaping=potential shaping.phi=a shaping.gamma=0.5", "gamma=0.99"),
         ("env=NetHack shaping=oni shaping.judge=./absent/model", "could not be loaded"),
@@ -211,6 +211,12 @@ def test_the_paper_preset_reaches_the_method():
 
 def test_evaluation_seeds_are_beyond_trainings():
     assert all(TRAINING_SEEDS <= seed < 2**32 for seed in evaluation_seeds(0, 100))
+
+
+def test_an_environment_without_captions_stops_at_its_first_step(tmp_path, capsys):
+    judge = "shaping.judge=tests.toys:mentions_goal"
+    assert main(["env=CartPole-v1", *SMALL, *ONI, judge, f"out={tmp_path}"]) == 1
+    assert "After 0 steps: The environment's info has no 'caption'" in capsys.readouterr().err
 
 
 def test_a_nan_reward_stops_the_run_at_its_step(tmp_path, capsys):
@@ -259,8 +265,8 @@ def test_a_stopped_run_resumes_whole(tmp_path, stop):
     assert_whole(tmp_path, saved + 128)
 
 
-def test_the_real_game_with_the_real_model(tmp_path, capsys):
-    arguments = ["env=NetHack", "shaping=oni", "shaping.synchronous=true", "steps=1024", "seed=1"]
+def test_the_real_game_with_the_real_model(tmp_path):
+    arguments = ["env=NetHack", "shaping=oni", "shaping.synchronous=true", "steps=2048", "seed=1"]
     small = ["agent.num_envs=2", "agent.minibatch_size=128", "eval_episodes=2"]
     assert main([*arguments, *small, "env.max_episode_steps=200", f"out={tmp_path}"]) == 0
     result = summary(tmp_path)
@@ -269,7 +275,6 @@ def test_the_real_game_with_the_real_model(tmp_path, capsys):
     for name in ("score", "dungeon_level", "experience_level", "gold", "cells_seen"):
         assert name in result["eval_statistics"]
         assert any(row[f"episode/{name}"] for row in rows(tmp_path))
-    assert "Most rewarded" in capsys.readouterr().out
     with gym.make("NetHackScore-v0") as env:
         assert load_policy(tmp_path).act(env.reset()[0]) in env.action_space
 
