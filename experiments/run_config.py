@@ -40,7 +40,7 @@ class RunSettings:
     steps: Annotated[Size, Field(lt=2**40)] = 1_000_000
     seed: Seed = 0
     task_weight: Finite = 1.0
-    eval_episodes: Size | None = None
+    eval_episodes: Annotated[Size, Field(le=10**6)] | None = None
     checkpoint_seconds: Positive = 60.0
 
 
@@ -75,7 +75,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     known = [*GROUPS, "out", "resume", *settings_of(RunSettings())]
     for key in arguments:
         if key.partition(".")[0] not in known:
-            raise unknown("setting", key.partition(".")[0], known)
+            raise unknown("setting", key.partition(".")[0], [*known, "shaping.goal"])
     if "env" not in arguments:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]

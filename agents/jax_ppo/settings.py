@@ -1,9 +1,15 @@
 """PPO's settings."""
 
 import dataclasses
+from typing import Annotated
+
+from pydantic import Field
 
 from shaping.errors import ShapingError
 from shaping.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
+
+MAX_SAMPLES = 2**28
+NOT_HUGE = Field(le=2**16)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +30,7 @@ class PPOSettings:
         task_clip: If set, the learner sees task rewards clipped to this size, before weighting.
     """
 
-    num_envs: Size = 16
+    num_envs: Annotated[Size, NOT_HUGE] = 16
     workers: Natural = 0
     rollout_steps: Size = 128
     minibatch_size: Size = 256
@@ -37,14 +43,19 @@ class PPOSettings:
     entropy_weight: Finite = 0.01
     value_weight: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
-    hidden: tuple[Size, ...] = (64, 64)
+    hidden: tuple[Annotated[Size, NOT_HUGE], ...] = (64, 64)
     shared_torso: bool = False
-    memory: Natural = 0
+    memory: Annotated[Natural, NOT_HUGE] = 0
     recurrence: Size = 32
     normalize_observations: bool = True
     task_clip: Positive | None = None
 
     def __post_init__(self) -> None:
+        if self.batch_size * self.epochs > MAX_SAMPLES:
+            raise ShapingError(
+                f"An update of {self.batch_size * self.epochs} samples would not fit in memory. "
+                f"Keep agent.num_envs x agent.rollout_steps x agent.epochs to {MAX_SAMPLES}."
+            )
         if self.batch_size % self.minibatch_size:
             raise ShapingError(
                 f"A rollout of {self.num_envs} x {self.rollout_steps} = {self.batch_size} steps "

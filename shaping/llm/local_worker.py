@@ -1,5 +1,6 @@
 """The script behind ``LocalJudge``. It ends when its input does, so it never outlives a run."""
 
+import ctypes
 import json
 import os
 import sys
@@ -20,6 +21,10 @@ def serve(name: str) -> None:
         os.environ.setdefault("OMP_NUM_THREADS", str(min(4, max(1, (os.cpu_count() or 1) // 2))))
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        # Batches come in ever new shapes. Left alone, oneDNN keeps a kernel for each, and glibc
+        # the holes that they leave in its heap.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+        trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: None)
         _announce_downloads(name)
         model = LocalModel(name)
         reply()
@@ -27,6 +32,7 @@ def serve(name: str) -> None:
             start = time.process_time()
             goal, captions = json.loads(request)
             scores = model(goal, captions)
+            trim_heap(0)
             reply(
                 scores=scores, actions=model.actions(goal), cpu_seconds=time.process_time() - start
             )
