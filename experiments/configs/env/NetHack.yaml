@@ -2,7 +2,7 @@
 # The Score task, sized for a laptop.
 env:
   name: NetHack
-steps: 2e6
+steps: 1.5e6
 task_weight: 0.1
 agent:
   minibatch_size: 512
