@@ -26,7 +26,7 @@ def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) ->
     git = ["git", "-C", str(DATA), "rev-parse", "--short", "HEAD"]
     record = {
         "command": command,
-        "commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
+        "stored_at_commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
         "versions": versions(),
         "hardware": f"{os.cpu_count()} {platform.machine()} cores",
     }

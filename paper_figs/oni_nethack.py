@@ -85,9 +85,12 @@ def collect(folder: Path) -> None:
         write_table(f"oni_nethack_{name}", table, COMMAND, key=["arm", "seed"])
 
 
-def half_width(values: pd.Series) -> float:
-    """Of the 95% Student interval of the mean over seeds."""
-    return float(scipy.stats.t.ppf(0.975, len(values) - 1) * values.sem())
+def mean_and_interval(values: pd.Series, digits: int) -> str:
+    """The mean over seeds and, if there are several, its 95% Student interval."""
+    mean = f"{values.mean():.{digits}f}"
+    if len(values) < 2:
+        return mean
+    return f"{mean} ± {scipy.stats.t.ppf(0.975, len(values) - 1) * values.sem():.{digits}f}"
 
 
 def table() -> str:
@@ -97,11 +100,7 @@ def table() -> str:
     rows = [header, ["---", *["--:"] * (len(header) - 1)]]
     for arm, (label, _) in ARMS.items():
         runs = finals[finals["arm"] == arm]
-        digits = [2 if name.endswith("level") else 1 for name in measures]
-        cells = [
-            f"{runs[name].mean():.{n}f} ± {half_width(runs[name]):.{n}f}"
-            for name, n in zip(measures, digits, strict=True)
-        ]
+        cells = [mean_and_interval(runs[m], 2 if m.endswith("level") else 1) for m in measures]
         rows += [[label, str(len(runs)), *cells]] if len(runs) else []
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -114,14 +113,14 @@ def draw() -> Path:
         for (arm, (label, _)), colour in zip(ARMS.items(), COLOURS, strict=True):
             seeds = curves[curves["arm"] == arm].pivot(index="step", columns="seed", values=measure)
             if not seeds.empty:
-                name = f"{label} ({seeds.shape[1]} seeds)"
+                name = f"{label} (n = {seeds.shape[1]})"
                 axes.plot(seeds.mean(axis=1), color=colour, label=name)
                 low, high = seeds.min(axis=1), seeds.max(axis=1)
                 axes.fill_between(seeds.index, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.set(xlabel="Environment steps", ylabel=title, xlim=(0, None), ylim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
-    figure.suptitle("NetHack Score, training episodes: mean and range over seeds")
+    figure.suptitle("NetHack Score, training episodes: mean and range over n seeds")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     path = DATA.parent / "oni_nethack.png"
     figure.savefig(path, dpi=130)
