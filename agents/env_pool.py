@@ -6,7 +6,7 @@ import itertools
 import multiprocessing
 import signal
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 
+from agents.episodes import Episode, describe_episode
 from shaping.contract import Tree
 from shaping.errors import ShapingError
 from shaping.spaces import Encoding
@@ -43,17 +44,6 @@ class Step(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-
-
-Episode = dict[str, float]  # task_return, length, and the task's success and statistics
-
-
-def describe_episode(task_return: float, length: int, info: Mapping[str, Any]) -> Episode:
-    """Sum up an episode, given the ``info`` of its last step."""
-    episode = {"task_return": task_return, "length": length}
-    if "is_success" in info:
-        episode["success"] = info["is_success"]
-    return {name: float(value) for name, value in (episode | info.get("statistics", {})).items()}
 
 
 class LocalPool:

@@ -7,9 +7,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from envs import minigrid_task
-from envs.task import Task
+from envs import control, gymnax_env
+from envs.task import Compiled, Task
 from shaping.errors import ShapingError, choose, first_line, require_extra
+from shaping.jax_env import JaxEnv, OnHost
+from shaping.settings import build
 
 ALIASES = {"NetHack": "NetHackScore-v0"}
 
@@ -24,9 +26,14 @@ def make(name: str, **kwargs: Any) -> gym.Env[Any, Any]:
 
 
 def find(name: str, **kwargs: Any) -> Task:
-    """Return the task of an alias or a Gymnasium id, which may be written ``module:id``."""
+    """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:JaxEnvClass``."""
     env_id = canonical(name)
     bare_id = env_id.rpartition(":")[2]
+    if env_id.startswith(gymnax_env.PREFIX):
+        loaded = gymnax_env.load(env_id.removeprefix(gymnax_env.PREFIX), kwargs)
+        return _compiled_only(gymnax_env.Gymnax(loaded))
+    if jax_env := _jax_env_class(env_id):
+        return _compiled_only(build(jax_env, kwargs, "env."))
     construct = functools.partial(_construct, env_id)
     entry_point = str(gym.registry[bare_id].entry_point)
     if entry_point.startswith("nle."):
@@ -34,19 +41,37 @@ def find(name: str, **kwargs: Any) -> Task:
 
         return nethack_task.task(construct, bare_id, kwargs)
     if entry_point.startswith("minigrid."):
-        return minigrid_task.task(functools.partial(construct, **kwargs))
+        from envs.minigrid_world import task
+
+        return task.task(construct, bare_id, kwargs)
+    if bare_id in control.TASKS:
+        return control.task(construct, bare_id, kwargs)
     return Task(functools.partial(construct, **kwargs))
 
 
 def canonical(name: str, also: Sequence[str] = ()) -> str:
-    """Return the Gymnasium id that ``name`` stands for, in any letter case.
+    """Return the id that ``name`` stands for, in any letter case.
 
     ``also`` holds further names that a misspelling may be matched to.
     """
+    if name.lower().startswith(gymnax_env.PREFIX):
+        return gymnax_env.canonical(name)
     module, colon, bare = name.rpartition(":")
     _register(name)
+    if _jax_env_class(name):
+        return name
     chosen = choose("environment", bare, [*ALIASES, *also, *gym.registry])
     return module + colon + ALIASES.get(chosen, chosen)
+
+
+def _jax_env_class(name: str) -> type[JaxEnv] | None:
+    module, _, bare = name.rpartition(":")
+    found = getattr(importlib.import_module(module), bare, None) if module else None
+    return found if isinstance(found, type) and issubclass(found, JaxEnv) else None
+
+
+def _compiled_only(env: JaxEnv) -> Task:
+    return Task(lambda render_mode=None: OnHost(env), compiled=Compiled(lambda: env, only=True))
 
 
 def _register(name: str) -> None:
@@ -57,6 +82,7 @@ def _register(name: str) -> None:
         importlib.import_module("nle")
     if bare.lower().startswith(("minigrid", "babyai")):
         importlib.import_module("minigrid")
+        importlib.import_module("envs.minigrid_world.families")
     if module:
         try:
             importlib.import_module(module)

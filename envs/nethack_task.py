@@ -36,8 +36,9 @@ def task(
     more_keys = np.ravel(settings.pop("observation_keys", [])).tolist()
     keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *more_keys]))
 
-    def make() -> gym.Env[Any, Any]:
-        game = construct(observation_keys=keys, disable_env_checker=True, **settings)
+    def make(render_mode: str | None = None) -> gym.Env[Any, Any]:
+        drawn = {"render_mode": "pixel"} if render_mode == "rgb_array" else {}  # NLE's name for it
+        game = construct(observation_keys=keys, disable_env_checker=True, **settings | drawn)
         return RepairedNetHack(
             QuickScore(game) if QuickScore.fits(game.unwrapped) else game, step_limit
         )
@@ -66,6 +67,9 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         self._game = cast(Any, env.unwrapped)
         self._game._max_episode_steps = sys.maxsize  # `gymnasium.make` cannot raise this limit
         self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
+        self.metadata = env.metadata | {
+            "render_modes": [*env.metadata["render_modes"], "rgb_array"]
+        }
         self._step_limit = step_limit
         self._steps = 0
         self._status = [0] * nethack.NLE_BLSTATS_SIZE

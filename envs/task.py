@@ -1,12 +1,27 @@
 """What the rest of the project needs to know about a task."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 
+from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding, default_encoding
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiled:
+    """A task's version for compiled code.
+
+    Attributes:
+        report: From the seeds of the final evaluation, to what the summary should add.
+        only: Whether the task has no host version of its own.
+    """
+
+    make: Callable[[], JaxEnv]
+    report: Callable[[Sequence[int]], dict[str, Any]] = lambda seeds: {}
+    only: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,15 +30,21 @@ class Task:
 
     Attributes:
         make: Builds the environment, repaired, with the raw observations of ``gymnasium.make``.
+            It takes ``render_mode="rgb_array"``, for an environment that can draw itself.
         encoding: From the raw observation space to what a policy sees.
         offers: Shaper settings that the task can supply, such as ``goal``, ``caption`` and ``key``.
         eval_episodes: The size of the final evaluation.
+        why_not_compiled: What to tell a user who might expect ``compiled``, where it is None.
+        settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
 
     On an episode's last step, ``info["is_success"]`` says whether it succeeded and
     ``info["statistics"]`` holds numbers to log, where the task has such notions.
     """
 
-    make: Callable[[], gym.Env[Any, Any]]
+    make: Callable[..., gym.Env[Any, Any]]
     encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding
     offers: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     eval_episodes: int = 100
+    compiled: Compiled | None = None
+    why_not_compiled: str = ""
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)

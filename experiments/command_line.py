@@ -15,7 +15,7 @@ from hydra.errors import HydraException
 from shaping.errors import ShapingError, first_line
 
 # These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
-_TEXT = {"goal", "out", "resume", "captions", "cache", "judge", "env", "shaping", "agent"}
+_TEXT = {"goal", "out", "run", "resume", "captions", "cache", "judge", "env", "shaping", "agent"}
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 

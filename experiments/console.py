@@ -1,7 +1,9 @@
 """usage: rl-shaping COMMAND [key=value ...]
 
   run      train an agent on a shaped task
+  play     save a GIF of a run's policy, with its rewards
   judge    score a file of captions against a goal
+  speed    compare training speeds
 
 Each is also `python -m experiments.COMMAND`, and has a --help.
 """
@@ -13,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 from shaping.errors import unknown
 
-COMMANDS = ("run", "judge")
+COMMANDS = ("run", "play", "judge", "speed")
 
 
 class WorkingDirectory:

@@ -1,6 +1,7 @@
 """``curves.png``: a run at a glance."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -23,8 +24,12 @@ def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
     return means.assign(step=metrics["step"].groupby(span).max()).set_index("step")
 
 
-def draw(folder: Path, title: str) -> None:
-    curves = binned(pd.read_csv(folder / "metrics.csv", dtype=float)).filter(regex=_SHOWN)
+def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
+    """Draw the mean of ``runs`` into ``folder``, and their range if there are several."""
+    each = [binned(pd.read_csv(run / "metrics.csv", dtype=float)) for run in runs]
+    by_step = pd.concat(each).filter(regex=_SHOWN).groupby("step")
+    curves, low, high = by_step.mean(), by_step.min(), by_step.max()
+    title += f": mean and range of {len(runs)} seeds" if runs[1:] else ""
     names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))
     columns = 3 if len(names) <= 9 else 4
     rows = max(1, math.ceil(len(names) / columns))
@@ -34,6 +39,7 @@ def draw(folder: Path, title: str) -> None:
     for i, name in enumerate(names, start=1):
         axes = figure.add_subplot(rows, columns, i)
         axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")
+        axes.fill_between(low.index, low[name], high[name], color="#0072B2", alpha=0.2, linewidth=0)
         axes.set_title(name + (", per step" if name.startswith("reward/") else ""), size=10)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -2,14 +2,14 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from agents.env_pool import Episode, describe_episode
-from agents.jax_ppo.agent import TRAINING_SEEDS, Policy
+from agents.episodes import Episode, describe_episode
+from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
-from shaping.driver import check_finite
+from shaping.steward import check_finite
 
 STEP_LIMIT = 100_000  # for tasks that have none of their own
 
@@ -39,12 +39,3 @@ def play(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
                     )
                     break
             yield describe_episode(task_return, length, info)
-
-
-def means(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Average each measure. Where a task reports success at all, silence means failure."""
-    names = dict.fromkeys(name for episode in episodes for name in episode)
-    return {
-        name: float(np.mean([e.get(name, 0.0) for e in episodes if name in e or name == "success"]))
-        for name in names
-    }

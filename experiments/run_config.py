@@ -2,17 +2,20 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
 import hydra
+import jax
 from omegaconf import OmegaConf
 from pydantic import Field
 
 from agents.env_pool import Blueprint
-from agents.jax_ppo.agent import PPO
+from agents.interface import Agent
+from agents.jax_ppo.compiled_agent import CompiledPPO
+from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from envs import catalog
 from envs.task import Task
@@ -22,7 +25,7 @@ from shaping.contract import Shaper
 from shaping.errors import ShapingError, choose, unknown
 from shaping.settings import Finite, Positive, Seed, Size, build, checked, settings_of
 
-AGENTS = {"ppo": (PPO, PPOSettings)}
+AGENTS = {"ppo": PPOSettings}
 GROUPS = ("env", "shaping", "agent")
 
 
@@ -32,6 +35,8 @@ class RunSettings:
 
     Attributes:
         steps: Environment steps to train for, rounded up to a whole rollout.
+        seeds: How many runs to train, with the seeds from ``seed`` on.
+        compiled: Whether the environments run in the compiled program; by default, if they can.
         task_weight: Scales the task's reward for the learner; 0 switches it off.
         eval_episodes: The size of the final evaluation, by default the task's.
         checkpoint_seconds: The time between checkpoints.
@@ -39,9 +44,18 @@ class RunSettings:
 
     steps: Annotated[Size, Field(lt=2**40)] = 1_000_000
     seed: Seed = 0
+    seeds: Annotated[Size, Field(le=1024)] = 1
+    compiled: bool | None = None
     task_weight: Finite = 1.0
     eval_episodes: Annotated[Size, Field(le=10**6)] | None = None
     checkpoint_seconds: Positive = 60.0
+
+    def __post_init__(self) -> None:
+        checked("seed + seeds - 1", self.seed + self.seeds - 1, Seed)
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,19 +64,30 @@ class Run:
 
     Attributes:
         config: Plain data, with every default filled in, from which ``resolve`` makes this again.
+        why_on_host: Why the environments are not compiled, if the user might expect them to be.
     """
 
     config: dict[str, Any]
     settings: RunSettings
     task: Task
     shaper: Shaper
-    agent_class: type[PPO]
     agent_settings: PPOSettings
+    why_on_host: str
 
-    def start_agent(self) -> PPO:
-        blueprint = Blueprint(self.task.make, self.task.encoding)
-        task_weight, seed = self.settings.task_weight, self.settings.seed
-        return self.agent_class(self.agent_settings, blueprint, self.shaper, task_weight, seed)
+    @property
+    def shares_a_program(self) -> bool:
+        """Whether one agent can train several seeds."""
+        return bool(self.settings.compiled) and not self.shaper.has_service
+
+    def start_agent(self, seeds: Sequence[int]) -> Agent:
+        task, weight = self.task, self.settings.task_weight
+        if self.settings.compiled and task.compiled:
+            env = task.compiled.make()
+            encoding = task.encoding(env.observation_space)
+            return CompiledPPO(self.agent_settings, env, encoding, self.shaper, weight, seeds)
+        (seed,) = seeds
+        blueprint = Blueprint(task.make, task.encoding)
+        return HostPPO(self.agent_settings, blueprint, self.shaper, weight, seed)
 
 
 def presets() -> list[str]:
@@ -79,13 +104,17 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if "env" not in arguments:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]
-    preset = [f"env={preset}" for preset in presets() if preset.lower() == name.lower()]
+    preset = _preset_named(name)
     if not preset:
-        catalog.canonical(name, also=presets())
+        name = catalog.canonical(name, also=presets())
+    # A MiniGrid id takes the settings of its family's preset.
+    chosen = preset or next((p for p in presets() if name.startswith(f"MiniGrid-{p}")), None)
     with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
-        config: Any = OmegaConf.to_container(hydra.compose("run", preset), resolve=True)
+        composed = hydra.compose("run", [f"env={chosen}"] if chosen else [])
+        config: Any = OmegaConf.to_container(composed, resolve=True)
     # The user's values go in after Hydra has finished, so that it never interprets their text.
-    config.setdefault("env", {"name": name})
+    if not preset:
+        config["env"] = {"name": name}
     inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
     del inside["env.name"]
     return nest(inside, config)
@@ -99,13 +128,16 @@ def resolve(config: Mapping[str, Any]) -> Run:
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    settings = dataclasses.replace(
-        settings, eval_episodes=settings.eval_episodes or task.eval_episodes
-    )
     agent_name, agent_settings = resolve_agent(agent)
     method_name = "+".join(registry.member_names(method.pop("name", "none")))
     shaper, method_settings = registry.resolve(
         method_name, with_functions(method), {**task.offers, **offers}, "shaping."
+    )
+    why_on_host = _why_on_host(task, shaper, settings.compiled)
+    settings = dataclasses.replace(
+        settings,
+        eval_episodes=settings.eval_episodes or task.eval_episodes,
+        compiled=bool(task.compiled) and not why_on_host and settings.compiled is not False,
     )
     resolved = {
         "env": env,
@@ -114,7 +146,7 @@ def resolve(config: Mapping[str, Any]) -> Run:
         **settings_of(settings),
     }
     plain = json.loads(json.dumps(resolved))
-    return Run(plain, settings, task, shaper, AGENTS[agent_name][0], agent_settings)
+    return Run(plain, settings, task, shaper, agent_settings, why_on_host)
 
 
 def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
@@ -124,13 +156,39 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
     if "max_episode_steps" in kwargs:
         limit = checked("env.max_episode_steps", kwargs["max_episode_steps"], Size)
         kwargs["max_episode_steps"] = limit
-    return catalog.find(name, **kwargs), {"name": name} | kwargs
+    task = catalog.find(name, **kwargs)
+    return task, {"name": name, **kwargs, **task.settings}
 
 
 def resolve_agent(agent: Mapping[str, Any]) -> tuple[str, PPOSettings]:
     settings = dict(agent)
     name = choose("agent", settings.pop("name", "ppo"), AGENTS)
-    return name, build(AGENTS[name][1], settings, "agent.")
+    return name, build(AGENTS[name], settings, "agent.")
+
+
+def _preset_named(name: str) -> str | None:
+    return next((preset for preset in presets() if preset.lower() == name.lower()), None)
+
+
+def _why_on_host(task: Task, shaper: Shaper, asked: bool | None) -> str:
+    """Return what keeps a run from being compiled, or refuse it if it has to be."""
+    if asked is False:
+        return ""
+    if not task.compiled:
+        if asked:
+            reason = task.why_not_compiled or "this task has no compiled version"
+            raise ShapingError(f"Leave out compiled=true: {reason}.")
+        return task.why_not_compiled
+    for feature in jax.tree.leaves(shaper.features()):
+        if feature.needs_host:
+            reason = f"t{feature.name[1:]} is not marked with shaping.traceable"
+            if asked or task.compiled.only:
+                raise ShapingError(
+                    f"The environment is compiled, but {reason}. Write it with jax.numpy and "
+                    "mark it, or set compiled=false to step the environment slowly from the host."
+                )
+            return reason
+    return ""
 
 
 def _as_typed(resolved: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import platform
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ import filelock
 import yaml
 
 from agents.env_pool import Blueprint
-from agents.jax_ppo.agent import Policy
+from agents.interface import Policy
+from agents.jax_ppo import policy
 from experiments import run_config
 from shaping import storage
 from shaping.contract import Tree
@@ -26,7 +27,7 @@ FORMAT = 1
 KEPT_CHECKPOINTS = 2
 _LIBRARIES = (
     *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium"),
-    *("minigrid", "nle", "torch", "transformers"),
+    *("minigrid", "gymnax", "nle", "torch", "transformers"),
 )
 
 
@@ -36,12 +37,12 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
     """
     directory = RunDirectory(Path(path))
-    config = directory.read_config()
+    config = directory.read_single_config()
     task, _ = run_config.resolve_task(config["env"])
-    name, settings = run_config.resolve_agent(config["agent"])
+    _, settings = run_config.resolve_agent(config["agent"])
     checkpoint = directory.latest_checkpoint()
     blueprint = Blueprint(task.make, task.encoding)
-    return run_config.AGENTS[name][0].load_policy(settings, blueprint, checkpoint)
+    return policy.load_policy(settings, blueprint, checkpoint)
 
 
 def fresh_path(parent: str, *names: str) -> Path:
@@ -80,13 +81,20 @@ class RunDirectory:
         self.config_file = self.path / "config.yaml"
         self.summary_file = self.path / "summary.json"
         self._checkpoints = self.path / "checkpoints"
+        self._lock = filelock.FileLock(self.path / ".lock")
+
+    def members(self, seeds: Sequence[int]) -> dict[int, "RunDirectory"]:
+        """Return each seed's directory: this one, or one inside it if there are several."""
+        if len(seeds) == 1:
+            return {seeds[0]: self}
+        return {seed: RunDirectory(self.path / f"seed-{seed}") for seed in seeds}
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Keep other processes out. The system frees the lock if this one is killed."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+            held = self._lock.acquire(timeout=0)
         except filelock.Timeout:
             raise ShapingError(
                 f"Another process is running in {self.path}. Stop it first."
@@ -115,6 +123,20 @@ class RunDirectory:
             ) from error
         config.pop("versions", None)
         return config
+
+    def read_single_config(self) -> dict[str, Any]:
+        """Do ``read_config``, but refuse a directory of several seeds."""
+        config = self.read_config()
+        if config.get("seeds", 1) != 1:
+            one = self.path / f"seed-{config.get('seed', 0)}"
+            raise ShapingError(f"{self.path} holds several seeds. Name one, such as {one}.")
+        return config
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """Return the summary, if the run has finished."""
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+            return dict(json.loads(self.summary_file.read_bytes()))
+        return None
 
     def save_checkpoint(self, arrays: Tree, document: dict[str, Any]) -> None:
         self._checkpoints.mkdir(exist_ok=True)

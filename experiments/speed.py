@@ -1,148 +1,152 @@
-"""Compare training speeds on NetHack: our PPO, our PPO with ONI, and stable-baselines3's PPO.
+"""Compare training speeds, at equal networks and PPO settings.
 
-    python -m experiments.speed rounds=12 steps=8192 out=speed.csv
+  python -m experiments.speed suite=minigrid rounds=12 seconds=2 out=speed.csv
 
-All get the same environment, network and PPO settings, and ONI an empty label cache. Each has a
-process of its own. They take short turns of steps=N, so that a machine's moods reach them all,
-and between its turns each is suspended, with its judge. contenders=[unshaped,sb3_subprocesses]
-picks others.
+suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and on envpool; one core
+suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
+suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU
+suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's
+contenders=[compiled,sb3] picks a part of a suite, and cores=N sets how many cores it may use.
+
+Each contender has a process of its own. They take short turns, so that a machine's moods reach them
+all, and between its turns each is suspended.
 """
 
 import contextlib
 import dataclasses
-import functools
-import multiprocessing
+import importlib.util
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import pandas as pd
 import psutil
 
-from experiments import run_config
+from experiments import jax_setup, run_config
 from experiments.command_line import run_command
-from experiments.training import prefer_low_latency, progress_bar
-from shaping.errors import ShapingError, choose, require_extra
-from shaping.settings import Size, build
-
-RATIOS = [("unshaped", "sb3"), ("unshaped", "sb3_subprocesses"), ("oni", "unshaped")]
-
-Iterate = Callable[[], object]  # collects one rollout and learns from it
-
-
-def _plan(**arguments: str) -> run_config.Run:
-    return run_config.resolve(run_config.compose({"env": "NetHack", **arguments}))
-
-
-@contextlib.contextmanager
-def _ours(method: str) -> Iterator[Iterate]:
-    prefer_low_latency()
-    with tempfile.TemporaryDirectory() as folder:
-        cache = {"shaping.cache": f"{folder}/labels.sqlite"} if method == "oni" else {}
-        plan = _plan(shaping=method, **cache)
-        with contextlib.closing(plan.start_agent()) as agent:
-            yield lambda: agent.iterate(2**40)
-
-
-@contextlib.contextmanager
-def _sb3(subprocesses: bool) -> Iterator[Iterate]:
-    from experiments.sb3_baseline import equivalent_ppo
-
-    plan = _plan()
-    model = equivalent_ppo(plan.task, plan.agent_settings, subprocesses)
-    with contextlib.closing(model.env):
-        yield lambda: model.learn(plan.agent_settings.batch_size, reset_num_timesteps=False)
-
-
-CONTENDERS = {
-    "unshaped": functools.partial(_ours, "none"),
-    "oni": functools.partial(_ours, "oni"),
-    "sb3": functools.partial(_sb3, False),
-    "sb3_subprocesses": functools.partial(_sb3, True),
-}
+from experiments.timing import agreement
+from experiments.timing.contender import Contender
+from experiments.timing.suites import SUITES, Entry, Suite
+from experiments.training import progress_bar
+from shaping.errors import ShapingError, choose
+from shaping.settings import Positive, Size, build
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    suite: str = "minigrid"
     rounds: Size = 12
-    steps: Size = 8192
-    contenders: tuple[str, ...] = ("unshaped", "oni", "sb3")
+    seconds: Positive = 2.0
+    contenders: tuple[str, ...] = ()
+    cores: Size | None = None
     out: Path | None = None
-
-
-class Contender:
-    """A trainer in a process of its own, which runs only during ``turn``."""
-
-    def __init__(self, name: str) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(name, theirs))
-        self._process.start()
-        theirs.close()
-        self._suspended: list[psutil.Process] = []
-
-    def turn(self, rollouts: int) -> float:
-        """Train, and return the seconds that it took."""
-        self._resume()
-        self._pipe.send(rollouts)
-        seconds: float = self._pipe.recv()
-        process = psutil.Process(self._process.pid)
-        self._suspended = [process, *process.children(recursive=True)]
-        for member in self._suspended:
-            member.suspend()
-        return seconds
-
-    def close(self) -> None:
-        self._resume()
-        self._pipe.close()
-        self._process.join()
-
-    def _resume(self) -> None:
-        while self._suspended:
-            self._suspended.pop().resume()
-
-
-def _serve(name: str, pipe: Connection) -> None:
-    with CONTENDERS[name]() as iterate, contextlib.suppress(EOFError):
-        while rollouts := pipe.recv():
-            start = time.perf_counter()
-            for _ in range(rollouts):
-                iterate()
-            pipe.send(time.perf_counter() - start)
 
 
 def measure(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
-    names = [choose("contender", name, CONTENDERS) for name in settings.contenders]
-    require_extra("all", "nle", "stable_baselines3", "transformers")
-    if settings.out and settings.out.exists():
-        raise ShapingError(f"{settings.out} exists. Choose another out=.")
-    batch = _plan().agent_settings.batch_size
-    rollouts = -(-settings.steps // batch)
-    seconds = pd.DataFrame(columns=names, dtype=float).rename_axis("round")
-    with contextlib.ExitStack() as stack:
-        contenders = {n: stack.enter_context(contextlib.closing(Contender(n))) for n in names}
-        for contender in contenders.values():
-            contender.turn(3)  # compiles
-        bar = stack.enter_context(progress_bar("measure", settings.rounds, "round"))
-        for turn in range(1, settings.rounds + 1):
-            for name, contender in contenders.items():
-                seconds.loc[turn, name] = contender.turn(rollouts)
-            bar.update()
-    for name in names:
-        print(f"{name:<17}{rollouts * batch / seconds[name].mean():8,.0f} steps a second")
-    for one, other in RATIOS:
-        if one in names and other in names:
-            low, high = (seconds[other] / seconds[one]).quantile([0.25, 0.75])
-            ratio = seconds[other].sum() / seconds[one].sum()
-            print(f"{one} / {other}: {ratio:.2f} (quartiles of the rounds: {low:.2f}, {high:.2f})")
+    name = choose("suite", settings.suite, SUITES)
+    suite, entries = SUITES[name], _entries(SUITES[name], settings.contenders)
+    if settings.out and (settings.out.exists() or not settings.out.parent.is_dir()):
+        raise ShapingError(f"{settings.out} exists, or its folder does not. Choose another out=.")
+    with _on_cores(settings.cores or suite.cores), tempfile.TemporaryDirectory() as folder:
+        turns = _race(suite, entries, settings, Path(folder))
+        print(f"On {jax_setup.describe_devices()}, with {jax_setup.usable_cores()} CPU core(s):")
+    print(report(turns, suite))
     if settings.out:
-        (rollouts * batch / seconds).round().astype(int).to_csv(settings.out)
+        turns.to_csv(settings.out, index=False, float_format="%.3f")
+    if name == "gpu":
+        _check_against_cpu(suite)
     return 0
+
+
+def report(turns: pd.DataFrame, suite: Suite) -> str:
+    each = turns.groupby("contender", sort=False)
+    speed = each["steps"].sum() / each["seconds"].sum()
+    table = each.max().drop(columns=["round", "steps", "seconds"])
+    table.insert(0, "steps_per_second", speed.round().astype(int))
+    lines = [table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="")]
+    rounds = turns.assign(speed=turns["steps"] / turns["seconds"])
+    rounds = rounds.pivot(index="round", columns="contender", values="speed")
+    for one, other in suite.ratios:
+        if one in speed and other in speed:
+            low, high = (rounds[one] / rounds[other]).quantile([0.25, 0.75])
+            ratio = speed[one] / speed[other]
+            lines += [f"{one} / {other}: {ratio:.2f} (quartiles of rounds: {low:.2f}, {high:.2f})"]
+    return "\n".join(lines)
+
+
+def _entries(suite: Suite, chosen: tuple[str, ...]) -> dict[str, Entry]:
+    entries = {}
+    for name in [choose("contender", name, suite.entries) for name in chosen] or suite.entries:
+        missing = [m for m in suite.entries[name].needs if not importlib.util.find_spec(m)]
+        if missing:
+            print(f"Leaving out {name}. It needs: pip install {' '.join(missing)}")
+        else:
+            entries[name] = suite.entries[name]
+    if not entries:
+        raise ShapingError("No contender can run. Install what is named above.")
+    return entries
+
+
+def _race(
+    suite: Suite, entries: Mapping[str, Entry], settings: Settings, folder: Path
+) -> pd.DataFrame:
+    """Return a row for each turn. A compiled trainer is launched twice, to time its cache."""
+    contenders, launches, rows = {}, {}, []
+    with contextlib.ExitStack() as stack:
+        for name, entry in progress_bar("launch", len(entries), "contender", entries.items()):
+            plan = _plan(suite, entry, folder / f"{name}.sqlite")
+            if plan.settings.compiled and plan.task.compiled:
+                plan.task.compiled.make()  # generates the levels, which no launch should wait for
+            launch = plan.config, entry.builder, folder / name
+            contender = Contender(*launch)
+            launches[name] = {"first_launch_s": contender.start_seconds}
+            if plan.settings.compiled and not entry.builder:
+                contender.close()
+                contender = Contender(*launch)
+                launches[name]["second_launch_s"] = contender.start_seconds
+            contenders[name] = stack.enter_context(contextlib.closing(contender))
+            contender.turn(0)
+        for turn in progress_bar("measure", settings.rounds, "round", range(settings.rounds)):
+            for name, contender in contenders.items():
+                measured = contender.turn(settings.seconds) | launches[name]
+                rows.append({"round": turn + 1, "contender": name} | measured)
+    return pd.DataFrame(rows)
+
+
+def _plan(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.Run:
+    arguments = {**suite.arguments, **entry.arguments}
+    if arguments.get("shaping") == "oni":
+        arguments["shaping.cache"] = str(labels)
+    return run_config.resolve(run_config.compose(arguments))
+
+
+def _check_against_cpu(suite: Suite) -> None:
+    if jax.default_backend() == "cpu":
+        print('JAX found no GPU, so these are the CPU\'s figures. Run: pip install ".[cuda]"')
+        return
+    plan = _plan(suite, Entry({"shaping": "first_visit"}))
+    differences = agreement.compare(plan, jax.devices()[0], jax.devices("cpu")[0])
+    print("Against the CPU, after one rollout and its update:")
+    print("\n".join(f"  {name}: {value:.2g}" for name, value in differences.items()))
+
+
+@contextlib.contextmanager
+def _on_cores(count: int | None) -> Iterator[None]:
+    """Confine this process, and those that it starts, where the system can (macOS cannot)."""
+    process = psutil.Process()
+    if not count or not hasattr(process, "cpu_affinity"):
+        yield
+        return
+    allowed = process.cpu_affinity()
+    process.cpu_affinity(allowed[:count])
+    try:
+        yield
+    finally:
+        process.cpu_affinity(allowed)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -3,19 +3,17 @@
 import contextlib
 import dataclasses
 import signal
+import statistics
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import jax
 import psutil
 from tqdm import tqdm
 
-from agents.env_pool import Episode
-from agents.jax_ppo.agent import PPO
-from experiments.evaluation import means
+from agents.interface import Agent
 from experiments.metrics_log import MetricsLog
 from experiments.run_config import RunSettings
 from experiments.runs import RunDirectory
@@ -36,45 +34,51 @@ class Clock:
 
 
 class Trainer:
-    """Trains an agent in a run directory.
+    """Trains an agent, with a run directory for each of its seeds.
 
     Args:
-        document: That of the checkpoint which the agent was restored from, if it was.
+        documents: Those of the checkpoints which the agent was restored from, or empty ones.
     """
 
     def __init__(
-        self, agent: PPO, settings: RunSettings, directory: RunDirectory, document: dict[str, Any]
+        self,
+        agent: Agent,
+        settings: RunSettings,
+        directories: Sequence[RunDirectory],
+        documents: Sequence[dict[str, Any]],
     ) -> None:
-        self._agent, self._settings, self._directory = agent, settings, directory
-        self.clock = Clock(**document.get("clock", {}))
-        self._log = MetricsLog(directory.path, keep=document.get("metric_rows", 0))
+        self._agent, self._settings, self._directories = agent, settings, directories
+        self.clock = Clock(**documents[0].get("clock", {}))
+        self._logs = [
+            MetricsLog(directory.path, keep=document.get("metric_rows", 0))
+            for directory, document in zip(directories, documents, strict=True)
+        ]
         self._processes = [psutil.Process(), *psutil.Process().children()]
-        self._recent: deque[Episode] = deque(maxlen=100)
+        self._recent: deque[Metrics] = deque(maxlen=10 * len(directories))
 
     def train(self) -> int | None:
         """Train to the end, or until a signal, whose number is returned; then checkpoint."""
         agent, total = self._agent, self._settings.steps
         with (
             _deferred_signals() as signals,
-            contextlib.closing(self._log),
             progress_bar("train", total, "step", initial=min(agent.steps, total)) as bar,
         ):
             saved = last = time.perf_counter()
             compiled = False
             while agent.steps < total and not signals:
                 steps = agent.steps
-                metrics, episodes = self._iterate()
+                rows = self._iterate()
                 now = time.perf_counter()
+                costs = {"memory_mb": self._memory() / 1e6}
                 if compiled:
                     self.clock.steps += agent.steps - steps
                     self.clock.seconds += now - last
-                    metrics["steps_per_second"] = (agent.steps - steps) / (now - last)
-                metrics["memory_mb"] = self._memory() / 1e6
+                    costs["steps_per_second"] = (agent.steps - steps) / (now - last)
                 compiled, last = True, now
-                ended = {f"episode/{name}": mean for name, mean in means(episodes).items()}
-                self._log.append({"step": agent.steps, "episodes": len(episodes)} | ended | metrics)
-                self._recent += episodes
-                bar.set_postfix_str(self._status(metrics), refresh=False)
+                for log, row in zip(self._logs, rows, strict=True):
+                    log.append({"step": agent.steps} | row | costs)
+                self._recent += [row for row in rows if row["episodes"]]
+                bar.set_postfix_str(self._status(rows[0]), refresh=False)
                 bar.update(min(agent.steps, total) - bar.n)
                 if now - saved >= self._settings.checkpoint_seconds:
                     self.checkpoint()
@@ -82,21 +86,23 @@ class Trainer:
             self.checkpoint()
         return signals[0] if signals else None
 
-    def _iterate(self) -> tuple[Metrics, list[Episode]]:
+    def checkpoint(self) -> None:
+        runs = zip(self._directories, self._logs, self._agent.snapshots(), strict=True)
+        for directory, log, (arrays, document) in runs:
+            log.sync()
+            progress = {"metric_rows": log.rows, "clock": dataclasses.asdict(self.clock)}
+            directory.save_checkpoint(arrays, document | progress)
+
+    def close(self) -> None:
+        for log in self._logs:
+            log.close()
+
+    def _iterate(self) -> list[Metrics]:
         try:
             return self._agent.iterate(self._settings.steps)
         except JudgeError as error:
             self.checkpoint()
-            raise JudgeError(
-                f"{error} The run is saved at step {self._agent.steps}. "
-                f"Continue it with resume={self._directory.path}"
-            ) from error
-
-    def checkpoint(self) -> None:
-        self._log.sync()
-        arrays, document = self._agent.snapshot()
-        progress = {"metric_rows": self._log.rows, "clock": dataclasses.asdict(self.clock)}
-        self._directory.save_checkpoint(arrays, document | progress)
+            raise JudgeError(f"{error} The run is saved at step {self._agent.steps}.") from error
 
     def _memory(self) -> int:
         """The resident bytes of this process, its workers and its judge."""
@@ -107,20 +113,21 @@ class Trainer:
         return total
 
     def _status(self, metrics: Metrics) -> str:
-        parts = [f"task return {means(self._recent)['task_return']:.4g}"] if self._recent else []
+        parts, counts = [], [row["episodes"] for row in self._recent]
+        if counts:
+            returns = [row["episode/task_return"] for row in self._recent]
+            parts.append(f"task return {statistics.fmean(returns, counts):.4g}")
         if backlogs := [value for name, value in metrics.items() if name.endswith("/backlog")]:
             parts.append(f"judge backlog {sum(backlogs):.0f}")
         return ", ".join(parts)
 
 
-def prefer_low_latency() -> None:
-    """Run JAX's calls in this thread: a host loop waits for each, so handing over only delays."""
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-
-def progress_bar(what: str, total: int, unit: str, initial: int = 0) -> "tqdm[Any]":
+def progress_bar(
+    what: str, total: int, unit: str, items: Iterable[Any] | None = None, initial: int = 0
+) -> "tqdm[Any]":
     """A bar for a terminal, which redraws seldom when it is written to a log."""
     return tqdm(
+        items,
         desc=what,
         total=total,
         initial=initial,

@@ -3,13 +3,16 @@
 from shaping.combinators import combine
 from shaping.contract import Shaper, Spec, State, Transition, static
 from shaping.errors import JudgeError, ShapingError
-from shaping.features import Feature
+from shaping.features import Choice, Feature, traceable
+from shaping.jax_env import JaxEnv
 from shaping.potentials.potential import Potential
 from shaping.registry import available, make
 from shaping.wrappers import wrap
 
 __all__ = [
+    "Choice",
     "Feature",
+    "JaxEnv",
     "JudgeError",
     "Potential",
     "Shaper",
@@ -21,5 +24,6 @@ __all__ = [
     "combine",
     "make",
     "static",
+    "traceable",
     "wrap",
 ]

@@ -45,6 +45,10 @@ class Sum(Shaper):
         return frozenset().union(*(member.needs for member in self.members.values()))
 
     @property
+    def has_service(self) -> bool:
+        return any(member.has_service for member in self.members.values())
+
+    @property
     def learns(self) -> bool:
         return any(member.learns for member in self.members.values())
 

@@ -136,17 +136,20 @@ class Shaper(struct.PyTreeNode):
         return frozenset()
 
     @property
+    def has_service(self) -> bool:
+        return type(self).start_service is not Shaper.start_service
+
+    @property
     def learns(self) -> bool:
         """Whether adapters must collect rollouts, for ``update`` or for a service."""
-        cls = type(self)
-        return cls.update is not Shaper.update or cls.start_service is not Shaper.start_service
+        return type(self).update is not Shaper.update or self.has_service
 
     def bind(self, spec: Spec) -> Self:
         """Return the shaper fitted to ``spec``, or refuse one that it cannot work with."""
         return self
 
     def features(self) -> Tree:
-        """Name the ``Feature``s that the host must compute from each observation."""
+        """Name the ``Feature``s that must be computed beside each environment."""
         return {}
 
     def init(self, key: jax.Array, spec: Spec) -> State:

@@ -1,18 +1,46 @@
-"""Features: how plain Python on the host reaches a pure shaper, as arrays."""
+"""Features: how users' functions and values from ``info`` reach a pure shaper, as arrays."""
 
 import dataclasses
-import enum
-import hashlib
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
-from shaping.contract import Tree
+from shaping.contract import Array, Tree, static
 from shaping.errors import ShapingError, first_line
 
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
+
+
+def traceable(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Mark a function that JAX can compile, so that it does not move a run to the host.
+
+    It still takes one unbatched value, and still works on host environments.
+    """
+
+    @functools.wraps(function)
+    def marked(value: Any) -> Any:
+        return function(value)
+
+    marked.traceable = True  # type: ignore[attr-defined]
+    return marked
+
+
+class Choice(struct.PyTreeNode):
+    """``options[index]``: how compiled code reports a value that is no array, such as a caption."""
+
+    index: Array
+    options: tuple[Any, ...] = static()
+
+    def map(self, encode: Callable[[Any], Tree]) -> Tree:
+        """Encode every option on the host, once, and pick the one at ``index``."""
+        encoded = map(encode, self.options)
+        return jax.tree.map(lambda *rows: jnp.asarray(np.array(rows))[self.index], *encoded)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +59,17 @@ class Feature:
     of_transition: bool = False
     at_reset: Any = None
 
+    @property
+    def needs_host(self) -> bool:
+        return callable(self.source) and not getattr(self.source, "traceable", False)
+
+    @property
+    def name(self) -> str:
+        """Name the source, for messages."""
+        if isinstance(self.source, str):
+            return f"info[{self.source!r}]"
+        return f"The function {getattr(self.source, '__qualname__', self.source)}"
+
     def read(self, subject: Any, info: Mapping[str, Any], starting: bool = False) -> Tree:
         source = self.source
         missing = isinstance(source, str) and source not in info
@@ -43,46 +82,24 @@ class Feature:
                 "or pass a function of the observation instead."
             )
         try:
-            return self.encode(info[source] if isinstance(source, str) else source(subject))
+            value = info[source] if isinstance(source, str) else source(subject)
+            return value.map(self.encode) if isinstance(value, Choice) else self.encode(value)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise ShapingError(
+                f"{self.name} cannot be compiled ({type(error).__name__}). Write it with "
+                "jax.numpy and without `if`, or set compiled=false."
+            ) from error
         except Exception as error:
-            name = getattr(source, "__qualname__", source)
-            what = f"info[{name!r}]" if isinstance(source, str) else f"The function {name}"
-            raise ShapingError(f"{what} gave no usable value. {first_line(error)}") from error
+            raise ShapingError(f"{self.name} gave no usable value. {first_line(error)}") from error
 
 
-def number(value: Any) -> np.float32:
+def number(value: Any) -> Array:
     """Encode one finite number."""
     if np.size(value) != 1:
         raise ValueError(f"got shape {np.shape(value)}; return a single number.")
+    if isinstance(value, jax.core.Tracer):  # not known yet: the reward is checked instead
+        return jnp.reshape(value, ()).astype(jnp.float32)
     result = np.float32(float(np.asarray(value).item()))
     if not math.isfinite(result):
         raise ValueError(f"got {value}; return a finite number.")
     return result
-
-
-def digest(value: Any) -> np.ndarray:
-    """Encode a key as 64 bits, ``uint32[2]``: equal values agree, in every process."""
-    hashed = hashlib.blake2b(repr(_canonical(value)).encode(), digest_size=8)
-    return np.frombuffer(hashed.digest(), "<u4")
-
-
-def _canonical(value: Any) -> Any:
-    if isinstance(value, enum.Enum):
-        return _canonical(value.value)
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        if array.ndim == 0 or array.dtype.kind not in "biuf":
-            return _canonical(array.tolist())
-        # Adding zero turns -0.0 into 0.0.
-        return array.shape, hashlib.blake2b((array + 0).tobytes(), digest_size=16).digest()
-    if value is None or isinstance(value, str | bytes):
-        return value
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) or value.is_integer() else value
-    if isinstance(value, tuple | list):
-        return tuple(map(_canonical, value))
-    if isinstance(value, Mapping):
-        return sorted(map(repr, map(_canonical, value.items())))
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, map(_canonical, value)))
-    raise TypeError(f"got a {type(value).__name__}; build keys from numbers, text and arrays.")

@@ -21,11 +21,16 @@ class Encoding:
 
     Attributes:
         space: The space of the results.
-        encode: Maps ``B`` raw observations to new arrays ``[B, ...]``.
+        gather: Maps ``B`` raw observations to new arrays ``[B, ...]``.
+        convert: Finishes the work on those arrays, on the host or in compiled code.
     """
 
     space: Space[Any]
-    encode: Callable[[Sequence[Any]], Tree]
+    gather: Callable[[Sequence[Any]], Tree]
+    convert: Callable[[Tree], Tree] = lambda arrays: arrays
+
+    def encode(self, observations: Sequence[Any]) -> Tree:
+        return self.convert(self.gather(observations))
 
 
 def default_encoding(space: Space[Any]) -> Encoding:

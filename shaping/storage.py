@@ -14,12 +14,19 @@ from typing import IO, Any
 
 import jax
 import numpy as np
+import platformdirs
 
 from shaping.contract import Tree
 from shaping.errors import ShapingError, first_line
 
 FORMAT = 1
 _DOCUMENT = "document.json"
+
+
+def cache_folder() -> Path:
+    """Where labels, levels and compiled programs are kept between runs."""
+    folder = os.environ.get("RL_SHAPING_CACHE") or platformdirs.user_cache_dir("rl-shaping")
+    return Path(folder).expanduser()
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from pydantic import Field
 
+from shaping.batching import anywhere
 from shaping.contract import Metrics, Tree
 from shaping.errors import ShapingError
 
@@ -68,7 +69,7 @@ class CountTable(struct.PyTreeNode):
             )
             # Two new keys may want one slot. One gets it, and the other tries again.
             slot, found, wants = table._find(keys, mask)
-            settled = ~wants.any()
+            settled = ~anywhere(wants)
             # Counting happens inside the loop because, outside it, XLA copies the whole table.
             count = table.count.at[row, slot].add((mask & settled).astype(jnp.uint32))
             overflows = table.overflows + jnp.sum(mask & settled & ~found, dtype=jnp.uint32)

@@ -8,10 +8,11 @@ import pytest
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(".pytest_cache/jax").absolute()))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "3")  # so that seeds are sharded on any machine
 
 
 @pytest.fixture(autouse=True)
-def _own_label_cache(monkeypatch):
+def _own_cache(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("RL_SHAPING_CACHE", folder)
         yield

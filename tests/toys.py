@@ -5,8 +5,12 @@ import time
 from pathlib import Path
 
 import gymnasium as gym
+import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+
+import shaping
 
 
 class Script(gym.Env):
@@ -41,6 +45,29 @@ class Script(gym.Env):
         state = self.states[self.t]
         self.array[0] = self.t if isinstance(state, str) else state
         return self.array, {"caption": state if isinstance(state, str) else f"At {state}."}
+
+
+class JaxScript(shaping.JaxEnv):
+    """One episode of ``Script``, over and over, in compiled code."""
+
+    states: tuple = shaping.static()
+    ending: str = shaping.static()
+    reward: float = 0.0
+
+    observation_space = Script.observation_space
+    action_space = Script.action_space
+
+    def reset(self, key):
+        return 0
+
+    def step(self, key, t, action):
+        last = t + 2 == len(self.states)
+        ends = self.ending in ("terminated", "both"), self.ending in ("truncated", "both")
+        return t + 1, self.reward, last & ends[0], last & ends[1]
+
+    def observe(self, t):
+        captions = tuple(f"At {state}." for state in self.states)
+        return jnp.array(self.states, float)[t][None], {"caption": shaping.Choice(t, captions)}
 
 
 def play_episode(env):
@@ -81,6 +108,41 @@ class Corridor(gym.Env):
 gym.register("Corridor-v0", Corridor, max_episode_steps=12, disable_env_checker=True)
 
 
+class JaxCorridor(shaping.JaxEnv):
+    """``Corridor`` in compiled code, from a random one of its first two cells."""
+
+    nan_at: int = -1
+
+    observation_space = Corridor.observation_space
+    action_space = Corridor.action_space
+
+    def reset(self, key):
+        return jax.random.randint(key, (), 0, 2), 0
+
+    def step(self, key, state, action):
+        cell, steps = jnp.maximum(0, state[0] + 2 * action - 1), state[1] + 1
+        reward = jnp.where(steps == self.nan_at, jnp.nan, cell == 4)
+        return (cell, steps), reward, cell == 4, steps == 12
+
+    def observe(self, state):
+        caption = shaping.Choice(state[0], tuple(f"You go to {cell}." for cell in range(5)))
+        return state[0], {"caption": caption, "is_success": state[0] == 4}
+
+
+@shaping.traceable
+def traced_cell(obs):
+    return obs / 4
+
+
+@shaping.traceable
+def untraceable_cell(obs):
+    return 1.0 if obs > 2 else 0.0
+
+
+def facing(obs):
+    return float(obs["direction"])
+
+
 def likes_the_end(goal, caption):
     return caption.endswith("to 4.")
 
@@ -90,7 +152,7 @@ def mentions_goal(goal, caption):
 
 
 def fails_on_demand(goal, caption):
-    if Path(os.environ["BREAK_JUDGE"]).exists() and "Turn 40." in caption:
+    if Path(os.environ["BREAK_JUDGE"]).exists() and caption.endswith(("Turn 40.", "go to 4.")):
         raise RuntimeError("out of memory")
     return 1.0
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
+from shaping.contract import Array
 from shaping.errors import ShapingError
 
 
@@ -63,9 +64,11 @@ def choice_counts(space: Space[Any]) -> np.ndarray:
     )
 
 
-def to_space(space: Space[Any], actions: np.ndarray) -> np.ndarray:
-    """Turn sampled vectors ``[B, K]`` into ``B`` members of ``space``."""
+def to_space(space: Space[Any], actions: Array) -> Array:
+    """Turn sampled vectors ``[B, K]`` into ``B`` members of ``space``, on the host or in JAX."""
     actions = actions.reshape(len(actions), *(space.shape or ()))
+    on_host = isinstance(actions, np.ndarray)
+    dtype = space.dtype if on_host else jax.dtypes.canonicalize_dtype(space.dtype)
     if isinstance(space, spaces.Box):
-        return np.clip(actions, space.low, space.high).astype(space.dtype)
-    return (actions + getattr(space, "start", 0)).astype(space.dtype)
+        return actions.clip(space.low, space.high).astype(dtype)
+    return (actions + getattr(space, "start", 0)).astype(dtype)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from agents.env_pool import Episode, LocalPool, WorkerPool
+from agents.env_pool import LocalPool, WorkerPool
+from agents.episodes import Episode
 from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience

@@ -61,10 +61,14 @@ class Model:
         self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array, noise: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
         """Take one step ``[B]``: return the next carry, action, log-probability and value."""
-        carry, policy, value = self._apply_once(weights, carry, obs, first)
+        after, policy, _ = self._apply_once(weights, carry, obs, first)
         action = policy.sample(noise)
-        value = weights.returns.mean + weights.returns.std * value
-        return carry, action, policy.log_prob(action), value
+        return after, action, policy.log_prob(action), self.value(weights, carry, obs, first)
+
+    def value(self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array) -> jax.Array:
+        """Return the critic's values ``[B]``, in units of reward."""
+        standardized: jax.Array = self._apply_once(weights, carry, obs, first)[-1]
+        return weights.returns.mean + weights.returns.std * standardized
 
     def noise(self, weights: Weights, key: jax.Array, steps: int, batch: int) -> jax.Array:
         """Draw the randomness of ``steps`` calls of ``act`` at once, which is much cheaper."""

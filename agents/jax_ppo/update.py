@@ -1,5 +1,7 @@
 """The PPO update: a pure function of a rollout, however that was collected."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -7,7 +9,7 @@ from flax import struct
 
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.settings import PPOSettings
-from shaping.contract import Extras, Metrics, Tree
+from shaping.contract import Array, Extras, Metrics, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
 
@@ -36,8 +38,8 @@ class Learner(struct.PyTreeNode):
     optimizer: Tree
 
 
-def init_learner(model: Model, key: jax.Array) -> Learner:
-    weights = model.init(key)
+def init_learner(model: Model, seed: Array) -> Learner:
+    weights = model.init(jax.random.split(jax.random.key(seed))[0])
     return Learner(weights, _optimizer(model.network.settings).init(weights.params))
 
 
@@ -64,6 +66,22 @@ def advantages(
         return advantage, advantage
 
     return jax.lax.scan(step, jnp.zeros_like(delta[0]), (delta, decay), reverse=True)[1]
+
+
+def shuffles(key: jax.Array, size: int, count: int) -> jax.Array:
+    """Return ``count`` random orders of ``range(size)``, without the cost of sorting.
+
+    The numbers lie in a rectangle, whose columns and rows are in turn rotated by random amounts.
+    """
+    rows = max(n for n in range(1, math.isqrt(size) + 1) if size % n == 0)
+    sides, rounds = (rows, size // rows), 6
+    turns = jax.random.bits(key, (rounds, count, sides[1])) >> 1
+    place = list(jnp.divmod(jnp.arange(size, dtype=jnp.uint32)[None], sides[1]))
+    for i in range(rounds):
+        axis = i % 2
+        turn = jnp.take_along_axis(turns[i], place[1 - axis], axis=1, mode="clip")
+        place[axis] = (place[axis] + turn) % sides[axis]
+    return place[0] * sides[1] + place[1]
 
 
 def update(
@@ -104,9 +122,7 @@ def update(
         return Learner(learner.weights.replace(params=params), optimizer), metrics
 
     count = reward.size // settings.sequence_length
-    orders = jax.vmap(lambda k: jax.random.permutation(k, count))(
-        jax.random.split(key, settings.epochs)
-    )
+    orders = shuffles(key, count, settings.epochs)
     minibatches = orders.reshape(-1, settings.minibatch_size // settings.sequence_length)
     learner, metrics = jax.lax.scan(descend, learner, minibatches)
     # Last, so that the update compared policies under the statistics that they acted with.

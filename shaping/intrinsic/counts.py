@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, digest
+from shaping.features import Feature, Source, traceable
+from shaping.hashing import digest
 from shaping.settings import Finite
 from shaping.tables import Capacity, CountTable
 
 
+@traceable
 def whole_observation(obs: Any) -> Any:
     return obs
 

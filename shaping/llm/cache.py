@@ -1,15 +1,12 @@
 """Labels on disk, shared between runs."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import platformdirs
-
 from shaping.errors import JudgeError
-from shaping.storage import check_format
+from shaping.storage import cache_folder, check_format
 
 FORMAT = 1
 
@@ -27,8 +24,7 @@ COMMIT;
 
 
 def default_path() -> Path:
-    folder = os.environ.get("RL_SHAPING_CACHE") or platformdirs.user_cache_dir("rl-shaping")
-    return Path(folder) / "labels.sqlite"
+    return cache_folder() / "labels.sqlite"
 
 
 class LabelCache:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shaping.features import digest
+from shaping.hashing import digest
 
 CAPTION_BYTES = 256
 

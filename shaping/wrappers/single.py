@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from shaping.contract import Shaper
+from shaping.spaces import default_encoding
 from shaping.wrappers.stepper import Options, Stepper
 
 
@@ -16,7 +17,8 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
             self, shaper=shaper, options=options, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        self._stepper = Stepper(shaper, env.observation_space, env.action_space, 1, options)
+        observations = default_encoding(env.observation_space)
+        self._stepper = Stepper(shaper, observations, env.action_space, 1, options)
         self.shaper = self._stepper.driver
 
     def reset(

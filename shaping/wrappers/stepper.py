@@ -11,7 +11,7 @@ from shaping.contract import Shaper, Spec, Streams, Transition
 from shaping.driver import Driver
 from shaping.errors import naming_the_step
 from shaping.settings import Finite, Fraction, Seed, Size
-from shaping.spaces import default_encoding
+from shaping.spaces import Encoding, default_encoding
 from shaping.views import Outcome, Raw, Reader, stack
 
 
@@ -32,14 +32,15 @@ class Stepper:
     def __init__(
         self,
         shaper: Shaper,
-        observation_space: gym.Space[Any],
+        observations: Encoding,
         action_space: gym.Space[Any],
         num_envs: int,
         options: Options,
+        frozen: bool = False,
     ) -> None:
-        observations, self._actions = map(default_encoding, (observation_space, action_space))
+        self._actions = default_encoding(action_space)
         spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
-        self.driver = Driver(shaper, spec, options.seed)
+        self.driver = Driver(shaper, spec, options.seed, frozen)
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self._options = options
         self._num_envs = num_envs

@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from shaping.contract import Shaper
+from shaping.spaces import default_encoding
 from shaping.views import Raw
 from shaping.wrappers.stepper import Options, Stepper
 
@@ -21,8 +22,9 @@ class ShapedVectorEnv(VectorWrapper):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._ended = np.zeros(env.num_envs, bool)
+        observations = default_encoding(env.single_observation_space)
         self._stepper = Stepper(
-            shaper, env.single_observation_space, env.single_action_space, env.num_envs, options
+            shaper, observations, env.single_action_space, env.num_envs, options
         )
         self.shaper = self._stepper.driver
 

@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 import shaping
 from agents.env_pool import Blueprint
-from agents.jax_ppo.agent import PPO
+from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
-from agents.jax_ppo.update import advantages
+from agents.jax_ppo.update import advantages, shuffles
 from shaping.spaces import default_encoding
 from tests.toys import Script
 
@@ -43,14 +43,14 @@ class Quiz(gym.Env):
 def train(make, rollouts, shaper="none", task_weight=1.0, **settings):
     shaper = shaping.make(shaper) if isinstance(shaper, str) else shaper
     settings = PPOSettings(**SMALL | {"learning_rate": 1e-2} | settings)
-    agent = PPO(settings, Blueprint(make, default_encoding), shaper, task_weight)
+    agent = HostPPO(settings, Blueprint(make, default_encoding), shaper, task_weight)
     with contextlib.closing(agent):
-        history = [agent.iterate(rollouts * settings.batch_size) for _ in range(rollouts)]
+        history = [agent.iterate(rollouts * settings.batch_size)[0] for _ in range(rollouts)]
     return agent, history
 
 
 def success(agent, make):
-    policy, env, total = agent.policy(), make(), 0.0
+    policy, env, total = agent.policies()[0], make(), 0.0
     for seed in range(50):
         policy.reset()
         obs, done = env.reset(seed=seed)[0], False
@@ -76,6 +76,19 @@ def test_truncation_bootstraps_but_ends_the_sum():
     cut = column(True, False)
     result = advantages(column(1.0, 100), column(0, 0), column(10, 0), cut & False, cut, 0.9, 1.0)
     assert result[:, 0].tolist() == [10, 100]
+
+
+@pytest.mark.parametrize("size", [1, 7, 12, 2048])
+def test_each_shuffle_is_a_permutation(size):
+    orders = np.asarray(shuffles(jax.random.key(0), size, 3))
+    assert np.sort(orders).tolist() == [list(range(size))] * 3
+
+
+def test_shuffles_are_uniform_and_keep_no_neighbours_together():
+    places = np.argsort(shuffles(jax.random.key(0), 256, 4000)) // 64  # the minibatch of each
+    np.testing.assert_allclose((places == 0).mean(axis=0), 1 / 4, atol=0.03)
+    together = (places[:, :1] == places[:, 1:]).mean(axis=0)
+    np.testing.assert_allclose(together, 63 / 255, atol=0.03)
 
 
 @pytest.mark.parametrize(("ending", "worth"), [("terminated", 1), ("truncated", 2), ("both", 1)])
@@ -156,14 +169,14 @@ def test_the_update_replays_the_gru_exactly_as_it_acted():
 
 def test_with_no_reward_the_policy_stays_uniform():
     _, history = train(lambda: gym.make("CartPole-v1"), 10, task_weight=0.0)
-    assert history[-1][0]["ppo/entropy"] == pytest.approx(np.log(2), abs=1e-2)
+    assert history[-1]["ppo/entropy"] == pytest.approx(np.log(2), abs=1e-2)
 
 
 def test_workers_change_nothing():
     shaper = shaping.Potential(lambda obs: -abs(obs[2]))
     histories = [train(lambda: gym.make("CartPole-v1"), 3, shaper, workers=n)[1] for n in (0, 2)]
     assert histories[0] == histories[1]
-    assert histories[0][-1][1]
+    assert histories[0][-1]["episodes"]
 
 
 def test_a_workers_error_reaches_the_user():

@@ -1,5 +1,3 @@
-import csv
-import json
 import os
 import shutil
 import signal
@@ -11,46 +9,19 @@ import gymnasium as gym
 import psutil
 import pytest
 import yaml
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agents.jax_ppo.agent import TRAINING_SEEDS
+from agents.interface import TRAINING_SEEDS
 from experiments import run_config
 from experiments.evaluation import evaluation_seeds
 from experiments.run import main
 from experiments.runs import RunDirectory, load_policy
 from tests import toys
+from tests.experiments.run_files import SMALL, assert_whole, contents, rows, summary, without_timing
 from tests.toys import wait_for
 
-SMALL = [
-    "agent.num_envs=4",
-    "agent.rollout_steps=16",
-    "agent.minibatch_size=32",
-    "eval_episodes=20",
-]
 CORRIDOR = ["env=tests.toys:Corridor-v0", "agent.learning_rate=0.01", *SMALL]
 ONI = ["shaping=oni", "shaping.goal=Go right, ${now} (it's that way).", "shaping.synchronous=true"]
 TAUGHT = [*CORRIDOR, *ONI, "shaping.judge=tests.toys:likes_the_end", "task_weight=0", "steps=1280"]
-
-
-def rows(path):
-    with (path / "metrics.csv").open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def summary(path):
-    return json.loads((path / "summary.json").read_text())
-
-
-def contents(path):
-    return {f: f.read_bytes() for f in path.rglob("*") if f.is_file() and f.name != ".lock"}
-
-
-def assert_whole(path, steps, batch=64):
-    expected = list(range(batch, steps + 1, batch))
-    assert [int(row["step"]) for row in rows(path)] == expected
-    assert all(None not in row and None not in row.values() for row in rows(path))
-    events = EventAccumulator(str(path / "tensorboard"), {"scalars": 0}).Reload()
-    assert [event.step for event in events.Scalars("ppo/entropy")] == expected
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +56,6 @@ def test_the_config_is_resolved_and_text_stays_text(finished):
 
 
 def test_synchronous_runs_repeat(finished, tmp_path, capsys):
-    def without_timing(path):
-        return [row | {"steps_per_second": "", "memory_mb": ""} for row in rows(path)]
-
     assert main([*TAUGHT, f"out={tmp_path}"]) == 0
     assert without_timing(tmp_path) == without_timing(finished)
     assert "'You go right to 4.'" in capsys.readouterr().out.partition("Most rewarded:")[2]
@@ -181,6 +149,17 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=CartPole-v1 agent.num_envs=1e9", "less than or equal to 65536"),
         ("env=CartPole-v1 agent.rollout_steps=1e9", "would not fit"),
         ("env=NetHack goal=Eat.", "Did you mean 'shaping.goal'"),
+        ("env=CartPole-v1 seeds=0", "greater than 0"),
+        ("env=CartPole-v1 seed=4294967295 seeds=2", "seed + seeds - 1"),
+        ("env=CartPole-v1 compiled=true", "Leave out compiled=true"),
+        ("env=DoorKey agent.num_envs=3", "divisor of 384"),
+        ("env=DoorKey env.levels=1e9", "Set env.levels to 4194304 or less"),
+        ("env=gymnax/CartPole-v1 shaping=potential shaping.phi=tests.toys:cell", "traceable"),
+        ("env=gymnax/CartPole-v1 shaping=potential shaping.phi=height", "no 'height'"),
+        (
+            "env=tests.toys:JaxCorridor shaping=potential shaping.phi=tests.toys:untraceable_cell",
+            "untraceable_cell cannot be compiled",
+        ),
         ("env=CartPole-v1 steps", "Write key=value"),
         ("env=CartPole-v1 seed=1 seed=2", "set twice"),
         ("env=CartPole-v1 shaping=oni", "Set shaping.goal"),

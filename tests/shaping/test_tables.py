@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shaping import ShapingError
-from shaping.features import digest
+from shaping.hashing import digest
 from shaping.tables import CountTable
 
 

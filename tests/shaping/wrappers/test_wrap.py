@@ -9,15 +9,16 @@ from gymnasium.utils.env_checker import check_env
 
 import shaping
 from agents.env_pool import Blueprint
-from agents.jax_ppo.agent import PPO
+from agents.jax_ppo.compiled_agent import CompiledPPO
+from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from shaping.spaces import default_encoding
-from tests.toys import Script, mentions_goal, play_episode
+from tests.toys import JaxScript, Script, mentions_goal, play_episode
 
 EPISODES = (([1, 2, 2, 4], "terminated"), ([3, 1, 5], "truncated"), ([2, 1, 1, 3], "both"))
 STEPS = 16  # twice through
 SETTINGS = {
-    "potential": {"phi": lambda obs: obs[0]},
+    "potential": {"phi": shaping.traceable(lambda obs: obs[0])},
     "oni": {"goal": "1", "judge": mentions_goal, "synchronous": True},
 }
 make_env = functools.partial(Script, *EPISODES, reward=0.25)
@@ -71,8 +72,16 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
         return make
 
     settings = PPOSettings(num_envs=3, rollout_steps=4, minibatch_size=12, epochs=1, hidden=())
-    agent, learned_from = PPO(settings, Blueprint(factory(), default_encoding), shaper(name)), []
-    agent._update = lambda learner, _, reward, *rest: (learned_from.append(reward) or learner, {})
+    agent, learned_from = (
+        HostPPO(settings, Blueprint(factory(), default_encoding), shaper(name)),
+        [],
+    )
+
+    def learn(learner, experience, streams, *rest):
+        learned_from.append(sum(streams.values()))
+        return learner, {}
+
+    agent._learn = learn
     for _ in range(STEPS // 4):
         agent.iterate(100)
     agent.close()
@@ -83,6 +92,35 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     env = shaping.wrap(base, shaper(name), update_every=4)
     env.reset()
     paid = [env.step(np.zeros(3, int))[1] for _ in range(STEPS)]
+    np.testing.assert_allclose(np.concatenate(learned_from), paid, atol=1e-6)
+    assert (np.ptp(paid) > 0) == (name != "none")
+
+
+@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("episode", EPISODES[:2], ids=["terminated", "truncated"])
+def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, episode):
+    settings = PPOSettings(num_envs=2, rollout_steps=4, minibatch_size=8, epochs=1, hidden=())
+    script, learned_from = JaxScript(tuple(episode[0]), episode[1], 0.25), []
+    agent = CompiledPPO(settings, script, default_encoding(script.observation_space), shaper(name))
+    program = agent._iterate
+
+    def spy(*arguments):
+        result = program(*arguments)
+        learned_from.append(sum(result[2].values()))
+        return result
+
+    agent._iterate = spy
+    for _ in range(STEPS // 4):
+        agent.iterate(100)
+    agent.close()
+
+    def make():
+        return gym.wrappers.TransformObservation(Script(episode, reward=0.25), np.copy, None)
+
+    base = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode="SameStep")
+    env = shaping.wrap(base, shaper(name), update_every=4)
+    env.reset()
+    paid = [env.step(np.zeros(2, int))[1] for _ in range(STEPS)]
     np.testing.assert_allclose(np.concatenate(learned_from), paid, atol=1e-6)
     assert (np.ptp(paid) > 0) == (name != "none")
 

@@ -1,18 +1,19 @@
-"""stable-baselines3's PPO with our NetHack network and settings, as a baseline for speed."""
+"""The NetHack baseline: stable-baselines3 with our repaired environment and our network."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from agents.jax_ppo.settings import PPOSettings
 from envs.task import Task
+from experiments.run_config import resolve_task
+from experiments.timing.sb3_ppo import equivalent_ppo
 
 
 class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
@@ -61,25 +62,13 @@ class Encoded(VecEnvWrapper):  # type: ignore[misc]
         )
 
 
-def equivalent_ppo(task: Task, settings: PPOSettings, subprocesses: bool) -> Any:
-    kind = SubprocVecEnv if subprocesses else DummyVecEnv
-    return PPO(
+def on_nethack(config: Mapping[str, Any]) -> Any:
+    (task, _), settings = resolve_task(config["env"]), config["agent"]
+    return equivalent_ppo(
         "MultiInputPolicy",
-        Encoded(make_vec_env(task.make, settings.num_envs, seed=0, vec_env_cls=kind), task),
-        learning_rate=settings.learning_rate,
-        n_steps=settings.rollout_steps,
-        batch_size=settings.minibatch_size,
-        n_epochs=settings.epochs,
-        gamma=settings.gamma,
-        gae_lambda=settings.gae_lambda,
-        clip_range=settings.clip,
-        ent_coef=settings.entropy_weight,
-        vf_coef=settings.value_weight,
-        max_grad_norm=settings.max_grad_norm,
-        policy_kwargs={
-            "features_extractor_class": SharedTorso,
-            "features_extractor_kwargs": {"hidden": settings.hidden},
-            "net_arch": [],
-        },
-        device="cpu",
+        Encoded(make_vec_env(task.make, settings["num_envs"], seed=0), task),
+        settings,
+        features_extractor_class=SharedTorso,
+        features_extractor_kwargs={"hidden": settings["hidden"]},
+        net_arch=[],
     )

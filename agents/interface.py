@@ -1,0 +1,49 @@
+"""What the runner asks of a learner."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from shaping.contract import Metrics, Tree
+from shaping.storage import Archive
+
+TRAINING_SEEDS = 2**31  # environments are seeded below this; evaluation uses the seeds above
+
+
+class Policy(Protocol):
+    """A trained policy for one environment, on its raw observations."""
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start an episode. A ``seed`` also restarts the sampling of actions."""
+
+    def act(self, observation: Any) -> Any: ...
+
+
+class Snapshot(NamedTuple):
+    """What a checkpoint holds."""
+
+    arrays: dict[str, Tree]
+    document: dict[str, Any]
+
+
+class Agent(Protocol):
+    """Trains one run for each of its seeds, in step. Each list has an entry a run.
+
+    Attributes:
+        steps: Environment steps that each run has learned from.
+    """
+
+    steps: int
+
+    def iterate(self, total_steps: int) -> list[Metrics]:
+        """Learn from one more rollout. After an error, ``snapshots`` holds the last whole one."""
+
+    def snapshots(self) -> list[Snapshot]: ...
+
+    def restore(self, archives: Sequence[Archive]) -> None: ...
+
+    def policies(self) -> list[Policy]: ...
+
+    def summaries(self) -> list[dict[str, Any]]:
+        """Return the shaper's closing reports."""
+
+    def close(self) -> None: ...

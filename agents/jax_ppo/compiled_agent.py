@@ -1,0 +1,185 @@
+"""PPO on compiled environments: the rollout, the shaper and the update are one program."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agents.episodes import episode_metrics
+from agents.interface import Policy, Snapshot
+from agents.jax_ppo.compiled_collector import CompiledCollector, Running
+from agents.jax_ppo.iteration import checked_losses, keys_of, learn, shaper_spec
+from agents.jax_ppo.model import Model
+from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.policy import Actor, SamplingPolicy
+from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.update import Learner, init_learner
+from agents.seed_map import SeedMap
+from shaping.contract import Array, Metrics, Shaper, State, Streams, Transition
+from shaping.driver import first_state, shape_rollout, update_shaper
+from shaping.jax_env import JaxEnv
+from shaping.spaces import Encoding
+from shaping.steward import Steward
+from shaping.storage import Archive
+
+
+class Training(NamedTuple):
+    """All that one run is between two rollouts."""
+
+    seed: Array
+    learner: Learner
+    shaper: State
+    running: Running
+
+
+class Inputs(NamedTuple):
+    """What all runs share. None of it is compiled in, so one program serves any values."""
+
+    env: JaxEnv
+    shaper: Shaper
+    task_weight: Array
+    iteration: Array = np.uint32(0)
+    progress: Array = np.float32(0)
+
+
+class Report(NamedTuple):
+    """What the host logs of one rollout."""
+
+    episodes: Array
+    episode_means: Metrics
+    learner: Metrics
+    shaper: Metrics
+
+
+def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Training:
+    shaper, spec = inputs.shaper, shaper_spec(model)
+    collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
+    running = collector.first_reset(jax.random.fold_in(jax.random.key(seed), 2**31))
+    state = shaper.reset(first_state(shaper, spec, seed), running.length == 0, *running.view)
+    return Training(seed, init_learner(model, seed), state, running)
+
+
+def iterate(
+    model: Model, encoding: Encoding, training: Training, inputs: Inputs
+) -> tuple[Training, Report, Streams, Transition | None]:
+    """Learn from one more rollout. Its transitions are returned only for a service."""
+    (seed, learner, state, running), shaper = training, inputs.shaper
+    collect_key, update_key = keys_of(seed, inputs.iteration)
+    collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
+    running, (experience, rollout, views, episodes) = collector.collect(
+        learner.weights, running, collect_key
+    )
+    state, bonuses = shape_rollout(shaper, state, rollout, views, experience.extras)
+    streams = {"task": rollout.reward} | bonuses
+    learner, losses = learn(
+        model, learner, experience, streams, inputs.task_weight, update_key, inputs.progress
+    )
+    steps = (inputs.iteration + 1) * np.uint32(model.network.settings.batch_size)
+    state, learned = update_shaper(shaper, state, rollout, seed, steps)
+    averages = jax.tree.map(lambda x: jnp.mean(x, where=rollout.done), episodes)
+    report = Report(rollout.done.sum(), averages, losses, learned | shaper.diagnostics(state))
+    served = rollout if shaper.has_service else None
+    return Training(seed, learner, state, running), report, streams, served
+
+
+class CompiledPPO:
+    """An ``Agent`` for any number of seeds, which returns to the host after each rollout.
+
+    A shaper with a service takes one seed.
+    """
+
+    def __init__(
+        self,
+        settings: PPOSettings,
+        env: JaxEnv,
+        encoding: Encoding,
+        shaper: Shaper,
+        task_weight: float = 1.0,
+        seeds: Sequence[int] = (0,),
+    ) -> None:
+        assert len(seeds) == 1 or not shaper.has_service
+        self.steps = 0
+        self._batch_size = settings.batch_size
+        model = Model(ActorCritic(encoding.space, env.action_space, settings))
+        self._actor = Actor(model, encoding)
+        self._stewards = [Steward(shaper, shaper_spec(model)) for _ in seeds]
+        self._seeds = SeedMap(len(seeds))
+        inputs = Inputs(env, self._stewards[0].method, np.float32(task_weight))
+        begin = jax.jit(functools.partial(start, model, encoding))
+        self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
+        self._inputs = self._seeds.share(inputs)
+        # A service can fail after an update, and the run is then saved as it stood before.
+        self._iterate = self._seeds.compile(
+            functools.partial(iterate, model, encoding), donate=not shaper.has_service
+        )
+        for steward, seed in zip(self._stewards, seeds, strict=True):
+            steward.start_service(seed)
+
+    def iterate(self, total_steps: int) -> list[Metrics]:
+        after = self.steps + self._batch_size
+        inputs = self._inputs._replace(
+            iteration=np.uint32(self.steps // self._batch_size),
+            progress=np.float32(self.steps / total_steps),
+        )
+        training, reported, streams, rollout = self._iterate(self._training, inputs)
+        reports = self._seeds.unstack(reported)
+        if not np.isfinite([list(report.learner.values()) for report in reports]).all():
+            for steward, own in zip(self._stewards, self._seeds.unstack(streams), strict=True):
+                steward.check_rewards({"task": own.pop("task")} | own)
+        rows = [
+            episode_metrics(int(report.episodes), report.episode_means)
+            | checked_losses(report.learner, after)
+            for report in reports
+        ]
+        if rollout is not None:
+            del streams["task"]
+            service = self._stewards[0].service
+            state, served = service.exchange(training.shaper, *jax.device_get((rollout, streams)))
+            training = training._replace(shaper=state)
+            reports[0].shaper.update(served)
+        for steward, report, row in zip(self._stewards, reports, rows, strict=True):
+            steward.steps = after
+            row |= {f"shaping/{k}": v for k, v in steward.check_metrics(report.shaper).items()}
+        self._training, self.steps = training, after
+        return rows
+
+    def snapshots(self) -> list[Snapshot]:
+        return [
+            Snapshot(_stored(training), {"steps": self.steps, "shaper": steward.document()})
+            for steward, training in zip(self._stewards, self._each_run(), strict=True)
+        ]
+
+    def restore(self, archives: Sequence[Archive]) -> None:
+        """Continue from checkpoints of one step, in the middle of the same episodes."""
+        runs = []
+        for steward, archive, run in zip(self._stewards, archives, self._each_run(), strict=True):
+            stored = archive.fill(_stored(run))
+            state = steward.recover(archive, run.shaper.replace(episodic=stored["episodic"]))
+            runs.append(Training(run.seed, stored["learner"], state, stored["running"]))
+        self._training, self.steps = self._seeds.stack(runs), archives[0].document["steps"]
+
+    def policies(self) -> list[Policy]:
+        weights = self._seeds.unstack(self._training.learner.weights)
+        return [SamplingPolicy(self._actor, own) for own in weights]
+
+    def summaries(self) -> list[dict[str, Any]]:
+        return [steward.summary() for steward in self._stewards]
+
+    def close(self) -> None:
+        for steward in self._stewards:
+            steward.close()
+
+    def _each_run(self) -> list[Training]:
+        return self._seeds.unstack(self._training)
+
+
+def _stored(training: Training) -> dict[str, Any]:
+    return {
+        "learner": training.learner,
+        "shaper": training.shaper.shared,
+        "episodic": training.shaper.episodic,
+        "running": training.running,
+    }

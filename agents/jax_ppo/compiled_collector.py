@@ -1,0 +1,162 @@
+"""Rollouts from compiled environments: one ``scan`` over the policy and the environments."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from agents.episodes import Episode, describe_episode
+from agents.jax_ppo.distributions import to_space
+from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.update import Experience
+from shaping.batching import anywhere
+from shaping.contract import Extras, Transition, Tree
+from shaping.jax_env import JaxEnv
+from shaping.spaces import Encoding, zeros
+from shaping.views import View
+
+
+class Running(NamedTuple):
+    """The ``B`` episodes under way.
+
+    Attributes:
+        state: The environments'.
+        view: What the policy sees next.
+        carry: Its recurrent state.
+    """
+
+    state: Tree
+    view: View
+    carry: jax.Array
+    task_return: jax.Array
+    length: jax.Array
+
+
+class Rollout(NamedTuple):
+    """The same ``[T, B]`` steps for the learner and for the shaper.
+
+    Attributes:
+        views: What the policy saw after each step.
+        episodes: What each episode's measures would be if it ended at that step.
+    """
+
+    experience: Experience
+    transitions: Transition
+    views: View
+    episodes: Episode
+
+
+@dataclasses.dataclass(frozen=True)
+class CompiledCollector:
+    """Pure functions that play ``env``. Episodes run on from one rollout to the next.
+
+    Attributes:
+        features: The shaper's, which are read beside each environment before it restarts.
+    """
+
+    model: Model
+    env: JaxEnv
+    encoding: Encoding
+    features: Tree
+
+    def reset(self, keys: jax.Array) -> Running:
+        """Start an episode for each of ``B`` keys."""
+        state = jax.vmap(self.env.reset)(keys)
+        obs, features = jax.vmap(self._read_start)(state)
+        view, zero = View(self.encoding.convert(obs), features), jnp.zeros(len(keys))
+        carry = jnp.asarray(self.model.network.blank_carry(len(keys)))
+        return Running(state, view, carry, zero, zero.astype(int))
+
+    def first_reset(self, key: jax.Array) -> Running:
+        """Do ``reset``, in the types that a step gives: a speed may start as the integer 0."""
+        keys = jax.random.split(key, self.model.network.settings.num_envs)
+        running, actions = self.reset(keys), zeros(self.model.network.action_space, len(keys))
+        stepped = jax.eval_shape(jax.vmap(self.env.step), keys, running.state, actions)[0]
+        state = jax.tree.map(lambda x, like: x.astype(like.dtype), running.state, stepped)
+        return running._replace(state=state)
+
+    def collect(
+        self, weights: Weights, running: Running, key: jax.Array
+    ) -> tuple[Running, Rollout]:
+        length, batch = self.model.network.settings.rollout_steps, len(running.length)
+        noise = self.model.noise(weights, key, length, batch)
+        keys = jax.random.split(jax.random.fold_in(key, 2**31), (length, 2, batch))
+        last, (before, sampled, extras, transitions, episodes) = jax.lax.scan(
+            lambda running, now: self._step(weights, running, *now), running, (noise, keys)
+        )
+        last_value = self.model.value(weights, last.carry, last.view.obs, last.length == 0)
+        following = _after(extras.value, last_value)
+        next_value = jnp.where(transitions.truncated, extras.next_value, following)
+        experience = Experience(
+            before.carry,
+            before.view.obs,
+            before.length == 0,
+            sampled,
+            transitions.terminated,
+            transitions.truncated,
+            extras.replace(next_value=next_value),
+        )
+        views = jax.tree.map(_after, before.view, last.view)
+        return last, Rollout(experience, transitions, views, episodes)
+
+    def _step(
+        self, weights: Weights, now: Running, noise: jax.Array, keys: jax.Array
+    ) -> tuple[Running, Any]:
+        carry, sampled, log_prob, value = self.model.act(
+            weights, now.carry, now.view.obs, now.length == 0, noise
+        )
+        action = to_space(self.model.network.action_space, sampled)
+        state, outcome, (obs, features), info = jax.vmap(self._advance)(keys[0], now.state, action)
+        successor = View(self.encoding.convert(obs), features)
+        transition = Transition(
+            obs=now.view.obs,
+            features=now.view.features,
+            next_obs=successor.obs,
+            next_features=successor.features,
+            **outcome,
+        )
+        task_return = now.task_return + transition.reward
+        after = Running(state, successor, carry, task_return, now.length + 1)
+        episode = describe_episode(after.task_return, after.length, info)
+
+        def restart(after: Running) -> tuple[Running, jax.Array]:
+            def pick(new: jax.Array, old: jax.Array) -> jax.Array:
+                return jax.vmap(jnp.where)(transition.done, new.astype(old.dtype), old)
+
+            final_value = self.model.value(weights, carry, successor.obs, after.length == 0)
+            return jax.tree.map(pick, self.reset(keys[1]), after), final_value
+
+        after, final_value = jax.lax.cond(
+            anywhere(transition.done), restart, lambda after: (after, value), after
+        )
+        extras = Extras(value, final_value, log_prob)
+        return after, (now._replace(state=()), sampled, extras, transition, episode)
+
+    def _advance(self, key: jax.Array, before: Tree, action: jax.Array) -> Any:
+        """Step one environment; return its state, the outcome, what is seen, and the ``info``."""
+        state, reward, terminated, truncated = self.env.step(key, before, action)
+        outcome: dict[str, Any] = {
+            "action": action,
+            "reward": jnp.reshape(reward, ()).astype(jnp.float32),
+            "terminated": jnp.reshape(terminated, ()).astype(bool),
+            "truncated": jnp.reshape(truncated, ()).astype(bool),
+            "valid": True,
+        }
+        obs, info = self.env.observe(state)
+        seen = {"obs": self.env.observe(before)[0], "next_obs": obs}  # pruned unless it is read
+        whole = Transition(**seen, **outcome, features=(), next_features=())
+        features = jax.tree.map(
+            lambda feature: feature.read(whole if feature.of_transition else obs, info),
+            self.features,
+        )
+        return state, outcome, (obs, features), info
+
+    def _read_start(self, state: Tree) -> tuple[Tree, Tree]:
+        obs, info = self.env.observe(state)
+        return obs, jax.tree.map(lambda f: f.read(obs, info, starting=True), self.features)
+
+
+def _after(before: jax.Array, last: jax.Array) -> jax.Array:
+    """Shift ``[T, ...]`` one step on, to end in ``last``."""
+    return jnp.concatenate([before[1:], last[None]])

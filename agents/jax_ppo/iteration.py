@@ -1,0 +1,48 @@
+"""What an iteration of PPO does alike, whichever collector feeds it."""
+
+import jax
+import jax.numpy as jnp
+
+from agents.jax_ppo.model import Model
+from agents.jax_ppo.update import Experience, Learner, update
+from shaping.contract import Array, Metrics, Spec, Streams
+from shaping.steward import check_finite
+
+
+def shaper_spec(model: Model) -> Spec:
+    network, offers = model.network, frozenset({"rollouts", "critic"})
+    spaces = network.observation_space, network.action_space
+    return Spec(*spaces, network.settings.num_envs, network.settings.gamma, offers=offers)
+
+
+def keys_of(seed: Array, iteration: Array) -> jax.Array:
+    """Return the keys of one collection and of its update. A run stores no random state."""
+    return jax.random.split(
+        jax.random.fold_in(jax.random.split(jax.random.key(seed))[1], iteration)
+    )
+
+
+def learn(
+    model: Model,
+    learner: Learner,
+    experience: Experience,
+    streams: Streams,
+    task_weight: Array,
+    key: jax.Array,
+    progress: Array,
+) -> tuple[Learner, Metrics]:
+    """Add up the reward ``streams``, of which one is the ``"task"``, and update the learner."""
+    limit = model.network.settings.task_clip or jnp.inf
+    weighted = streams | {"task": task_weight * jnp.clip(streams["task"], -limit, limit)}
+    total = jnp.asarray(sum(weighted.values()))
+    learner, losses = update(model, learner, experience, total, key, progress)
+    rewards = {f"reward/{name}": part.mean() for name, part in (streams | {"total": total}).items()}
+    return learner, rewards | {f"ppo/{name}": value for name, value in losses.items()}
+
+
+def checked_losses(metrics: Metrics, step: int) -> Metrics:
+    """Return the metrics of ``learn`` as floats, and stop if one is not finite."""
+    numbers = {name: float(value) for name, value in metrics.items()}
+    for name in sorted(numbers, key=lambda name: "loss" not in name):
+        check_finite(f"The learner's {name}", numbers[name], step)
+    return numbers

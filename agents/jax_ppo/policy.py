@@ -1,0 +1,62 @@
+"""A trained PPO policy, outside training."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from agents.env_pool import Blueprint
+from agents.jax_ppo.distributions import to_space
+from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.update import init_learner
+from shaping.spaces import Encoding
+from shaping.storage import Archive
+
+
+class Actor:
+    """The compiled functions of one model, which all of its policies share."""
+
+    def __init__(self, model: Model, encoding: Encoding) -> None:
+        self.network, self.encode = model.network, encoding.encode
+        self.act = jax.jit(lambda *arguments: model.act(*arguments)[:2])
+        self.draw = jax.jit(functools.partial(model.noise, steps=256, batch=1))
+
+
+class SamplingPolicy:
+    """A policy for one environment, on its raw observations. Actions are sampled."""
+
+    def __init__(self, actor: Actor, weights: Weights) -> None:
+        self._actor, self._weights = actor, jax.device_put(weights)
+        self.reset(seed=0)
+
+    def reset(self, seed: int | None = None) -> None:
+        self._carry = self._actor.network.blank_carry(1)
+        if seed is not None:
+            self._key = jax.random.key(seed)
+            self._noise: list[np.ndarray] = []
+
+    def act(self, observation: Any) -> Any:
+        actor = self._actor
+        if not self._noise:
+            self._key, key = jax.random.split(self._key)
+            self._noise = list(np.asarray(actor.draw(self._weights, key)))
+        obs, first = actor.encode([observation]), np.zeros(1, bool)
+        self._carry, action = actor.act(self._weights, self._carry, obs, first, self._noise.pop())
+        actions = to_space(actor.network.action_space, np.asarray(action))
+        return actions.item() if actions.ndim == 1 else actions[0]
+
+
+def build_model(settings: PPOSettings, blueprint: Blueprint) -> tuple[Model, Encoding]:
+    with blueprint.make() as env:
+        encoding = blueprint.encoding(env.observation_space)
+        return Model(ActorCritic(encoding.space, env.action_space, settings)), encoding
+
+
+def load_policy(settings: PPOSettings, blueprint: Blueprint, archive: Archive) -> SamplingPolicy:
+    model, encoding = build_model(settings, blueprint)
+    template = jax.eval_shape(functools.partial(init_learner, model), np.uint32(0))
+    weights = archive.fill({"learner": template})["learner"].weights
+    return SamplingPolicy(Actor(model, encoding), weights)

@@ -1,0 +1,84 @@
+"""gymnax's environments, with true final observations, and truncation apart from termination."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from gymnasium import Space
+
+from shaping.contract import Array, Tree, static
+from shaping.errors import ShapingError, choose, first_line, require_extra
+from shaping.jax_env import JaxEnv
+
+PREFIX = "gymnax/"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)  # parameters may hold arrays, which have no hash
+class Loaded:
+    env: Any
+    params: Any
+
+
+class Gymnax(JaxEnv):
+    """Calls ``step_env``, since gymnax's ``step`` resets at once. A state holds its observation."""
+
+    loaded: Loaded = static()
+
+    @property
+    def env(self) -> Any:
+        return self.loaded.env
+
+    @property
+    def params(self) -> Any:
+        return self.loaded.params
+
+    @property
+    def observation_space(self) -> Space[Any]:
+        return _space(self.env.observation_space(self.params))
+
+    @property
+    def action_space(self) -> Space[Any]:
+        return _space(self.env.action_space(self.params))
+
+    def reset(self, key: jax.Array) -> Tree:
+        return self.env.reset_env(key, self.params)
+
+    def step(self, key: jax.Array, state: Tree, action: Array) -> tuple[Tree, Array, Array, Array]:
+        obs, inner, reward, terminated, _ = self.env.step_env(key, state[1], action, self.params)
+        return (obs, inner), reward, terminated, self.env.is_truncated(inner, self.params)
+
+    def observe(self, state: Tree) -> tuple[Tree, dict[str, Any]]:
+        return state[0], {}
+
+
+def canonical(name: str) -> str:
+    require_extra("gymnax", "gymnax")
+    import gymnax
+
+    return choose("environment", name, [PREFIX + known for known in gymnax.registered_envs])
+
+
+def load(name: str, kwargs: Mapping[str, Any]) -> Loaded:
+    """Return an environment and its parameters. ``kwargs`` set those, or else its constructor's."""
+    import gymnax
+
+    settings = {
+        "max_steps_in_episode" if key == "max_episode_steps" else key: value
+        for key, value in kwargs.items()
+    }
+    try:
+        defaults = vars(gymnax.make(name)[1])
+        env, params = gymnax.make(name, **{k: v for k, v in settings.items() if k not in defaults})
+        return Loaded(env, params.replace(**{k: v for k, v in settings.items() if k in defaults}))
+    except Exception as error:  # a bad argument can fail anywhere in the constructor
+        raise ShapingError(
+            f"Cannot make {PREFIX}{name}. {first_line(error)}. Check its arguments."
+        ) from error
+
+
+def _space(space: Any) -> Space[Any]:
+    from gymnax.environments.spaces import gymnax_space_to_gym_space
+
+    with jax.ensure_compile_time_eval():  # its bounds are JAX arrays
+        return gymnax_space_to_gym_space(space)

@@ -1,0 +1,1 @@
+"""MiniGrid and BabyAI: the real package on the host, and its equal in compiled code."""

@@ -1,0 +1,96 @@
+"""MiniGrid and BabyAI as tasks."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from envs.minigrid_world import cells, encodings, events, levels, sight
+from envs.minigrid_world.compiled import MiniGrid
+from envs.minigrid_world.families import Family, family_of
+from envs.task import Compiled, Task
+from shaping.errors import ShapingError
+from shaping.settings import Size, checked
+
+LEVELS = 10_000
+
+Construct = Callable[..., gym.Env[Any, Any]]
+
+
+def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
+    family, rest = family_of(env_id), dict(kwargs)
+    name = rest.pop("encoding", "things" if family else "symbols")
+    own = {"encoding": checked("env.encoding", name, encodings.Name)}
+    if family:
+        own["levels"] = checked("env.levels", rest.pop("levels", LEVELS), Size)
+    construct = functools.partial(construct, **rest)
+    offers = {"caption": "caption", "key": "count_key"} | ({"goal": family.goal} if family else {})
+    return Task(
+        lambda **more: MiniGridFacts(construct(**more)),
+        _encoding(name, family),
+        offers,
+        compiled=_compiled(construct, family, own["levels"]) if family else None,
+        why_not_compiled=f"{env_id} has no compiled version with these settings",
+        settings=own,
+    )
+
+
+def compiled_world(env: gym.Env[Any, Any], bank: levels.Level) -> MiniGrid:
+    """Return the compiled equal of a real environment, with the levels of ``bank``."""
+    world: Any = env.unwrapped
+    limit = min(world.max_steps, (env.spec and env.spec.max_episode_steps) or world.max_steps)
+    return MiniGrid(bank, world.max_steps, limit, world.agent_view_size, world.see_through_walls)
+
+
+def _encoding(name: str, family: Family | None) -> Any:
+    if name != "things":
+        return getattr(encodings, name)
+    if not family:
+        raise ShapingError("This task's things are not listed. Set env.encoding=symbols.")
+    return functools.partial(encodings.things, family)
+
+
+def _compiled(construct: Construct, family: Family, size: int) -> Compiled | None:
+    def make() -> MiniGrid:
+        with construct() as env:
+            return compiled_world(env, levels.bank(env.unwrapped, family.target, size))
+
+    def report(seeds: Sequence[int]) -> dict[str, Any]:
+        with construct() as env:
+            return {"level_overlap": levels.overlap(env.unwrapped, family.target, size, seeds)}
+
+    with construct() as env:
+        fits = env.get_wrapper_attr("agent_view_size") <= sight.WIDEST_VIEW
+    return Compiled(make, report) if fits else None
+
+
+class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Adds ``is_success``, a ``caption``, and a ``count_key`` of the position and what is held.
+
+    That key is privileged: the agent does not observe its position.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+        self._world: Any = env.unwrapped
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        return obs, info | self._facts("", False)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        ahead = self._world.front_pos.tolist()
+        before = cells.pack(self._world.grid.get(*ahead))
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        caption = events.caption(action, before, cells.pack(self._world.grid.get(*ahead)))
+        facts = self._facts(caption, terminated and float(reward) > 0)
+        return obs, reward, terminated, truncated, info | facts
+
+    def _facts(self, caption: str, success: bool) -> dict[str, Any]:
+        x, y = self._world.agent_pos
+        key = int(x), int(y), cells.pack(self._world.carrying) % cells.SYMBOLS
+        return {"caption": caption, "count_key": key, "is_success": success}

@@ -1,0 +1,94 @@
+"""An episode as a GIF: the environment on the left, and a plot of each reward on the right."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from shaping.storage import replacing
+
+HEIGHT, WIDEST, PLOT_WIDTH, CAPTION_HEIGHT = 420, 840, 480, 48  # pixels
+
+
+class Moment(NamedTuple):
+    """An episode's start, which has no rewards, or the result of one step."""
+
+    frame: Image.Image | None
+    caption: str
+    rewards: dict[str, float]
+
+
+def picture(pixels: Any) -> Image.Image:
+    """Copy what an environment rendered, small enough to keep a thousand."""
+    image = Image.fromarray(np.array(pixels, np.uint8)).convert("RGB")
+    image.thumbnail((1280, HEIGHT))
+    return image
+
+
+def save(moments: Sequence[Moment], path: Path) -> None:
+    images = _images(moments)
+    pace = 150 if len(moments) < 100 else 60  # milliseconds a frame
+    durations = [pace] * (len(moments) - 1) + [1500]
+    with replacing(path) as file:
+        next(images).save(
+            file, "GIF", save_all=True, append_images=images, duration=durations, loop=0
+        )
+
+
+def _images(moments: Sequence[Moment]) -> Iterator[Image.Image]:
+    blank, full, edges = _plots([moment.rewards for moment in moments[1:]])
+    drawn = _drawn_area([moment.frame for moment in moments if moment.frame])
+    font = ImageFont.load_default(15)
+    for step, (moment, edge) in enumerate(zip(moments, edges, strict=True)):
+        scene = Image.new("RGB", (0, 0))
+        if moment.frame:
+            scene = ImageOps.contain(moment.frame.crop(drawn), (WIDEST, HEIGHT))
+        image = Image.new("RGB", (scene.width + full.width, full.height + CAPTION_HEIGHT), "white")
+        image.paste(scene, (0, (full.height - scene.height) // 2))
+        image.paste(blank, (scene.width, 0))
+        image.paste(full.crop((0, 0, edge, full.height)), (scene.width, 0))
+        lines = textwrap.wrap(f"Step {step}. {moment.caption}", image.width // 8, max_lines=2)
+        ImageDraw.Draw(image).text((8, full.height + 4), "\n".join(lines), "black", font)
+        yield image
+
+
+def _drawn_area(frames: Sequence[Image.Image]) -> tuple[int, int, int, int] | None:
+    """Return the box outside which every frame is black, as most of NetHack's map is."""
+    boxes = np.array([box for frame in frames if (box := frame.getbbox())])
+    if not len(boxes):
+        return None
+    (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    return left, top, right, bottom
+
+
+def _plots(rewards: Sequence[dict[str, float]]) -> tuple[Image.Image, Image.Image, list[int]]:
+    """Return the plots without and with their data, and the column at which each step ends."""
+    names, edges = list(rewards[0]), np.arange(len(rewards) + 1) + 0.5
+    height = max(HEIGHT, 90 * len(names))
+    figure = Figure((PLOT_WIDTH / 100, height / 100), dpi=100, layout="constrained")
+    canvas, data = FigureCanvasAgg(figure), []
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    for name, axes in zip(names, panels, strict=True):
+        values = [step[name] for step in rewards]
+        data.append(axes.stairs(values, edges, fill=True, color="#0072B2"))
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_title(f"{name} (total {sum(values):.3g})", size=10, parse_math=False)
+        axes.set_ylabel("reward")
+    axes.set(xlabel="step", xlim=(0, len(rewards) + 1))
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+
+    def render() -> Image.Image:
+        canvas.draw()
+        return Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB")
+
+    full = render()
+    figure.set_layout_engine("none")
+    for artist in data:
+        artist.set_visible(False)
+    return render(), full, [round(axes.transData.transform((x, 0))[0]) for x in edges]

@@ -1,0 +1,35 @@
+"""How the commands configure JAX. What the user has set in the environment stands."""
+
+import contextlib
+
+import jax
+import psutil
+
+from agents.seed_map import SeedMap
+from shaping.storage import cache_folder
+
+CACHE_BYTES = 2**30
+
+
+def configure() -> None:
+    """Call this before JAX first computes anything."""
+    # The host waits for each call, so handing it to another thread only delays it.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):  # a program that calls us has started JAX
+            jax.config.update("jax_num_cpu_devices", usable_cores())
+
+
+def usable_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+
+
+def describe_devices(seeds: int = 1) -> str:
+    """Name the devices that a program of so many seeds runs on."""
+    devices = SeedMap(seeds).devices
+    return devices[0].device_kind + (f" x {len(devices)}" if devices[1:] else "")

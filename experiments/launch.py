@@ -1,0 +1,137 @@
+"""One launch of the runner: from where each seed stands, to its summary."""
+
+import contextlib
+from collections.abc import Sequence
+
+from agents.interface import Agent
+from experiments import jax_setup, runs, summaries
+from experiments.run_config import GROUPS, Run
+from experiments.training import Trainer
+from shaping.errors import JudgeError, ShapingError
+from shaping.storage import Archive
+
+
+class Launch:
+    """Trains and evaluates the seeds of ``plan``: in one program where it can, or else in turn."""
+
+    def __init__(self, plan: Run, directory: runs.RunDirectory) -> None:
+        self._plan, self._directory = plan, directory
+        self._members = directory.members(plan.settings.all_seeds)
+        self._checkpoints: dict[int, Archive] = {}
+        self._title = " ".join(f"{group}={plan.config[group]['name']}" for group in GROUPS)
+        self._locks = contextlib.ExitStack()
+        self._is_new = True
+
+    def find_checkpoints(self, lengthened: bool) -> None:
+        """Take over a directory that holds this run. Seeds that never started have no config."""
+        self._locks.enter_context(self._directory.lock())
+        self._is_new = False
+        for seed, member in self._members.items():
+            if member.config_file.exists():
+                self._locks.enter_context(member.lock())
+                self._checkpoints[seed] = member.latest_checkpoint()
+        done = max(map(self._steps_of, self._members))
+        if lengthened and self._plan.settings.steps + self._plan.agent_settings.batch_size <= done:
+            raise ShapingError(f"This run is at step {done} already. Set steps above that.")
+
+    def finish(self) -> int:
+        """Do what remains, and return the exit status."""
+        resume = f"Continue it with resume={self._directory.path}"
+        if self._plan.why_on_host:
+            print(f"The environments run on the host: {self._plan.why_on_host}.")
+        for seeds in self._batches():
+            try:
+                stop_signal, steps = self._train(seeds)
+            except JudgeError as error:
+                if self._is_new:
+                    raise
+                raise JudgeError(f"{error} {resume}") from error
+            if stop_signal:
+                print(f"Stopped and saved at step {steps}. {resume}")
+                return 128 + stop_signal
+        each = {seed: member.read_summary() or {} for seed, member in self._members.items()}
+        summary = each[self._plan.settings.seed]
+        if len(each) > 1:
+            summary = summaries.over_seeds(each)
+            self._directory.write_config(self._plan.config)
+            self._draw(self._directory, list(self._members.values()))
+            runs.write_json(self._directory.summary_file, summary)
+        print(f"{summaries.report(summary)}\nResults are in {self._directory.path}")
+        return 0
+
+    def close(self) -> None:
+        self._locks.close()
+
+    def _batches(self) -> list[list[int]]:
+        """Group the unfinished seeds. Only those that stand at one step can share a program."""
+        batches: dict[object, list[int]] = {}
+        for seed in self._members:
+            if len(self._members) == 1 or not self._is_finished(seed):
+                place = seed in self._checkpoints, self._steps_of(seed)
+                batches.setdefault(place if self._plan.shares_a_program else seed, []).append(seed)
+        return list(batches.values())
+
+    def _is_finished(self, seed: int) -> bool:
+        summary, settings = self._members[seed].read_summary() or {}, self._plan.settings
+        trained = summary.get("steps") == self._steps_of(seed) >= settings.steps
+        return trained and summary.get("eval_episodes") == settings.eval_episodes
+
+    def _steps_of(self, seed: int) -> int:
+        return int(self._checkpoints[seed].document["steps"]) if seed in self._checkpoints else 0
+
+    def _train(self, seeds: list[int]) -> tuple[int | None, int]:
+        """Return the signal that stopped these seeds, if one did, and their steps."""
+        members, devices = [self._members[s] for s in seeds], jax_setup.describe_devices(len(seeds))
+        which = f" seed{'s' * bool(seeds[1:])} {', '.join(map(str, seeds))} of"
+        print(
+            f"Starting{which * (len(self._members) > 1)} {self._title} on {devices}"
+            f"{', compiled' * bool(self._plan.settings.compiled)}, in {self._directory.path}",
+            flush=True,
+        )
+        with contextlib.closing(self._plan.start_agent(seeds)) as agent:
+            archives = [self._checkpoints[seed] for seed in seeds if seed in self._checkpoints]
+            if archives:
+                agent.restore(archives)
+                print(f"Resuming from step {agent.steps}", flush=True)
+            self._claim(members)  # only now, so that a run which cannot start leaves nothing behind
+            documents = [archive.document for archive in archives] or [{}] * len(seeds)
+            trainer = Trainer(agent, self._plan.settings, members, documents)
+            with contextlib.closing(trainer):
+                if not archives:
+                    trainer.checkpoint()  # so that every run with a config can be resumed
+                self._write_configs(seeds, agent)
+                stop_signal = trainer.train()
+        for member in members:
+            self._draw(member, [member])
+        if not stop_signal:
+            facts = {"steps_per_second": trainer.clock.steps_per_second, "device": devices}
+            self._evaluate(seeds, agent, facts)
+        return stop_signal, agent.steps
+
+    def _claim(self, members: Sequence[runs.RunDirectory]) -> None:
+        if self._is_new:
+            self._locks.enter_context(self._directory.lock())
+            runs.require_unused(self._directory.path)
+            self._is_new = False
+        if len(self._members) > 1:
+            self._directory.write_config(self._plan.config)
+            self._directory.summary_file.unlink(missing_ok=True)
+        for member in members:
+            self._locks.enter_context(member.lock())
+
+    def _write_configs(self, seeds: Sequence[int], agent: Agent) -> None:
+        for seed in seeds:
+            self._members[seed].write_config(self._plan.config | {"seed": seed, "seeds": 1})
+            if agent.steps < self._plan.settings.steps:  # it would describe a shorter run
+                self._members[seed].summary_file.unlink(missing_ok=True)
+
+    def _evaluate(self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary) -> None:
+        for seed, policy, closing in zip(seeds, agent.policies(), agent.summaries(), strict=True):
+            summary = {"format": runs.FORMAT, "steps": agent.steps}
+            summary |= summaries.evaluate(self._plan, seed, policy) | facts | closing
+            runs.write_json(self._members[seed].summary_file, summary)
+
+    def _draw(self, directory: runs.RunDirectory, members: Sequence[runs.RunDirectory]) -> None:
+        from experiments import curves  # a second to import, which training need not wait for
+
+        curves.draw(directory.path, [member.path for member in members], self._title)

@@ -1,0 +1,94 @@
+"""Save a GIF of a run's policy in the real environment, with each reward stream beside it.
+
+  python -m experiments.play run=runs/a
+
+run=DIR    a run directory; its latest checkpoint plays
+seed=N     picks the episode, among those that training never saw
+steps=N    cuts a longer episode; 300 by default
+out=FILE   by default play-<seed>.gif in the run directory
+"""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+from pydantic import Field
+
+from experiments import animation, evaluation, jax_setup, run_config, runs
+from experiments.command_line import run_command
+from shaping.errors import ShapingError
+from shaping.settings import Seed, Size, build
+from shaping.wrappers.stepper import Options, Stepper
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    run: Path = dataclasses.field(metadata={"help": "the directory of a run"})
+    seed: Seed = 0
+    steps: Annotated[Size, Field(le=1000)] = 300
+    out: Path | None = None
+
+
+def play(arguments: dict[str, Any]) -> int:
+    jax_setup.configure()
+    settings = build(Settings, arguments)
+    directory = runs.RunDirectory(settings.run)
+    out = (settings.out or directory.path / f"play-{settings.seed}.gif").expanduser()
+    if settings.out and (out.exists() or not out.parent.is_dir()):
+        raise ShapingError(f"{out} exists, or its folder does not. Choose another out=.")
+    moments = record(directory, settings.seed, settings.steps)
+    if moments[0].frame is None:
+        print("This environment cannot draw itself, so the GIF shows only the rewards.")
+    animation.save(moments, out)
+    task_return = sum(moment.rewards["task"] for moment in moments[1:])
+    print(f"Played {len(moments) - 1} steps, for a task return of {task_return:.4g}. Saved {out}")
+    return 0
+
+
+def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animation.Moment]:
+    """Play one episode, with the shaper as the checkpoint has it, frozen."""
+    plan = run_config.resolve(directory.read_single_config())
+    policy, (episode_seed,) = runs.load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
+    with _drawing(plan) as env:
+        options = Options(plan.agent_settings.gamma, 1.0, seed, bootstraps=True, update_every=steps)
+        encoding = plan.task.encoding(env.observation_space)
+        stepper = Stepper(plan.shaper, encoding, env.action_space, 1, options, frozen=True)
+        stepper.driver.state = stepper.driver.recover(
+            directory.latest_checkpoint(), stepper.driver.state
+        )
+
+        def moment(info: dict[str, Any], rewards: dict[str, float]) -> animation.Moment:
+            frame = animation.picture(env.render()) if env.render_mode else None
+            return animation.Moment(frame, str(info.get("caption") or ""), rewards)
+
+        policy.reset(episode_seed)
+        obs, info = env.reset(seed=episode_seed)
+        stepper.reset({0: (obs, info)})
+        moments = [moment(info, {})]
+        for _ in range(steps):
+            action = policy.act(obs)
+            obs, reward, terminated, truncated, info = env.step(action)
+            outcome = [action], [reward], [terminated], [truncated]
+            _, streams = stepper.step(*outcome, successors={0: (obs, info)}, starts={})
+            bonuses = {name: float(stream[0]) for name, stream in streams.items()}
+            moments.append(moment(info, {"task": float(reward)} | bonuses))
+            if terminated or truncated:
+                break
+    return moments
+
+
+def _drawing(plan: run_config.Run) -> gym.Env[Any, Any]:
+    """Make the environment, so that it draws itself if it can."""
+    with plan.task.make() as env:
+        draws = "rgb_array" in env.metadata.get("render_modes", ())
+    return plan.task.make(render_mode="rgb_array") if draws else plan.task.make()
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run_command(play, __doc__, sys.argv[1:] if argv is None else argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""``summary.json``, for one run and for several seeds, and its report in the terminal."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agents.episodes import means
+from agents.interface import Policy
+from experiments import evaluation, runs
+from experiments.run_config import Run
+from experiments.training import progress_bar
+
+Summary = dict[str, Any]
+
+
+def evaluate(plan: Run, seed: int, policy: Policy) -> Summary:
+    seeds = evaluation.evaluation_seeds(seed, plan.config["eval_episodes"])
+    played = evaluation.play(plan.task, policy, seeds)
+    episodes = list(progress_bar(f"evaluate seed {seed}", len(seeds), "episode", played))
+    averages = means(episodes)
+    compiled = plan.task.compiled if plan.settings.compiled else None
+    return {
+        "task_return": averages.pop("task_return"),
+        "task_return_sem": _sem([episode["task_return"] for episode in episodes]),
+        "success_rate": averages.pop("success", None),
+        "eval_episodes": len(episodes),
+        "eval_statistics": averages,
+        **(compiled.report(seeds) if compiled else {}),
+    }
+
+
+def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
+    """Average the summaries of several runs, with 95% Student intervals over their seeds."""
+    each = list(summaries.values())
+    result: Summary = {"format": runs.FORMAT, "seeds": list(summaries)}
+    result |= {key: min(run[key] for run in each) for key in ("steps", "eval_episodes")}
+    for key in ("task_return", "success_rate", "steps_per_second", "level_overlap"):
+        values = [run[key] for run in each if run.get(key) is not None]
+        if key in each[0]:
+            result[key] = statistics.fmean(values) if values else None
+        if key in ("task_return", "success_rate"):
+            result[f"{key}_interval"] = interval(values)
+            result[f"{key}_by_seed"] = [run[key] for run in each]
+    if bounds := result["success_rate_interval"]:
+        result["success_rate_interval"] = [max(bounds[0], 0.0), min(bounds[1], 1.0)]
+    return result
+
+
+def interval(values: Sequence[float]) -> list[float] | None:
+    """Return the 95% Student interval of the mean, if there are several values."""
+    from scipy.special import stdtrit
+
+    if (sem := _sem(values)) is None:
+        return None
+    radius = float(stdtrit(len(values) - 1, 0.975)) * sem
+    return [statistics.fmean(values) - radius, statistics.fmean(values) + radius]
+
+
+def report(summary: Summary) -> str:
+    speed, several = summary["steps_per_second"], "seeds" in summary
+    seeds = f"{len(summary['seeds'])} seeds, each " if several else ""
+    lines = [
+        f"\nTrained {seeds}for {summary['steps']:,} steps"
+        + (f", {speed:,.0f} a second." if speed else "."),
+        f"Unshaped evaluation, mean of {seeds}{summary['eval_episodes']} episodes:",
+    ]
+    measures = {key: summary[key] for key in ("task_return", "success_rate")}
+    for key, value in (measures | summary.get("eval_statistics", {})).items():
+        if value is not None:
+            lines.append(f"  {key.replace('_', ' '):<18}{value:.4g}{_spread(summary, key)}")
+    if "level_overlap" in summary:
+        share = summary["level_overlap"]
+        lines.append(f"{share:.0%} of the evaluation's levels also stand in the training bank.")
+    if "labels" in summary:
+        advice = "Nothing was rewarded: check the goal and the judge with experiments.judge."
+        lines.append(
+            f"The judge found {summary['positive_labels']:,} of {summary['labels']:,} captions "
+            f"helpful. {'Most rewarded:' if summary['most_rewarded'] else advice}"
+        )
+        # `repr` keeps a caption's control characters from reaching the terminal.
+        lines += [f"  {e['reward']:9.1f}  {e['caption']!r}" for e in summary["most_rewarded"]]
+    return "\n".join(lines)
+
+
+def _spread(summary: Summary, key: str) -> str:
+    if bounds := summary.get(f"{key}_interval"):
+        return f" (95% interval {bounds[0]:.3g} to {bounds[1]:.3g})"
+    return f" (standard error {sem:.2g})" if (sem := summary.get(f"{key}_sem")) else ""
+
+
+def _sem(values: Sequence[float]) -> float | None:
+    return statistics.stdev(map(float, values)) / len(values) ** 0.5 if len(values) > 1 else None

@@ -1,0 +1,80 @@
+"""Who races whom, at which settings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Entry(NamedTuple):
+    """One contender.
+
+    Attributes:
+        arguments: Those of ``experiments.run``, on top of the suite's. Baselines read them too.
+        builder: A baseline's function in this package.
+        needs: The modules that it needs beyond the base install.
+    """
+
+    arguments: Mapping[str, Any] = {}
+    builder: str | None = None
+    needs: tuple[str, ...] = ()
+
+
+class Suite(NamedTuple):
+    """Contenders on common settings, the ratios to report, and the cores to use if not all."""
+
+    arguments: Mapping[str, Any]
+    entries: Mapping[str, Entry]
+    ratios: Sequence[tuple[str, str]]
+    cores: int | None = None
+
+
+_SB3 = ("stable_baselines3",)
+_BONUS = {"shaping": "first_visit"}
+_DOOR_KEY = {
+    "env": "MiniGrid-DoorKey-8x8-v0",
+    "env.encoding": "numbers",
+    "agent.num_envs": 16,
+    "agent.rollout_steps": 128,
+    "agent.minibatch_size": 256,
+    "agent.epochs": 4,
+    "agent.hidden": [64, 64],
+    "agent.normalize_observations": False,
+}
+
+
+def _wide(envs: int) -> Entry:
+    """Many environments, with the 8 minibatches of the others, and a table that fits an episode."""
+    shape = {"agent.num_envs": envs, "agent.minibatch_size": 16 * envs}
+    return Entry(_BONUS | shape | {"shaping.capacity": 1024})
+
+
+SUITES = {
+    "minigrid": Suite(
+        _DOOR_KEY,
+        {
+            "compiled": Entry(),
+            "first_visit": Entry(_BONUS),
+            "host": Entry({"compiled": False}),
+            "sb3": Entry({}, "sb3_minigrid:on_minigrid", _SB3),
+            "sb3_envpool": Entry({}, "sb3_minigrid:on_envpool", (*_SB3, "envpool")),
+        },
+        [("compiled", "sb3"), ("compiled", "sb3_envpool"), ("first_visit", "compiled")],
+        cores=1,
+    ),
+    "scaling": Suite(
+        _DOOR_KEY | _BONUS,
+        {f"envs_{envs}": Entry({"agent.num_envs": envs}) for envs in (16, 160, 1600)}
+        | {"seeds_8": Entry({"seeds": 8})},
+        [("envs_160", "envs_16"), ("envs_1600", "envs_160"), ("seeds_8", "envs_16")],
+        cores=1,
+    ),
+    "gpu": Suite(_DOOR_KEY, {f"envs_{envs}": _wide(envs) for envs in (1024, 4096, 16384)}, []),
+    "nethack": Suite(
+        {"env": "NetHack"},
+        {
+            "unshaped": Entry(needs=("nle",)),
+            "oni": Entry({"shaping": "oni"}, needs=("nle", "transformers")),
+            "sb3": Entry({}, "sb3_nethack:on_nethack", (*_SB3, "nle")),
+        },
+        [("unshaped", "sb3"), ("oni", "unshaped")],
+    ),
+}

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from envs import catalog
+from envs.minigrid_world import levels
+from shaping import storage
+
+
+@pytest.fixture
+def world():
+    return catalog.make("MiniGrid-DoorKey-6x6-v0").unwrapped
+
+
+def cache_file():
+    (path,) = (storage.cache_folder() / "levels").glob("*.npz")
+    return path
+
+
+def test_a_bank_holds_the_levels_of_the_first_seeds_and_is_made_once(world, monkeypatch):
+    made = levels.bank(world, None, 20)
+    world.reset(seed=7)
+    assert np.array_equal(made.grid[7] & 15, world.grid.encode()[..., 0].T)
+    monkeypatch.delattr(levels, "generate")
+    np.testing.assert_equal(levels.bank(world, None, 20), made)
+
+
+@pytest.mark.parametrize("harm", ["cut", "empty", "flipped", "older", "later"])
+def test_a_damaged_or_outdated_bank_is_rebuilt(world, harm):
+    made, path = levels.bank(world, None, 20), cache_file()
+    data, wrong = path.read_bytes(), {name: part * 0 for name, part in made._asdict().items()}
+    recipe = storage.load(path).document["recipe"]
+    if harm == "older":
+        storage.save(path, wrong, {"recipe": recipe | {"versions": {"minigrid": "2.0"}}})
+    elif harm == "later":
+        storage.save(path, wrong, {"recipe": recipe, "format": 99})
+    else:
+        flipped = data[:300] + bytes([data[300] ^ 1]) + data[301:]
+        path.write_bytes({"cut": data[:-50], "empty": b"", "flipped": flipped}[harm])
+    np.testing.assert_equal(levels.bank(world, None, 20), made)
+    np.testing.assert_equal(storage.load(path).arrays, made._asdict())
+
+
+def test_other_arguments_get_another_bank(world):
+    levels.bank(world, None, 5)
+    larger = catalog.make("MiniGrid-DoorKey-6x6-v0", size=7).unwrapped
+    assert levels.bank(larger, None, 5).grid.shape == (5, 7, 7)
+
+
+def test_overlap_counts_repeated_layouts():
+    def overlap(env_id, seeds):
+        return catalog.find(env_id, levels=10).compiled.report(seeds)["level_overlap"]
+
+    assert overlap("MiniGrid-Empty-5x5-v0", [2**31]) == 1
+    assert overlap("MiniGrid-MultiRoom-N7-S4-v0", [3, 2**31, 2**31 + 1, 10]) == 0.25
