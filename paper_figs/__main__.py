@@ -1,6 +1,6 @@
 """Redraw the figures, and print the tables, from the committed data."""
 
-from paper_figs import oni_nethack
+from paper_figs import exploration, oni_nethack
 
-print(oni_nethack.table())
-print(f"Drew {oni_nethack.draw()}")
+for figure in (oni_nethack, exploration):
+    print(f"{figure.table()}\nDrew {figure.draw()}\n")

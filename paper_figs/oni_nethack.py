@@ -8,25 +8,20 @@ results under paper_figs/data. Several copies of the command share the work, and
 arms=[none,task] or seeds=[2,3] picks a part of it; the stored results of the rest are kept.
 """
 
-import contextlib
 import dataclasses
 import itertools
 import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
-import scipy.stats
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
 from experiments.command_line import run_command
 from experiments.curves import binned
-from experiments.runs import RunDirectory
+from paper_figs import measuring
 from paper_figs.data_files import DATA, read_table, write_table
 from shaping.errors import choose
 from shaping.settings import Seed, build
@@ -57,14 +52,8 @@ class Settings:
 
 
 def train(folder: Path, arms: Sequence[str], seeds: Sequence[int]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for seed, arm in itertools.product(seeds, arms):
-        run = RunDirectory(folder / f"{arm}-{seed}")
-        with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{run.path}.claim", 0):
-            if not run.summary_file.exists():
-                new = [*COMMON, *ARMS[arm][1], f"seed={seed}", f"out={run.path}"]
-                arguments = [f"resume={run.path}"] if run.config_file.exists() else new
-                subprocess.run([sys.executable, "-m", "experiments.run", *arguments], check=True)
+        measuring.train(folder / f"{arm}-{seed}", [*COMMON, *ARMS[arm][1], f"seed={seed}"])
     collect(folder)
 
 
@@ -85,24 +74,18 @@ def collect(folder: Path) -> None:
         write_table(f"oni_nethack_{name}", table, COMMAND, key=["arm", "seed"])
 
 
-def mean_and_interval(values: pd.Series, digits: int) -> str:
-    """The mean over seeds and, if there are several, its 95% Student interval."""
-    mean = f"{values.mean():.{digits}f}"
-    if len(values) < 2:
-        return mean
-    return f"{mean} ± {scipy.stats.t.ppf(0.975, len(values) - 1) * values.sem():.{digits}f}"
-
-
 def table() -> str:
     finals = read_table("oni_nethack_final", COMMAND)
     measures = ["score", "task_return", "dungeon_level", "experience_level", "gold", "cells_seen"]
     header = ["Reward", "Seeds", *(name.replace("_", " ").capitalize() for name in measures)]
-    rows = [header, ["---", *["--:"] * (len(header) - 1)]]
+    rows = []
     for arm, (label, _) in ARMS.items():
         runs = finals[finals["arm"] == arm]
-        cells = [mean_and_interval(runs[m], 2 if m.endswith("level") else 1) for m in measures]
+        cells = [
+            measuring.mean_and_interval(runs[m], 2 if m.endswith("level") else 1) for m in measures
+        ]
         rows += [[label, str(len(runs)), *cells]] if len(runs) else []
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return measuring.markdown(header, rows)
 
 
 def draw() -> Path:
@@ -111,15 +94,8 @@ def draw() -> Path:
     panels = {"score": "Game score", "task_return": "Task return (score less idle penalties)"}
     for axes, (measure, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         for (arm, (label, _)), colour in zip(ARMS.items(), COLOURS, strict=True):
-            seeds = curves[curves["arm"] == arm].pivot(index="step", columns="seed", values=measure)
-            if not seeds.empty:
-                name = f"{label} (n = {seeds.shape[1]})"
-                axes.plot(seeds.mean(axis=1), color=colour, label=name)
-                low, high = seeds.min(axis=1), seeds.max(axis=1)
-                axes.fill_between(seeds.index, low, high, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xlabel="Environment steps", ylabel=title, xlim=(0, None), ylim=(0, None))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
+            measuring.plot_seeds(axes, curves[curves["arm"] == arm], measure, label, colour)
+        axes.set(ylabel=title, xlim=(0, None), ylim=(0, None))
     figure.suptitle("NetHack Score, training episodes: mean and range over n seeds")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     path = DATA.parent / "oni_nethack.png"

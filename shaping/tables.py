@@ -57,17 +57,30 @@ class CountTable(struct.PyTreeNode):
 
     def add(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
         """Count a visit where ``mask``; return each key's count, this batch's visits included."""
-        row, outside = self._row(keys), self.tag.shape[1]
+        add = self._add_apart if len(self.epoch) == len(keys) else self._add_together
+        table, visits = add(keys, mask)
+        return table, jnp.maximum(visits, 1).astype(jnp.float32)
+
+    def diagnostics(self) -> Metrics:
+        """Return the share of the fullest row in use, and the overflows so far."""
+        fill = (self.stamp == self.epoch[:, None]).mean(axis=1).max()
+        return {"fill": fill, "overflows": self.overflows}
+
+    def _add_apart(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
+        """Add keys that each have a row to themselves."""
+        row, (slot, found, wants) = self._row(keys), self._find(keys, mask)
+        visits = jnp.where(wants, 0, self.count[row, slot]) + mask
+        overflows = self.overflows + jnp.sum(mask & ~found & ~wants, dtype=jnp.uint32)
+        count = self.count.at[row, slot].set(visits)
+        return self._claim(keys, slot, wants).replace(count=count, overflows=overflows), visits
+
+    def _add_together(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
+        """Add keys to one row. Where two want a slot, one gets it and the other tries again."""
+        row = self._row(keys)
 
         def attempt(carry: Tree) -> Tree:
             table, slot, wants, _, _ = carry
-            at = row, jnp.where(wants, slot, outside)
-            table = table.replace(
-                tag=table.tag.at[at].set(keys[:, 1], mode="drop"),
-                count=table.count.at[at].set(0, mode="drop"),
-                stamp=table.stamp.at[at].set(self.epoch[row], mode="drop"),
-            )
-            # Two new keys may want one slot. One gets it, and the other tries again.
+            table = table._claim(keys, slot, wants)
             slot, found, wants = table._find(keys, mask)
             settled = ~anywhere(wants)
             # Counting happens inside the loop because, outside it, XLA copies the whole table.
@@ -79,12 +92,16 @@ class CountTable(struct.PyTreeNode):
         slot, _, wants = self._find(keys, mask)
         start = self, slot, wants, jnp.zeros(len(keys), jnp.uint32), jnp.array(True)
         table, _, _, visits, _ = jax.lax.while_loop(lambda carry: carry[-1], attempt, start)
-        return table, jnp.maximum(visits, 1).astype(jnp.float32)
+        return table, visits
 
-    def diagnostics(self) -> Metrics:
-        """Return the share of the fullest row in use, and the overflows so far."""
-        fill = (self.stamp == self.epoch[:, None]).mean(axis=1).max()
-        return {"fill": fill, "overflows": self.overflows}
+    def _claim(self, keys: jax.Array, slot: jax.Array, wants: jax.Array) -> Self:
+        row = self._row(keys)
+        at = row, jnp.where(wants, slot, self.tag.shape[1])  # beyond the end, nothing is written
+        return self.replace(
+            tag=self.tag.at[at].set(keys[:, 1], mode="drop"),
+            count=self.count.at[at].set(0, mode="drop"),
+            stamp=self.stamp.at[at].set(self.epoch[row], mode="drop"),
+        )
 
     def _row(self, keys: jax.Array) -> jax.Array:
         return jnp.arange(len(keys)) % len(self.epoch)

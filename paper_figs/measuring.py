@@ -1,0 +1,48 @@
+"""What the figures' modules share: training the runs that are missing, and showing results."""
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+from matplotlib.ticker import EngFormatter
+
+from experiments.runs import RunDirectory
+from experiments.summaries import interval
+
+
+def train(path: Path, arguments: Sequence[str]) -> None:
+    """Start or continue a run, unless it has finished or another process has claimed it."""
+    run = RunDirectory(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{path}.claim", 0):
+        if not run.summary_file.exists():
+            chosen = [f"resume={path}"] if run.config_file.exists() else [*arguments, f"out={path}"]
+            subprocess.run([sys.executable, "-m", "experiments.run", *chosen], check=True)
+
+
+def mean_and_interval(values: pd.Series, digits: int) -> str:
+    """The mean over seeds and, if there are several, its 95% Student interval."""
+    mean, bounds = values.mean(), interval(values.tolist())
+    return f"{mean:.{digits}f}" + (f" ± {bounds[1] - mean:.{digits}f}" if bounds else "")
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """Return a table, whose columns after the first ``labels`` hold numbers."""
+    rule = ["---" if i < labels else "--:" for i in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def plot_seeds(axes: Any, curves: pd.DataFrame, measure: str, label: str, colour: str) -> None:
+    """Draw the mean and the range of ``measure`` over the seeds of ``curves``."""
+    seeds = curves.pivot(index="step", columns="seed", values=measure)
+    axes.plot(seeds.mean(axis=1), color=colour, label=f"{label} (n = {seeds.shape[1]})")
+    low, high = seeds.min(axis=1), seeds.max(axis=1)
+    axes.fill_between(seeds.index, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.set_xlabel("Environment steps")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(True, alpha=0.3)
