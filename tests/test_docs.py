@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from shaping.jax_env import OnHost
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = [
@@ -13,10 +15,12 @@ SNIPPETS = [
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
-def test_each_snippet_makes_a_shaped_environment(code):
+def test_each_snippet_makes_an_environment_that_steps(code):
     names = {"__name__": "snippet"}
     exec(code, names)
-    assert names["env"].shaper.method is not None
+    env = names.get("env") or OnHost(names["Corridor"]())
+    env.reset(seed=0)
+    assert env.step(env.action_space.sample())[0] in env.observation_space
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

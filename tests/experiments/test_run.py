@@ -267,7 +267,8 @@ def test_the_real_game_with_the_real_model(tmp_path):
     [
         ("env=CartPole-v1", 475),
         ("env=Pendulum-v1", -300),
-        ("env=MiniGrid-DoorKey-5x5-v0 shaping=first_visit steps=1e5", 0.8),
+        ("env=MiniGrid-DoorKey-5x5-v0 shaping=first_visit steps=1e5 compiled=false", 0.8),
+        ("env=MultiRoom shaping=first_visit env.levels=2000 steps=3e5", 0.6),
     ],
 )
 def test_it_learns(tmp_path, arguments, least):
