@@ -1,7 +1,7 @@
 """An episode as a GIF: the environment on the left, and a plot of each reward on the right."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +32,14 @@ def picture(pixels: Any) -> Image.Image:
 
 
 def save(moments: Sequence[Moment], path: Path) -> None:
-    images = _images(moments)
+    draw = _painter(moments)
+    # With one palette for all frames, the file stores only what changes between them.
+    samples = [np.array(draw(step)) for step in range(len(moments) - 1, -1, -len(moments) // 8)]
+    palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.FASTOCTREE)
+    images = (
+        draw(step).quantize(palette=palette, dither=Image.Dither.NONE)
+        for step in range(len(moments))
+    )
     pace = 150 if len(moments) < 100 else 60  # milliseconds a frame
     durations = [pace] * (len(moments) - 1) + [1500]
     with replacing(path) as file:
@@ -41,11 +48,14 @@ def save(moments: Sequence[Moment], path: Path) -> None:
         )
 
 
-def _images(moments: Sequence[Moment]) -> Iterator[Image.Image]:
+def _painter(moments: Sequence[Moment]) -> Callable[[int], Image.Image]:
+    """Return the function from a step to its image."""
     blank, full, edges = _plots([moment.rewards for moment in moments[1:]])
     drawn = _drawn_area([moment.frame for moment in moments if moment.frame])
     font = ImageFont.load_default(15)
-    for step, (moment, edge) in enumerate(zip(moments, edges, strict=True)):
+
+    def draw(step: int) -> Image.Image:
+        moment, edge = moments[step], edges[step]
         scene = Image.new("RGB", (0, 0))
         if moment.frame:
             scene = ImageOps.contain(moment.frame.crop(drawn), (WIDEST, HEIGHT))
@@ -55,7 +65,9 @@ def _images(moments: Sequence[Moment]) -> Iterator[Image.Image]:
         image.paste(full.crop((0, 0, edge, full.height)), (scene.width, 0))
         lines = textwrap.wrap(f"Step {step}. {moment.caption}", image.width // 8, max_lines=2)
         ImageDraw.Draw(image).text((8, full.height + 4), "\n".join(lines), "black", font)
-        yield image
+        return image
+
+    return draw
 
 
 def _drawn_area(frames: Sequence[Image.Image]) -> tuple[int, int, int, int] | None:

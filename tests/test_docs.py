@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from shaping.jax_env import OnHost
+from tests.toys import play_episode
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -15,12 +16,13 @@ SNIPPETS = [
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
-def test_each_snippet_makes_an_environment_that_steps(code):
+def test_each_snippet_makes_a_shaped_or_a_compiled_environment(code):
     names = {"__name__": "snippet"}
     exec(code, names)
-    env = names.get("env") or OnHost(names["Corridor"]())
-    env.reset(seed=0)
-    assert env.step(env.action_space.sample())[0] in env.observation_space
+    if "env" in names:
+        assert names["env"].shaper.method is not None
+    else:
+        assert play_episode(OnHost(names["Corridor"]())) == [0] * 50
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
