@@ -9,8 +9,10 @@ import gymnasium as gym
 
 from envs import control, gymnax_env
 from envs.task import Compiled, Task
+from shaping.checked_env import checked
 from shaping.errors import ShapingError, choose, first_line, require_extra
-from shaping.jax_env import JaxEnv, OnHost
+from shaping.jax_env import JaxEnv
+from shaping.on_host import OnHost
 from shaping.settings import build
 
 ALIASES = {"NetHack": "NetHackScore-v0"}
@@ -71,6 +73,7 @@ def _jax_env_class(name: str) -> type[JaxEnv] | None:
 
 
 def _compiled_only(env: JaxEnv) -> Task:
+    env = checked(env)
     return Task(lambda render_mode=None: OnHost(env), compiled=Compiled(lambda: env, only=True))
 
 

@@ -1,15 +1,18 @@
 """gymnax's environments, with true final observations, and truncation apart from termination."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 from gymnasium import Space
 
 from shaping.contract import Array, Tree, static
-from shaping.errors import ShapingError, choose, first_line, require_extra
+from shaping.errors import ShapingError, choose, first_line, require_extra, unknown
 from shaping.jax_env import JaxEnv
+from shaping.settings import checked
 
 PREFIX = "gymnax/"
 
@@ -67,10 +70,26 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Loaded:
         "max_steps_in_episode" if key == "max_episode_steps" else key: value
         for key, value in kwargs.items()
     }
+    with _making(name):
+        env, params = gymnax.make(name)
+    defaults, arguments = vars(params), inspect.signature(type(env)).parameters
+    for key in settings.keys() - {*defaults, *arguments}:
+        raise unknown(
+            "setting", f"env.{key}", [f"env.{known}" for known in (*defaults, *arguments)]
+        )
+    changes = {key: settings.pop(key) for key in defaults if key in settings}
+    for key, value in changes.items():
+        if isinstance(defaults[key], int | float):
+            changes[key] = checked(f"env.{key}", value, type(defaults[key]))
+    with _making(name):
+        env, params = gymnax.make(name, **settings)
+        return Loaded(env, params.replace(**changes))
+
+
+@contextlib.contextmanager
+def _making(name: str) -> Iterator[None]:
     try:
-        defaults = vars(gymnax.make(name)[1])
-        env, params = gymnax.make(name, **{k: v for k, v in settings.items() if k not in defaults})
-        return Loaded(env, params.replace(**{k: v for k, v in settings.items() if k in defaults}))
+        yield
     except Exception as error:  # a bad argument can fail anywhere in the constructor
         raise ShapingError(
             f"Cannot make {PREFIX}{name}. {first_line(error)}. Check its arguments."

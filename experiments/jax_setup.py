@@ -1,6 +1,7 @@
 """How the commands configure JAX. What the user has set in the environment stands."""
 
 import contextlib
+import os
 
 import jax
 import psutil
@@ -8,17 +9,18 @@ import psutil
 from agents.seed_map import SeedMap
 from shaping.storage import cache_folder
 
-CACHE_BYTES = 2**30
-
 
 def configure() -> None:
     """Call this before JAX first computes anything."""
     # The host waits for each call, so handing it to another thread only delays it.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        folder = cache_folder() / "compiled"
+        with contextlib.suppress(OSError):  # without a cache, each launch compiles
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # a program that calls us has started JAX
             jax.config.update("jax_num_cpu_devices", usable_cores())

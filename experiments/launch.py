@@ -30,9 +30,13 @@ class Launch:
             if member.config_file.exists():
                 self._locks.enter_context(member.lock())
                 self._checkpoints[seed] = member.latest_checkpoint()
-        done = max(map(self._steps_of, self._members))
-        if lengthened and self._plan.settings.steps + self._plan.agent_settings.batch_size <= done:
-            raise ShapingError(f"This run is at step {done} already. Set steps above that.")
+        furthest = max(self._members, key=self._steps_of)
+        done = self._steps_of(furthest)
+        if self._plan.settings.steps + self._plan.agent_settings.batch_size <= done:
+            if len(self._members) > 1:  # or else the summary would mix runs of different lengths
+                raise ShapingError(f"Seed {furthest} is at step {done}. Set steps={done} or more.")
+            if lengthened:
+                raise ShapingError(f"This run is at step {done} already. Set steps above that.")
 
     def finish(self) -> int:
         """Do what remains, and return the exit status."""

@@ -9,6 +9,7 @@ out=FILE   by default play-<seed>.gif in the run directory
 """
 
 import dataclasses
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,6 +34,8 @@ class Settings:
 
 def play(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
+    for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
+        os.environ.setdefault(driver, "dummy")
     settings = build(Settings, arguments)
     directory = runs.RunDirectory(settings.run)
     out = (settings.out or directory.path / f"play-{settings.seed}.gif").expanduser()

@@ -131,7 +131,10 @@ def _check_against_cpu(suite: Suite) -> None:
     plan = _plan(suite, Entry({"shaping": "first_visit"}))
     differences = agreement.compare(plan, jax.devices()[0], jax.devices("cpu")[0])
     print("Against the CPU, after one rollout and its update:")
-    print("\n".join(f"  {name}: {value:.2g}" for name, value in differences.items()))
+    for name, value in differences.items():
+        print(f"  {name}: {value:.2g}, where {agreement.TOLERANCES[name]} is tolerated")
+    if not all(value <= agreement.TOLERANCES[name] for name, value in differences.items()):
+        raise ShapingError("The GPU and the CPU disagree. Train with JAX_PLATFORMS=cpu.")
 
 
 @contextlib.contextmanager

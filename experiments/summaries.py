@@ -33,7 +33,8 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     """Average the summaries of several runs, with 95% Student intervals over their seeds."""
     each = list(summaries.values())
     result: Summary = {"format": runs.FORMAT, "seeds": list(summaries)}
-    result |= {key: min(run[key] for run in each) for key in ("steps", "eval_episodes")}
+    result |= {key: each[0][key] for key in ("steps", "eval_episodes", "device")}
+    result["eval_statistics"] = means([run["eval_statistics"] for run in each])
     for key in ("task_return", "success_rate", "steps_per_second", "level_overlap"):
         values = [run[key] for run in each if run.get(key) is not None]
         if key in each[0]:
@@ -65,7 +66,7 @@ def report(summary: Summary) -> str:
         f"Unshaped evaluation, mean of {seeds}{summary['eval_episodes']} episodes:",
     ]
     measures = {key: summary[key] for key in ("task_return", "success_rate")}
-    for key, value in (measures | summary.get("eval_statistics", {})).items():
+    for key, value in (measures | summary["eval_statistics"]).items():
         if value is not None:
             lines.append(f"  {key.replace('_', ' '):<18}{value:.4g}{_spread(summary, key)}")
     if "level_overlap" in summary:

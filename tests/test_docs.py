@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from shaping.jax_env import OnHost
+from shaping.on_host import OnHost
 from tests.toys import play_episode
 
 ROOT = Path(__file__).parents[1]

@@ -18,8 +18,10 @@ from agents.jax_ppo.policy import Actor, SamplingPolicy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Learner, init_learner
 from agents.seed_map import SeedMap
+from shaping.checked_env import checked
 from shaping.contract import Array, Metrics, Shaper, State, Streams, Transition
 from shaping.driver import first_state, shape_rollout, update_shaper
+from shaping.errors import ShapingError
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
 from shaping.steward import Steward
@@ -57,7 +59,8 @@ class Report(NamedTuple):
 def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Training:
     shaper, spec = inputs.shaper, shaper_spec(model)
     collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
-    running = collector.first_reset(jax.random.fold_in(jax.random.key(seed), 2**31))
+    key = jax.random.fold_in(jax.random.key(seed), 2**31)
+    running = collector.reset(jax.random.split(key, spec.num_envs))
     state = shaper.reset(first_state(shaper, spec, seed), running.length == 0, *running.view)
     return Training(seed, init_learner(model, seed), state, running)
 
@@ -102,12 +105,12 @@ class CompiledPPO:
     ) -> None:
         assert len(seeds) == 1 or not shaper.has_service
         self.steps = 0
-        self._batch_size = settings.batch_size
+        self._batch_size, self._seed_numbers = settings.batch_size, seeds
         model = Model(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
         self._stewards = [Steward(shaper, shaper_spec(model)) for _ in seeds]
         self._seeds = SeedMap(len(seeds))
-        inputs = Inputs(env, self._stewards[0].method, np.float32(task_weight))
+        inputs = Inputs(checked(env), self._stewards[0].method, np.float32(task_weight))
         begin = jax.jit(functools.partial(start, model, encoding))
         self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs = self._seeds.share(inputs)
@@ -126,14 +129,7 @@ class CompiledPPO:
         )
         training, reported, streams, rollout = self._iterate(self._training, inputs)
         reports = self._seeds.unstack(reported)
-        if not np.isfinite([list(report.learner.values()) for report in reports]).all():
-            for steward, own in zip(self._stewards, self._seeds.unstack(streams), strict=True):
-                steward.check_rewards({"task": own.pop("task")} | own)
-        rows = [
-            episode_metrics(int(report.episodes), report.episode_means)
-            | checked_losses(report.learner, after)
-            for report in reports
-        ]
+        rows = [self._checked_row(i, report, streams) for i, report in enumerate(reports)]
         if rollout is not None:
             del streams["task"]
             service = self._stewards[0].service
@@ -171,6 +167,16 @@ class CompiledPPO:
     def close(self) -> None:
         for steward in self._stewards:
             steward.close()
+
+    def _checked_row(self, index: int, report: Report, streams: Streams) -> Metrics:
+        try:
+            if not np.isfinite(list(report.learner.values())).all():
+                own = self._seeds.unstack(streams)[index]
+                self._stewards[index].check_rewards({"task": own.pop("task")} | own)
+            losses = checked_losses(report.learner, self.steps + self._batch_size)
+        except ShapingError as error:
+            raise ShapingError(f"Seed {self._seed_numbers[index]}: {error}") from error
+        return episode_metrics(int(report.episodes), report.episode_means) | losses
 
     def _each_run(self) -> list[Training]:
         return self._seeds.unstack(self._training)

@@ -13,7 +13,7 @@ from agents.jax_ppo.update import Experience
 from shaping.batching import anywhere
 from shaping.contract import Extras, Transition, Tree
 from shaping.jax_env import JaxEnv
-from shaping.spaces import Encoding, zeros
+from shaping.spaces import Encoding
 from shaping.views import View
 
 
@@ -52,6 +52,7 @@ class CompiledCollector:
     """Pure functions that play ``env``. Episodes run on from one rollout to the next.
 
     Attributes:
+        env: A ``checked`` one.
         features: The shaper's, which are read beside each environment before it restarts.
     """
 
@@ -67,14 +68,6 @@ class CompiledCollector:
         view, zero = View(self.encoding.convert(obs), features), jnp.zeros(len(keys))
         carry = jnp.asarray(self.model.network.blank_carry(len(keys)))
         return Running(state, view, carry, zero, zero.astype(int))
-
-    def first_reset(self, key: jax.Array) -> Running:
-        """Do ``reset``, in the types that a step gives: a speed may start as the integer 0."""
-        keys = jax.random.split(key, self.model.network.settings.num_envs)
-        running, actions = self.reset(keys), zeros(self.model.network.action_space, len(keys))
-        stepped = jax.eval_shape(jax.vmap(self.env.step), keys, running.state, actions)[0]
-        state = jax.tree.map(lambda x, like: x.astype(like.dtype), running.state, stepped)
-        return running._replace(state=state)
 
     def collect(
         self, weights: Weights, running: Running, key: jax.Array
@@ -122,7 +115,7 @@ class CompiledCollector:
 
         def restart(after: Running) -> tuple[Running, jax.Array]:
             def pick(new: jax.Array, old: jax.Array) -> jax.Array:
-                return jax.vmap(jnp.where)(transition.done, new.astype(old.dtype), old)
+                return jax.vmap(jnp.where)(transition.done, new, old)
 
             final_value = self.model.value(weights, carry, successor.obs, after.length == 0)
             return jax.tree.map(pick, self.reset(keys[1]), after), final_value
@@ -138,9 +131,9 @@ class CompiledCollector:
         state, reward, terminated, truncated = self.env.step(key, before, action)
         outcome: dict[str, Any] = {
             "action": action,
-            "reward": jnp.reshape(reward, ()).astype(jnp.float32),
-            "terminated": jnp.reshape(terminated, ()).astype(bool),
-            "truncated": jnp.reshape(truncated, ()).astype(bool),
+            "reward": reward,
+            "terminated": terminated,
+            "truncated": truncated,
             "valid": True,
         }
         obs, info = self.env.observe(state)

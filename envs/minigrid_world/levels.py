@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib.metadata
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from tqdm import tqdm
 from envs.minigrid_world import cells
 from shaping import storage
 from shaping.contract import Array
-from shaping.errors import ShapingError
+from shaping.errors import ShapingError, first_line
 
 LAYOUT = 1  # the version of `Level` and of `cells`
 MAX_CELLS = 2**28  # 1 GiB
@@ -45,7 +46,12 @@ def generate(world: Any, target: str | None, seeds: Iterable[int]) -> Level:
     """Return the bank of the levels that ``reset`` makes from ``seeds``."""
     levels = []
     for seed in seeds:
-        world.reset(seed=seed)
+        try:
+            world.reset(seed=seed)
+        except Exception as error:  # a bad argument can fail anywhere in the generator
+            raise ShapingError(
+                f"minigrid cannot generate this level. {first_line(error)}. Check its arguments."
+            ) from error
         levels.append(read(world, target))
     return Level(*map(np.array, zip(*levels, strict=True)))
 
@@ -63,15 +69,22 @@ def bank(world: Any, target: str | None, size: int) -> Level:
         "generator": [world.spec.entry_point, _arguments(world), size],
     }
     path = _path(world.spec.name, recipe["generator"])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_suffix(".lock")):  # runs that start together build it once
-        with contextlib.suppress(FileNotFoundError, ShapingError, KeyError, TypeError):
-            archive = storage.load(path)
-            if archive.document["recipe"] == recipe:
-                return Level(**archive.arrays)
-        seeds = tqdm(range(size), "generate levels, once", unit="level", delay=2, mininterval=2)
-        levels = generate(world, target, seeds)
-        storage.save(path, levels._asdict(), {"recipe": recipe})
+    if levels := _stored(path, recipe):
+        return levels
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(path.with_suffix(".lock")).acquire()
+    except OSError as error:
+        raise ShapingError(
+            f"Cannot keep levels in {path.parent} ({error.strerror}). "
+            "Set RL_SHAPING_CACHE to a folder that you can write to."
+        ) from error
+    with lock:  # runs that start together generate them once
+        if not (levels := _stored(path, recipe)):
+            pace = 1 if sys.stderr.isatty() else 30
+            seeds = tqdm(range(size), "generate levels, once", delay=1, mininterval=pace)
+            levels = generate(world, target, seeds)
+            storage.save(path, levels._asdict(), {"recipe": recipe})
         return levels
 
 
@@ -84,6 +97,14 @@ def overlap(world: Any, target: str | None, size: int, seeds: Sequence[int]) -> 
 
     known = set(fingerprints(bank(world, target, size)))
     return float(np.mean([mark in known for mark in fingerprints(generate(world, target, seeds))]))
+
+
+def _stored(path: Path, recipe: Any) -> Level | None:
+    with contextlib.suppress(OSError, ShapingError, KeyError, TypeError):
+        archive = storage.load(path)
+        if archive.document["recipe"] == recipe:
+            return Level(**archive.arrays)
+    return None
 
 
 def _arguments(world: Any) -> str:

@@ -1,5 +1,6 @@
 """MiniGrid and BabyAI as tasks."""
 
+import difflib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,16 +11,22 @@ from envs.minigrid_world import cells, encodings, events, levels, sight
 from envs.minigrid_world.compiled import MiniGrid
 from envs.minigrid_world.families import Family, family_of
 from envs.task import Compiled, Task
-from shaping.errors import ShapingError
+from shaping.errors import ShapingError, unknown
 from shaping.settings import Size, checked
 
 LEVELS = 10_000
+_OURS = ("encoding", "levels")
 
 Construct = Callable[..., gym.Env[Any, Any]]
 
 
 def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
-    family, rest = family_of(env_id), dict(kwargs)
+    family = family_of(env_id)
+    # minigrid wants a position as a tuple, which a config cannot hold.
+    rest = {key: tuple(v) if isinstance(v, list) else v for key, v in kwargs.items()}
+    for key in rest:
+        if key not in _OURS and difflib.get_close_matches(key, _OURS, cutoff=0.8):
+            raise unknown("setting", f"env.{key}", [f"env.{ours}" for ours in _OURS])
     name = rest.pop("encoding", "things" if family else "symbols")
     own = {"encoding": checked("env.encoding", name, encodings.Name)}
     if family:

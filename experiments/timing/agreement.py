@@ -11,12 +11,15 @@ from agents.jax_ppo.iteration import shaper_spec
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
 from experiments.run_config import Run
+from shaping.checked_env import checked
+
+TOLERANCES = {"share of rewards that differ": 0.01, "largest difference in a weight": 1e-3}
 
 
 def compare(plan: Run, one: Any, other: Any) -> dict[str, float]:
     """Train one rollout from one state on two devices, and return how far they differ."""
     assert plan.task.compiled
-    env = plan.task.compiled.make()
+    env = checked(plan.task.compiled.make())
     encoding = plan.task.encoding(env.observation_space)
     model = Model(ActorCritic(encoding.space, env.action_space, plan.agent_settings))
     inputs = Inputs(env, plan.shaper.bind(shaper_spec(model)), np.float32(1))
@@ -25,12 +28,11 @@ def compare(plan: Run, one: Any, other: Any) -> dict[str, float]:
 
     def outcome(device: Any) -> tuple[np.ndarray, np.ndarray]:
         training, _, streams, _ = program(*jax.device_put((first, inputs), device))
+        assert streams["task"].devices() == {device}
         weights = jax.tree.leaves(training.learner.weights.params)
         return np.array(list(streams.values())), np.concatenate(weights, axis=None)
 
     with jax.default_matmul_precision("highest"):  # by default, a GPU rounds products to 10 bits
         (rewards, weights), (other_rewards, other_weights) = outcome(one), outcome(other)
-    return {
-        "share of rewards that differ": float(np.mean(abs(rewards - other_rewards) > 1e-6)),
-        "largest difference in a weight": float(abs(weights - other_weights).max()),
-    }
+    differences = np.mean(abs(rewards - other_rewards) > 1e-6), abs(weights - other_weights).max()
+    return dict(zip(TOLERANCES, map(float, differences), strict=True))

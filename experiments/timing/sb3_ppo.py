@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
 
 
 def equivalent_ppo(policy: str, envs: Any, settings: Mapping[str, Any], **network: Any) -> Any:
-    return PPO(
+    model = PPO(
         policy,
         envs,
         learning_rate=settings["learning_rate"],
@@ -23,3 +24,5 @@ def equivalent_ppo(policy: str, envs: Any, settings: Mapping[str, Any], **networ
         policy_kwargs=network,
         device="cpu",
     )
+    model.set_logger(Logger(None, []))  # or else each call of `learn` makes a folder
+    return model

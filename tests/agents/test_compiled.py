@@ -13,6 +13,7 @@ from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
 from agents.seed_map import SeedMap
+from shaping.checked_env import checked
 from shaping.spaces import default_encoding
 from tests.toys import JaxCorridor, JaxScript, Script
 
@@ -61,9 +62,9 @@ def test_a_rollout_keeps_final_observations_apart_from_first_ones():
     env = JaxScript((1, 2, 3), "truncated")
     encoding = default_encoding(env.observation_space)
     model = Model(ActorCritic(encoding.space, env.action_space, PPOSettings(**SMALL)))
-    collector, key = CompiledCollector(model, env, encoding, ()), jax.random.key(0)
+    collector, key = CompiledCollector(model, checked(env), encoding, ()), jax.random.key(0)
     _, rollout = jax.jit(
-        lambda: collector.collect(model.init(key), collector.first_reset(key), key)
+        lambda: collector.collect(model.init(key), collector.reset(key[None]), key)
     )()
     assert rollout.transitions.obs[:4, 0, 0].tolist() == [1, 2, 1, 2]
     assert rollout.transitions.next_obs[:4, 0, 0].tolist() == [2, 3, 2, 3]

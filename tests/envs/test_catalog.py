@@ -30,7 +30,7 @@ def test_minigrid_reports_success_and_place():
         ("NetHak", {}, "Did you mean 'NetHack'"),
         ("no_such_module:Maze-v0", {}, "Cannot import 'no_such_module'"),
         ("gymnax/CartPol-v1", {}, "Did you mean 'gymnax/CartPole-v1'"),
-        ("gymnax/CartPole-v1", {"gravty": 3}, "gravty"),
+        ("gymnax/CartPole-v1", {"gravty": 3}, "Did you mean 'env.gravity'"),
         ("tests.toys:JaxCorridor", {"nan_after": 3}, "Did you mean 'env.nan_at'"),
         ("MiniGrid-Empty-5x5-v0", {"levels": 0}, "env.levels=0"),
         ("MiniGrid-Empty-5x5-v0", {"encoding": "pixels"}, "'things', 'symbols' or 'numbers'"),

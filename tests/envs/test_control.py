@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from envs import catalog
-from shaping.jax_env import OnHost
+from shaping.on_host import OnHost
 
 
 def pump_car(obs):

@@ -125,6 +125,13 @@ def test_seeds_resume_even_from_different_steps(seeds, tmp_path):
     assert summary(tmp_path)["task_return_by_seed"] == summary(seeds)["task_return_by_seed"]
 
 
+def test_seeds_of_different_lengths_are_never_averaged(seeds, tmp_path, capsys):
+    copy = shutil.copytree(seeds, tmp_path / "copy")
+    assert main([f"resume={copy / 'seed-3'}", "steps=320"]) == 0
+    assert main([f"resume={copy}"]) == 1
+    assert "Seed 3 is at step 320. Set steps=320 or more" in capsys.readouterr().err
+
+
 def test_host_seeds_train_in_turn_and_finished_ones_are_kept(tmp_path, capsys):
     arguments = ["env=tests.toys:Corridor-v0", *SMALL, "seeds=2", "steps=128", f"out={tmp_path}"]
     interrupted(arguments, after=3)

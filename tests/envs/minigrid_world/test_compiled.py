@@ -109,7 +109,7 @@ def test_every_family_of_the_manual_is_covered():
 @pytest.mark.parametrize(
     ("env_id", "kwargs"),
     [
-        ("MiniGrid-Empty-5x5-v0", {}),  # sees beyond the edge
+        ("MiniGrid-Empty-5x5-v0", {"agent_start_pos": [2, 2]}),  # sees beyond the edge
         ("MiniGrid-KeyCorridorS3R1-v0", {"agent_view_size": 3}),  # is wider than it is high
         ("MiniGrid-DoorKey-6x6-v0", {"agent_view_size": 9, "max_steps": 30}),
         ("MiniGrid-DoorKey-6x6-v0", {"max_episode_steps": 25}),

@@ -3,7 +3,7 @@ import pytest
 
 from envs import catalog
 from envs.minigrid_world import levels
-from shaping import storage
+from shaping import ShapingError, storage
 
 
 @pytest.fixture
@@ -38,6 +38,13 @@ def test_a_damaged_or_outdated_bank_is_rebuilt(world, harm):
         path.write_bytes({"cut": data[:-50], "empty": b"", "flipped": flipped}[harm])
     np.testing.assert_equal(levels.bank(world, None, 20), made)
     np.testing.assert_equal(storage.load(path).arrays, made._asdict())
+
+
+def test_a_cache_that_cannot_be_written_names_the_remedy(world, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RL_SHAPING_CACHE", str(tmp_path / "file"))
+    with pytest.raises(ShapingError, match="Set RL_SHAPING_CACHE"):
+        levels.bank(world, None, 5)
 
 
 def test_other_arguments_get_another_bank(world):
