@@ -21,6 +21,8 @@ PREFIX = "gymnax/"
 class Loaded:
     env: Any
     params: Any
+    observation_space: Space[Any]
+    action_space: Space[Any]
 
 
 class Gymnax(JaxEnv):
@@ -38,11 +40,11 @@ class Gymnax(JaxEnv):
 
     @property
     def observation_space(self) -> Space[Any]:
-        return _space(self.env.observation_space(self.params))
+        return self.loaded.observation_space
 
     @property
     def action_space(self) -> Space[Any]:
-        return _space(self.env.action_space(self.params))
+        return self.loaded.action_space
 
     def reset(self, key: jax.Array) -> Tree:
         return self.env.reset_env(key, self.params)
@@ -65,6 +67,7 @@ def canonical(name: str) -> str:
 def load(name: str, kwargs: Mapping[str, Any]) -> Loaded:
     """Return an environment and its parameters. ``kwargs`` set those, or else its constructor's."""
     import gymnax
+    from gymnax.environments.spaces import gymnax_space_to_gym_space
 
     settings = {
         "max_steps_in_episode" if key == "max_episode_steps" else key: value
@@ -83,7 +86,9 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Loaded:
             changes[key] = checked(f"env.{key}", value, type(defaults[key]))
     with _making(name):
         env, params = gymnax.make(name, **settings)
-        return Loaded(env, params.replace(**changes))
+        params = params.replace(**changes)
+        spaces = env.observation_space(params), env.action_space(params)
+        return Loaded(env, params, *map(gymnax_space_to_gym_space, spaces))
 
 
 @contextlib.contextmanager
@@ -94,10 +99,3 @@ def _making(name: str) -> Iterator[None]:
         raise ShapingError(
             f"Cannot make {PREFIX}{name}. {first_line(error)}. Check its arguments."
         ) from error
-
-
-def _space(space: Any) -> Space[Any]:
-    from gymnax.environments.spaces import gymnax_space_to_gym_space
-
-    with jax.ensure_compile_time_eval():  # its bounds are JAX arrays
-        return gymnax_space_to_gym_space(space)
