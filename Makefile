@@ -12,6 +12,7 @@ test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 test-slow: $(INSTALLED)  ## Learning runs, and the main job from an installed wheel.
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[slow-tests]"
 	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest -n 2 -m slow $(ARGS)
 
 lint: $(INSTALLED)

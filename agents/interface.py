@@ -10,12 +10,22 @@ TRAINING_SEEDS = 2**31  # environments are seeded below this; evaluation uses th
 
 
 class Policy(Protocol):
-    """A trained policy for one environment, on its raw observations."""
+    """A trained policy for one environment, on its raw observations.
+
+    Attributes:
+        takes_masks: Whether ``act`` wants the environment's ``action_masks()``.
+    """
+
+    takes_masks: bool
+    has_memory: bool
 
     def reset(self, seed: int | None = None) -> None:
         """Start an episode. A ``seed`` also restarts the sampling of actions."""
 
-    def act(self, observation: Any) -> Any: ...
+    def act(self, observation: Any, action_masks: Any = None) -> Any: ...
+
+    def value(self, observation: Any) -> Any:
+        """Return the critic's value, for a policy without memory."""
 
 
 class Snapshot(NamedTuple):

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from shaping.checked_env import checked
 from shaping.errors import ShapingError, choose, first_line, require_extra
 from shaping.jax_env import JaxEnv
 from shaping.on_host import OnHost
-from shaping.settings import build
+from shaping.settings import Size, build
+from shaping.settings import checked as checked_value
 
 ALIASES = {"NetHack": "NetHackScore-v0"}
 
@@ -27,6 +29,22 @@ def make(name: str, **kwargs: Any) -> gym.Env[Any, Any]:
     return find(name, **kwargs).make()
 
 
+def make_vec(name: str, num_envs: int, compiled: bool = True, **kwargs: Any) -> Any:
+    """Return a task as a stable-baselines3 ``VecEnv``, compiled if it can be and may be.
+
+    Its observations suit ``"MlpPolicy"``, unless they hold images. A shaper's functions still get
+    the raw ones, if ``shaping.wrap`` comes first.
+    """
+    return vectorized(find(name, **kwargs), checked_value("num_envs", num_envs, Size), compiled)
+
+
+def vectorized(task: Task, num_envs: int, compiled: bool) -> Any:
+    require_extra("sb3", "stable_baselines3")
+    from envs.vec_env import TaskVecEnv
+
+    return TaskVecEnv(task, num_envs, compiled)
+
+
 def find(name: str, **kwargs: Any) -> Task:
     """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:JaxEnvClass``."""
     env_id = canonical(name)
@@ -38,7 +56,7 @@ def find(name: str, **kwargs: Any) -> Task:
         return _compiled_only(build(jax_env, kwargs, "env."))
     construct = functools.partial(_construct, env_id)
     entry_point = str(gym.registry[bare_id].entry_point)
-    if entry_point.startswith("nle."):
+    if entry_point.startswith(("nle.", "minihack.")):
         from envs import nethack_task
 
         return nethack_task.task(construct, bare_id, kwargs)
@@ -48,7 +66,7 @@ def find(name: str, **kwargs: Any) -> Task:
         return task.task(construct, bare_id, kwargs)
     if bare_id in control.TASKS:
         return control.task(construct, bare_id, kwargs)
-    return Task(functools.partial(construct, **kwargs))
+    return Task(functools.partial(construct, **kwargs), offers=control.OFFERS.get(bare_id, {}))
 
 
 def canonical(name: str, also: Sequence[str] = ()) -> str:
@@ -83,6 +101,10 @@ def _register(name: str) -> None:
     if bare.lower().startswith("nethack"):
         require_extra("nethack", "nle")
         importlib.import_module("nle")
+    if bare.lower().startswith("minihack"):
+        require_extra("minihack", "minihack", "pkg_resources")
+        with warnings.catch_warnings(action="ignore"):  # that pkg_resources is deprecated
+            importlib.import_module("minihack")
     if bare.lower().startswith(("minigrid", "babyai")):
         importlib.import_module("minigrid")
         importlib.import_module("envs.minigrid_world.families")

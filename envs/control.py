@@ -81,19 +81,47 @@ def pendulum_cell(obs: Array) -> Array:
     return obs // np.array([0.25, 0.25, 1], np.float32)
 
 
+@traceable
+def mountain_car_energy(obs: Array) -> Array:
+    """A potential: the car's mechanical energy, as a height that is 100 at the flag."""
+    height = (obs.__array_namespace__().sin(3 * obs[0]) + 1) / 2
+    return 100 * (height + obs[1] ** 2 * 3 / (4 * 0.0025))  # gravity is 0.0025
+
+
+@traceable
+def pendulum_energy(obs: Array) -> Array:
+    """A potential: minus the gap to the energy of balancing, and minus the drop from the top."""
+    energy = obs[0] + obs[2] ** 2 / 30
+    return -10 * abs(energy - 1) - 5 * (1 - obs[0])
+
+
+@traceable
+def cart_pole_balance(obs: Array) -> Array:
+    """A potential: 10 with the pole upright, and 0 at the angle where it has fallen."""
+    return 10 * (1 - abs(obs[2]) / 0.21)
+
+
+_PENDULUM = {"key": pendulum_cell, "phi": pendulum_energy, "target": [1.0, 0.0, 0.0]}
+OFFERS: dict[str, dict[str, Any]] = {
+    "MountainCar-v0": {"key": mountain_car_cell, "phi": mountain_car_energy, "target": [0.5, 0.02]},
+    "SparsePendulum-v0": _PENDULUM,
+    "Pendulum-v1": _PENDULUM,
+    "CartPole-v1": {"phi": cart_pole_balance},
+}
+
 gym.register("SparsePendulum-v0", f"{__name__}:SparsePendulum", max_episode_steps=200)
 
-# By Gymnasium's id: gymnax's id, the compiled class, the host's wrapper, and the count key.
-TASKS: dict[str, tuple[str, type[Gymnax], Any, Callable[[Any], Any]]] = {
-    "MountainCar-v0": ("MountainCar-v0", CompiledMountainCar, EndsInSuccess, mountain_car_cell),
-    "SparsePendulum-v0": ("Pendulum-v1", CompiledPendulum, lambda env: env, pendulum_cell),
+# By Gymnasium's id: gymnax's id, the compiled class, and the host's wrapper.
+TASKS: dict[str, tuple[str, type[Gymnax], Any]] = {
+    "MountainCar-v0": ("MountainCar-v0", CompiledMountainCar, EndsInSuccess),
+    "SparsePendulum-v0": ("Pendulum-v1", CompiledPendulum, lambda env: env),
 }
 
 
 def task(
     construct: Callable[..., gym.Env[Any, Any]], env_id: str, kwargs: Mapping[str, Any]
 ) -> Task:
-    twin, compiled_class, wrapper, key = TASKS[env_id]
+    twin, compiled_class, wrapper = TASKS[env_id]
     obstacle = ""
     if set(kwargs) - {"max_episode_steps"}:
         obstacle = f"{env_id} has no compiled version with these settings"
@@ -102,7 +130,7 @@ def task(
     compiled = Compiled(lambda: compiled_class(gymnax_env.load(twin, kwargs)))
     return Task(
         lambda **more: wrapper(construct(**{**kwargs, **more})),
-        offers={"key": key},
+        offers=OFFERS[env_id],
         compiled=None if obstacle else compiled,
         why_not_compiled=obstacle,
     )

@@ -1,4 +1,4 @@
-"""NetHack, from the ``nle`` package, with its traps repaired."""
+"""NetHack and MiniHack, from the ``nle`` package, with its traps repaired."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -14,7 +14,6 @@ from envs.task import Task
 from shaping.errors import ShapingError
 
 SCORE_GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
-STEP_LIMIT = 5_000
 OBSERVATION_KEYS = ("glyphs", "blstats", "message")  # each further key slows every step
 
 _STATISTICS = {
@@ -32,7 +31,7 @@ def task(
     if env_id.startswith("NetHackChallenge"):
         raise ShapingError(f"{env_id} refuses seeds, so it cannot be evaluated. Use env=NetHack.")
     settings = {"fix_moon_phase": True, **kwargs}
-    step_limit = settings.pop("max_episode_steps", STEP_LIMIT)
+    step_limit = settings.pop("max_episode_steps", None)
     more_keys = np.ravel(settings.pop("observation_keys", [])).tolist()
     keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *more_keys]))
 
@@ -43,10 +42,15 @@ def task(
             QuickScore(game) if QuickScore.fits(game.unwrapped) else game, step_limit
         )
 
-    offers = {"caption": "caption", "key": "count_key"}
+    offers = {"caption": "caption", "key": "count_key", "phi": advancement}
     if env_id.startswith("NetHackScore"):
         offers["goal"] = SCORE_GOAL
-    return Task(make, encoding, offers, eval_episodes=20)
+    return Task(make, encoding, offers, eval_episodes=100 if "MiniHack" in env_id else 20)
+
+
+def advancement(obs: Any) -> float:
+    """A potential: 1 for each level of the dungeon, and of experience, beyond the first."""
+    return float(obs["blstats"][nethack.NLE_BL_DEPTH] + obs["blstats"][nethack.NLE_BL_XP] - 2)
 
 
 class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -61,16 +65,16 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
     episode's last step, ``statistics``.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], step_limit: int = STEP_LIMIT) -> None:
+    def __init__(self, env: gym.Env[Any, Any], step_limit: int | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, step_limit=step_limit)
         gym.Wrapper.__init__(self, env)
         self._game = cast(Any, env.unwrapped)
+        self._step_limit = step_limit or self._game._max_episode_steps
         self._game._max_episode_steps = sys.maxsize  # `gymnasium.make` cannot raise this limit
         self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
         self.metadata = env.metadata | {
             "render_modes": [*env.metadata["render_modes"], "rgb_array"]
         }
-        self._step_limit = step_limit
         self._steps = 0
         self._status = [0] * nethack.NLE_BLSTATS_SIZE
         self._maps: dict[tuple[int, int], np.ndarray] = {}  # each level, as last seen

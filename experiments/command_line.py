@@ -1,7 +1,6 @@
 """What all commands share: ``key=value`` arguments, and short messages for bad input."""
 
 import io
-import pkgutil
 import re
 import sys
 import warnings
@@ -12,10 +11,23 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from shaping.errors import ShapingError, first_line
+from shaping.errors import ShapingError
+from shaping.settings import imported
 
 # These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
-_TEXT = {"goal", "out", "run", "resume", "captions", "cache", "judge", "env", "shaping", "agent"}
+_TEXT = {
+    "goal",
+    "phi",
+    "out",
+    "run",
+    "resume",
+    "captions",
+    "cache",
+    "judge",
+    "env",
+    "shaping",
+    "agent",
+}
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
@@ -73,20 +85,13 @@ def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:
 def with_functions(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Import each value that is written ``module:function``."""
 
-    def imported(key: str, value: Any) -> Any:
+    def convert(key: str, value: Any) -> Any:
         if isinstance(value, Mapping):
             return with_functions(value)
-        if key in ("goal", "cache") or not _IMPORT_PATH.fullmatch(str(value)):
-            return value
-        try:
-            return pkgutil.resolve_name(value)
-        except Exception as error:  # importing runs the user's code
-            raise ShapingError(
-                f"Cannot import {key}={value}. {first_line(error)}. Write module:function, "
-                "for a module that is installed or in the working directory."
-            ) from error
+        is_path = key not in ("goal", "cache") and _IMPORT_PATH.fullmatch(str(value))
+        return imported(key, value) if is_path else value
 
-    return {key: imported(key, value) for key, value in settings.items()}
+    return {key: convert(key, value) for key, value in settings.items()}
 
 
 def _value(name: str, text: str) -> Any:

@@ -3,7 +3,9 @@
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from agents.episodes import Episode, describe_episode
@@ -19,6 +21,10 @@ def evaluation_seeds(run_seed: int, episodes: int) -> list[int]:
     return [TRAINING_SEEDS + first + i for i in range(episodes)]
 
 
+def act(policy: Policy, env: gym.Env[Any, Any], obs: Any) -> Any:
+    return policy.act(obs, env.get_wrapper_attr("action_masks")() if policy.takes_masks else None)
+
+
 def play(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
     """Play one whole episode for each seed."""
     with task.make() as env:
@@ -26,7 +32,7 @@ def play(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
             policy.reset(seed)
             (obs, info), task_return = env.reset(seed=seed), 0.0
             for length in itertools.count(1):
-                obs, reward, terminated, truncated, info = env.step(policy.act(obs))
+                obs, reward, terminated, truncated, info = env.step(act(policy, env, obs))
                 check_finite("In evaluation, the reward stream 'task'", float(reward), length)
                 task_return += float(reward)
                 if terminated or truncated:

@@ -71,7 +71,7 @@ def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animatio
         stepper.reset({0: (obs, info)})
         moments = [moment(info, {})]
         for _ in range(steps):
-            action = policy.act(obs)
+            action = evaluation.act(policy, env, obs)
             obs, reward, terminated, truncated, info = env.step(action)
             outcome = [action], [reward], [terminated], [truncated]
             _, streams = stepper.step(*outcome, successors={0: (obs, info)}, starts={})

@@ -5,9 +5,12 @@
   python -m experiments.run resume=runs/a
 
 env=NAME          a preset, any Gymnasium id or gymnax/ID; env.KEY=VALUE goes to gymnasium.make
-shaping=NAME      none, potential, count, first_visit, oni, or a sum such as oni+count
+shaping=NAME      none, potential, goal_distance, count, first_visit, oni, module:Class, or a sum
+                  such as oni+count
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
-agent.KEY=...     a setting of PPO, such as agent.gamma=0.995 or agent.memory=128
+agent=NAME        ppo, or sb3_ppo, sb3_a2c, sb3_dqn, sb3_sac, sb3_td3, sb3_recurrent_ppo and
+                  sb3_maskable_ppo
+agent.KEY=...     a setting of the agent, such as agent.gamma=0.995 or agent.memory=128
 steps=N  seed=N  task_weight=X  eval_episodes=N  checkpoint_seconds=X
 seeds=N           N runs, from seed on, and a summary with intervals
 compiled=false    keep the environments on the host, even where they can be compiled

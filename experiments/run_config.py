@@ -12,20 +12,17 @@ import jax
 from omegaconf import OmegaConf
 from pydantic import Field
 
-from agents.env_pool import Blueprint
 from agents.interface import Agent
-from agents.jax_ppo.compiled_agent import CompiledPPO
-from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from envs import catalog
 from envs.task import Task
+from experiments import agent_config
 from experiments.command_line import nest, with_functions
 from shaping import registry
-from shaping.contract import Shaper
-from shaping.errors import ShapingError, choose, unknown
+from shaping.contract import Shaper, Tree
+from shaping.errors import ShapingError, unknown
 from shaping.settings import Finite, Positive, Seed, Size, build, checked, settings_of
 
-AGENTS = {"ppo": PPOSettings}
 GROUPS = ("env", "shaping", "agent")
 
 
@@ -71,23 +68,20 @@ class Run:
     settings: RunSettings
     task: Task
     shaper: Shaper
-    agent_settings: PPOSettings
+    agent_settings: agent_config.AgentSettings
     why_on_host: str
 
     @property
     def shares_a_program(self) -> bool:
         """Whether one agent can train several seeds."""
-        return bool(self.settings.compiled) and not self.shaper.has_service
+        ours = isinstance(self.agent_settings, PPOSettings)
+        return ours and bool(self.settings.compiled) and not self.shaper.has_service
 
     def start_agent(self, seeds: Sequence[int]) -> Agent:
-        task, weight = self.task, self.settings.task_weight
-        if self.settings.compiled and task.compiled:
-            env = task.compiled.make()
-            encoding = task.encoding(env.observation_space)
-            return CompiledPPO(self.agent_settings, env, encoding, self.shaper, weight, seeds)
-        (seed,) = seeds
-        blueprint = Blueprint(task.make, task.encoding)
-        return HostPPO(self.agent_settings, blueprint, self.shaper, weight, seed)
+        compiled, weight = bool(self.settings.compiled), self.settings.task_weight
+        return agent_config.start(
+            self.agent_settings, self.task, compiled, self.shaper, weight, seeds
+        )
 
 
 def presets() -> list[str]:
@@ -115,6 +109,8 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     # The user's values go in after Hydra has finished, so that it never interprets their text.
     if not preset:
         config["env"] = {"name": name}
+    if agent_config.canonical(arguments.get("agent", "ppo")) != "ppo":
+        config.pop("agent", None)  # a preset's are the settings of our PPO
     inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
     del inside["env.name"]
     return nest(inside, config)
@@ -128,12 +124,14 @@ def resolve(config: Mapping[str, Any]) -> Run:
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    agent_name, agent_settings = resolve_agent(agent)
+    agent_settings, agent = agent_config.resolve(agent)
     method_name = "+".join(registry.member_names(method.pop("name", "none")))
     shaper, method_settings = registry.resolve(
-        method_name, with_functions(method), {**task.offers, **offers}, "shaping."
+        method_name, with_functions(_with_critics(method)), {**task.offers, **offers}, "shaping."
     )
-    why_on_host = _why_on_host(task, shaper, settings.compiled)
+    # Under stable-baselines3, features are read on the host even of compiled environments.
+    features = shaper.features() if isinstance(agent_settings, PPOSettings) else ()
+    why_on_host = _why_on_host(task, features, settings.compiled)
     settings = dataclasses.replace(
         settings,
         eval_episodes=settings.eval_episodes or task.eval_episodes,
@@ -142,7 +140,7 @@ def resolve(config: Mapping[str, Any]) -> Run:
     resolved = {
         "env": env,
         "shaping": {"name": method_name} | _as_typed(method_settings, method),
-        "agent": {"name": agent_name} | settings_of(agent_settings),
+        "agent": agent,
         **settings_of(settings),
     }
     plain = json.loads(json.dumps(resolved))
@@ -160,17 +158,22 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
     return task, {"name": name, **kwargs, **task.settings}
 
 
-def resolve_agent(agent: Mapping[str, Any]) -> tuple[str, PPOSettings]:
-    settings = dict(agent)
-    name = choose("agent", settings.pop("name", "ppo"), AGENTS)
-    return name, build(AGENTS[name], settings, "agent.")
+def _with_critics(settings: dict[str, Any]) -> dict[str, Any]:
+    """Load each ``phi=run:DIR``. In ``settings``, that path becomes absolute, for the config."""
+    from experiments.runs import load_value  # which itself reads configs
+
+    loaded = {k: _with_critics(v) if isinstance(v, dict) else v for k, v in settings.items()}
+    if str(settings.get("phi")).startswith("run:"):
+        path = Path(settings["phi"].removeprefix("run:")).expanduser().absolute()
+        settings["phi"], loaded["phi"] = f"run:{path}", load_value(path)
+    return loaded
 
 
 def _preset_named(name: str) -> str | None:
     return next((preset for preset in presets() if preset.lower() == name.lower()), None)
 
 
-def _why_on_host(task: Task, shaper: Shaper, asked: bool | None) -> str:
+def _why_on_host(task: Task, features: Tree, asked: bool | None) -> str:
     """Return what keeps a run from being compiled, or refuse it if it has to be."""
     if asked is False:
         return ""
@@ -179,7 +182,7 @@ def _why_on_host(task: Task, shaper: Shaper, asked: bool | None) -> str:
             reason = task.why_not_compiled or "this task has no compiled version"
             raise ShapingError(f"Leave out compiled=true: {reason}.")
         return task.why_not_compiled
-    for feature in jax.tree.leaves(shaper.features()):
+    for feature in jax.tree.leaves(features):
         if feature.needs_host:
             reason = f"t{feature.name[1:]} is not marked with shaping.traceable"
             if asked or task.compiled.only:

@@ -8,17 +8,15 @@ import platform
 import re
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 import yaml
 
-from agents.env_pool import Blueprint
 from agents.interface import Policy
-from agents.jax_ppo import policy
-from experiments import run_config
+from experiments import agent_config, run_config
 from shaping import storage
 from shaping.contract import Tree
 from shaping.errors import ShapingError, first_line
@@ -27,7 +25,16 @@ FORMAT = 1
 KEPT_CHECKPOINTS = 2
 _LIBRARIES = (
     *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium"),
-    *("minigrid", "gymnax", "nle", "torch", "transformers"),
+    *(
+        "minigrid",
+        "gymnax",
+        "nle",
+        "minihack",
+        "stable-baselines3",
+        "sb3-contrib",
+        "torch",
+        "transformers",
+    ),
 )
 
 
@@ -39,10 +46,19 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     directory = RunDirectory(Path(path))
     config = directory.read_single_config()
     task, _ = run_config.resolve_task(config["env"])
-    _, settings = run_config.resolve_agent(config["agent"])
-    checkpoint = directory.latest_checkpoint()
-    blueprint = Blueprint(task.make, task.encoding)
-    return policy.load_policy(settings, blueprint, checkpoint)
+    settings, _ = agent_config.resolve(config["agent"])
+    return agent_config.load_policy(settings, task, directory.latest_checkpoint())
+
+
+def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
+    """Return a run's latest critic, frozen, as a function of one raw observation: a potential."""
+    policy = load_policy(path)
+    if policy.has_memory:
+        raise ShapingError(
+            f"The critic in {path} has memory, so it is no function of one observation. "
+            "Use a run with a feed-forward policy."
+        )
+    return policy.value
 
 
 def fresh_path(parent: str, *names: str) -> Path:

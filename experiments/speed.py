@@ -3,6 +3,7 @@
   python -m experiments.speed suite=minigrid rounds=12 seconds=2 out=speed.csv
 
 suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and on envpool; one core
+suite=wrap       stable-baselines3's PPO with and without a shaper, and on our compiled MiniGrid
 suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
 suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU
 suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's

@@ -1,6 +1,6 @@
 """Redraw the figures, and print the tables, from the committed data."""
 
-from paper_figs import exploration, oni_nethack
+from paper_figs import exploration, oni_nethack, sb3_potential
 
-for figure in (oni_nethack, exploration):
+for figure in (oni_nethack, exploration, sb3_potential):
     print(f"{figure.table()}\nDrew {figure.draw()}\n")

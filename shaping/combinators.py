@@ -45,6 +45,14 @@ class Sum(Shaper):
         return frozenset().union(*(member.needs for member in self.members.values()))
 
     @property
+    def kind(self) -> str:
+        return "+".join(member.kind for _, member in self._sorted()) or "none"
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return frozenset().union(*(member.discounts for member in self.members.values()))
+
+    @property
     def has_service(self) -> bool:
         return any(member.has_service for member in self.members.values())
 

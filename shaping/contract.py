@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeAlias
 
 import gymnasium as gym
@@ -136,6 +137,16 @@ class Shaper(struct.PyTreeNode):
         return frozenset()
 
     @property
+    def kind(self) -> str:
+        """What a saved state must have come from."""
+        return type(self).__name__
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        """The discounts that it takes the learner to have, once it is bound."""
+        return frozenset()
+
+    @property
     def has_service(self) -> bool:
         return type(self).start_service is not Shaper.start_service
 
@@ -151,6 +162,14 @@ class Shaper(struct.PyTreeNode):
     def features(self) -> Tree:
         """Name the ``Feature``s that must be computed beside each environment."""
         return {}
+
+    def read_features(self, obs: Tree, info: Mapping[str, Any] | None = None) -> Tree:
+        """In your own JAX loop: return the ``features`` of a batch of observations."""
+
+        def read(obs: Tree, info: Mapping[str, Any]) -> Tree:
+            return jax.tree.map(lambda feature: feature.read(obs, info), self.features())
+
+        return jax.vmap(read)(obs, info or {})
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         """Make the state."""
@@ -169,7 +188,7 @@ class Shaper(struct.PyTreeNode):
         return state, ()
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        """Return the reward ``[B]``. Read-only, so that replay can call it again later."""
+        """Return the reward ``[B]``. Replay calls it again later, so it reads no episodic state."""
         raise NotImplementedError
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:

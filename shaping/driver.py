@@ -1,6 +1,5 @@
 """Runs a pure shaper from the host, for wrappers and for learners on host environments."""
 
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -9,18 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shaping import storage
-from shaping.contract import Array, Extras, Metrics, Shaper, Spec, State, Streams, Transition
+from shaping import forking, storage
+from shaping.contract import Array, Extras, Metrics, Shaper, Spec, State, Streams, Transition, Tree
 from shaping.steward import Steward
 from shaping.views import View
 
 
 def advance(
     shaper: Shaper, state: State, transition: Transition, starts: jax.Array, view: View
-) -> tuple[State, Streams]:
-    """Score one step, then start an episode from ``view`` wherever ``starts``."""
-    state, streams, _ = shaper.step(state, transition)
-    return shaper.reset(state, starts, *view), streams
+) -> tuple[State, tuple[Streams, Tree]]:
+    """Score one step, with its record; then start an episode from ``view`` wherever ``starts``."""
+    state, streams, record = shaper.step(state, transition)
+    return shaper.reset(state, starts, *view), (streams, record)
 
 
 def shape_rollout(
@@ -30,7 +29,8 @@ def shape_rollout(
 
     def step(state: State, now: tuple[Transition, View]) -> tuple[State, Streams]:
         transition, view = now
-        return advance(shaper, state, transition, transition.done, view)
+        state, (streams, _) = advance(shaper, state, transition, transition.done, view)
+        return state, streams
 
     state, streams = jax.lax.scan(step, state, (rollout, views))
     return shaper.relabel(state, rollout, streams, extras)
@@ -51,6 +51,9 @@ def update_shaper(
 class Driver(Steward):
     """A shaper with its state and its service. A wrapped environment's ``.shaper`` is one.
 
+    Attributes:
+        method: The shaper. One with other numbers, such as another weight, may take its place.
+
     Args:
         frozen: Start frozen, and with no service, so as only to score.
     """
@@ -59,10 +62,12 @@ class Driver(Steward):
         super().__init__(shaper, spec)
         self.frozen = frozen
         self._seed = np.uint32(seed)
-        # Each call donates the state, so that tables change in place: no two leaves may be one.
-        self.state: State = jax.tree.map(jnp.array, first_state(self.method, spec, self._seed))
-        if not frozen:
-            self.start_service(seed)
+        self.state = State()
+        if forking.jax_is_usable():  # or else `reset` says why not, where a worker can report it
+            # Each call donates the state, so that tables change in place: no two leaves may be one.
+            self.state = jax.tree.map(jnp.array, first_state(self.method, spec, self._seed))
+            if not frozen:
+                self.start_service(seed)
 
     def freeze(self, frozen: bool = True) -> None:
         """Stop learning, labelling and lifelong counting. Episodic memory still works."""
@@ -78,36 +83,29 @@ class Driver(Steward):
 
     def reset(self, mask: np.ndarray, view: View) -> None:
         """Start episodes where ``mask``."""
-        self.state, _ = self._compiled(_reset, self.frozen, self.state, mask, view)
+        self._call(_reset, mask, view)
 
-    def step(self, transition: Transition, starts: np.ndarray, view: View) -> Streams:
+    def step(self, transition: Transition, starts: np.ndarray, view: View) -> tuple[Streams, Tree]:
         """Do ``advance``."""
-        self.state, streams = self._compiled(
-            advance, self.frozen, self.state, transition, starts, view
-        )
-        return self._accept(transition, streams)
+        streams, record = self._call(advance, transition, starts, view)
+        return self._accept(transition, streams), record
 
     def shape(self, rollout: Transition, views: View, extras: Extras) -> Streams:
         """Do ``shape_rollout``."""
-        self.state, streams = self._compiled(
-            shape_rollout, self.frozen, self.state, rollout, views, extras
-        )
-        return self._accept(rollout, streams)
+        return self._accept(rollout, self._call(shape_rollout, rollout, views, extras))
 
     def learn(self, rollout: Transition, streams: Streams) -> Metrics:
         """Let the method and then its service learn from a scored rollout."""
         served: Metrics = {}
         learned: Metrics = {}
         if self.method.learns and not self.frozen:
-            self.state, learned = self._compiled(
-                update_shaper, False, self.state, rollout, self._seed, np.uint32(self.steps % 2**32)
-            )
+            learned = self._call(update_shaper, rollout, self._seed, np.uint32(self.steps % 2**32))
             self.state, served = self.service.exchange(self.state, rollout, streams)
         return self.report(served | learned)
 
     def report(self, learned: Metrics) -> Metrics:
         """Check and keep the metrics of an update, with the state's diagnostics."""
-        return self.check_metrics(learned | self._diagnose(self.state))
+        return self.check_metrics(learned | _diagnose(self.method, self.state))
 
     def _accept(self, transition: Transition, streams: Streams) -> Streams:
         """Bring rewards to the host, and stop at the first that is not finite."""
@@ -116,17 +114,22 @@ class Driver(Steward):
         self.steps += int(np.count_nonzero(transition.valid))
         return on_host
 
-    @functools.cached_property
-    def _compiled(self) -> Any:
-        def call(function: Any, frozen: bool, state: State, *args: Any) -> tuple[State, Any]:
-            new, result = function(self.method, state, *args)
-            return (new.replace(shared=state.shared) if frozen else new), result
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        """Run ``function(method, state, *arguments)``, keep its state, and return its result."""
+        forking.require_usable_jax()
+        self.state, result = _compiled(function, self.frozen, self.method, self.state, *arguments)
+        return result
 
-        return jax.jit(call, static_argnums=(0, 1), donate_argnums=2)
 
-    @functools.cached_property
-    def _diagnose(self) -> Any:
-        return jax.jit(self.method.diagnostics)
+@jax.jit(static_argnums=(0, 1), donate_argnums=3)
+def _compiled(function: Any, frozen: bool, shaper: Shaper, state: State, *arguments: Any) -> Any:
+    new, result = function(shaper, state, *arguments)
+    return (new.replace(shared=state.shared) if frozen else new), result
+
+
+@jax.jit
+def _diagnose(shaper: Shaper, state: State) -> Metrics:
+    return shaper.diagnostics(state)
 
 
 def _reset(shaper: Shaper, state: State, mask: jax.Array, view: View) -> tuple[State, None]:

@@ -23,6 +23,15 @@ def is_image(space: Space[Any]) -> bool:
     )
 
 
+def symbol_ranges(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
+    """If ``space`` holds symbols, return the first value of each, and how many values it has."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([space.start]), np.array([space.n])
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start.ravel().astype(int), space.nvec.ravel().astype(int)
+    return None
+
+
 class Convolution(nn.Module):
     """An unpadded convolution of ``[N, *positions, C]``, as one matrix product over patches.
 
@@ -79,10 +88,8 @@ class Encoder(nn.Module):
         if is_image(space):
             return ImageEncoder()(x)
         x = x.reshape(len(x), -1)
-        if isinstance(space, spaces.Discrete):
-            return _one_hot(x - int(space.start), np.array([space.n]))
-        if isinstance(space, spaces.MultiDiscrete):
-            return _one_hot(x - space.start.ravel(), space.nvec.ravel())
+        if ranges := symbol_ranges(space):
+            return _one_hot(x - ranges[0], ranges[1])
         return x.astype(jnp.float32)
 
 

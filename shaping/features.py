@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,20 +15,21 @@ from shaping.contract import Array, Tree, static
 from shaping.errors import ShapingError, first_line
 
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def traceable(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def traceable(function: F) -> F:
     """Mark a function that JAX can compile, so that it does not move a run to the host.
 
     It still takes one unbatched value, and still works on host environments.
     """
 
     @functools.wraps(function)
-    def marked(value: Any) -> Any:
-        return function(value)
+    def marked(*arguments: Any) -> Any:  # a method's include its object
+        return function(*arguments)
 
     marked.traceable = True  # type: ignore[attr-defined]
-    return marked
+    return cast(F, marked)
 
 
 class Choice(struct.PyTreeNode):

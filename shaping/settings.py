@@ -1,13 +1,14 @@
 """Settings are dataclass fields. Their annotations state the allowed values, once."""
 
 import dataclasses
+import pkgutil
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from shaping.errors import ShapingError, unknown
+from shaping.errors import ShapingError, first_line, unknown
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -22,11 +23,9 @@ T = TypeVar("T")
 
 def checked(name: str, value: Any, annotation: Any) -> Any:
     """Return ``value`` converted to ``annotation``, such as 1e6 to an integer."""
-    adapter: TypeAdapter[Any] = TypeAdapter(
-        annotation, config=ConfigDict(arbitrary_types_allowed=True)
-    )
-    try:
-        converted = adapter.validate_python(value)
+    config = ConfigDict(arbitrary_types_allowed=True)
+    try:  # in a tuple, because pydantic takes no config for a bare dataclass
+        (converted,) = TypeAdapter(tuple[annotation], config=config).validate_python((value,))
     except ValidationError as error:
         reason = error.errors()[0]["msg"].replace("Input should", "it should")
         raise ShapingError(f"{name}={value!r} is not allowed: {reason}.") from None
@@ -57,6 +56,17 @@ def build(
         if field.name not in values and not has_default:
             raise ShapingError(f"Set {address}: {field.metadata.get('help', 'it is required')}.")
     return cls(**values)
+
+
+def imported(name: str, path: str) -> Any:
+    """Return what the setting ``name`` refers to as ``module:attribute``."""
+    try:
+        return pkgutil.resolve_name(path)
+    except Exception as error:  # importing runs the user's code
+        raise ShapingError(
+            f"Cannot import {name}={path}. {first_line(error)}. Write module:name, "
+            "for a module that is installed or in the working directory."
+        ) from error
 
 
 def settings_of(instance: Any) -> dict[str, Any]:

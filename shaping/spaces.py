@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -51,6 +51,15 @@ def leaves(space: Space[Any]) -> Tree:
 def zeros(space: Space[Any], *batch: int) -> Tree:
     """Return a batch of blank observations."""
     return jax.tree.map(lambda leaf: np.zeros((*batch, *leaf.shape), leaf.dtype), leaves(space))
+
+
+def rows(batch: Any, size: int) -> list[Any]:
+    """Split a batch of ``size`` observations, which may be nested."""
+    if isinstance(batch, Mapping):
+        return [dict(zip(batch, row, strict=True)) for row in rows(tuple(batch.values()), size)]
+    if isinstance(batch, tuple):
+        return list(zip(*(rows(part, size) for part in batch), strict=True)) or [()] * size
+    return list(batch)
 
 
 def _without_text(space: Space[Any]) -> Space[Any]:

@@ -26,6 +26,12 @@ class Steward:
                 "available here. Train it with experiments.run and an agent that offers them."
             )
         self.method = shaper.bind(spec)
+        for path, leaf in jax.tree.leaves_with_path(self.method):
+            if not (isinstance(leaf, int | float) or hasattr(leaf, "dtype")):
+                raise ShapingError(
+                    f"The shaper's setting {jax.tree_util.keystr(path)} is no number. "
+                    "Declare it with shaping.static."
+                )
         self.steps = 0
         self.metrics: Metrics = {}
         self._warned = False
@@ -43,14 +49,14 @@ class Steward:
 
     def document(self) -> dict[str, Any]:
         """Return what is saved beside the shared state."""
-        return {"steps": self.steps, "method": self._kind, "service": self.service.snapshot()}
+        return {"steps": self.steps, "method": self.method.kind, "service": self.service.snapshot()}
 
     def recover(self, archive: storage.Archive, state: State) -> State:
         """Continue from ``archive``; return ``state`` with the shared part that it holds."""
         document = archive.document["shaper"]
-        if document["method"] != self._kind:
+        if document["method"] != self.method.kind:
             raise ShapingError(
-                f"{archive.path} holds the method {document['method']}, not {self._kind}. "
+                f"{archive.path} holds the method {document['method']}, not {self.method.kind}. "
                 "Load it into the method that saved it."
             )
         shared = archive.fill({"shaper": state.shared})["shaper"]
@@ -77,11 +83,6 @@ class Steward:
                 )
         return self.metrics
 
-    @property
-    def _kind(self) -> str:
-        nodes = jax.tree.leaves(self.method, is_leaf=_is_method)
-        return "+".join(type(node).__name__ for node in nodes) or "none"
-
 
 def check_finite(what: str, values: Any, first_step: int) -> None:
     """Stop at a NaN or an infinity. ``values`` holds one number a step, from ``first_step``."""
@@ -92,7 +93,3 @@ def check_finite(what: str, values: Any, first_step: int) -> None:
             f"{what} is {np.ravel(values)[index]} at step {first_step + index}. Check the "
             "environment's rewards and observations, the weights and the learning rate."
         )
-
-
-def _is_method(node: Any) -> bool:
-    return isinstance(node, Shaper) and not hasattr(node, "members")

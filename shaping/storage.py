@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -62,17 +62,22 @@ class Archive:
     arrays: dict[str, np.ndarray]
     document: dict[str, Any]
 
-    def fill(self, template: Tree) -> Tree:
+    def under(self, path: str) -> dict[str, np.ndarray]:
+        """Return the arrays below ``path``, by the rest of their paths."""
+        prefix = f"{path}/"
+        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+    def fill(self, template: Tree, convert: Callable[[np.ndarray], Any] = jax.numpy.array) -> Tree:
         """Return ``template`` with the stored array in place of each leaf."""
 
-        def stored(path: Any, leaf: Any) -> jax.Array:
+        def stored(path: Any, leaf: Any) -> Any:
             array = self.arrays.get(_name(path))
             if array is None or array.shape != np.shape(leaf):
                 raise ShapingError(
                     f"{self.path} was saved with other settings: it has no {_name(path)} of shape "
                     f"{np.shape(leaf)}. Load it with the settings that it was saved with."
                 )
-            return jax.numpy.array(array)
+            return convert(array)
 
         return jax.tree.map_with_path(stored, template)
 

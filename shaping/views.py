@@ -10,6 +10,7 @@ import numpy as np
 from shaping.contract import Transition, Tree
 from shaping.errors import ShapingError
 from shaping.features import Feature
+from shaping.spaces import Encoding
 
 Raw: TypeAlias = tuple[Any, Mapping[str, Any]]  # one environment's observation and info
 
@@ -28,6 +29,13 @@ class Outcome(NamedTuple):
     reward: Any
     terminated: Any
     truncated: Any
+
+    def transition(self, before: View, after: View, actions: Encoding, valid: Any) -> Transition:
+        """Return the step as arrays."""
+        reward: Any = np.array(self.reward, np.float32)
+        terminated, truncated = np.array([self.terminated, self.truncated], bool)
+        parts = actions.encode(self.action), reward, after.obs, terminated, truncated, valid
+        return Transition(before.obs, *parts, before.features, after.features)
 
 
 class Reader:

@@ -16,12 +16,12 @@ SNIPPETS = [
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
-def test_each_snippet_makes_a_shaped_or_a_compiled_environment(code):
+def test_each_snippet_runs(code):
     names = {"__name__": "snippet"}
     exec(code, names)
     if "env" in names:
         assert names["env"].shaper.method is not None
-    else:
+    elif "reward" not in names:  # that snippet checks itself
         assert play_episode(OnHost(names["Corridor"]())) == [0] * 50
 
 

@@ -87,7 +87,8 @@ class Corridor(gym.Env):
     observation_space = spaces.Discrete(5)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, nan_at=None, numbered=False):
+    def __init__(self, nan_at=None, numbered=False, one_way=False):
+        self.one_way = one_way
         self.nan_at, self.numbered, self.steps = nan_at, numbered, 0
 
     def reset(self, *, seed=None, options=None):
@@ -103,6 +104,9 @@ class Corridor(gym.Env):
         caption += f" Turn {self.steps}." * self.numbered
         reward = np.nan if self.steps == self.nan_at else float(done)
         return self.cell, reward, done, False, {"caption": caption, "is_success": done}
+
+    def action_masks(self):
+        return [not self.one_way, True]
 
 
 gym.register("Corridor-v0", Corridor, max_episode_steps=12, disable_env_checker=True)
@@ -139,6 +143,14 @@ def untraceable_cell(obs):
     return 1.0 if obs > 2 else 0.0
 
 
+class Wage(shaping.Shaper):
+    name = "wage"
+    weight: float = 1.0
+
+    def score(self, state, transition, record):
+        return jnp.full_like(transition.reward, self.weight)
+
+
 def facing(obs):
     return float(obs["direction"])
 
@@ -149,6 +161,21 @@ def likes_the_end(goal, caption):
 
 def mentions_goal(goal, caption):
     return goal in caption
+
+
+def every_method(name, **settings):
+    """Make a method, with what it needs to run on ``Script``, and to learn there quickly."""
+    needed = {
+        "potential": {"phi": first_entry},
+        "goal_distance": {"target": [4], "updates": 2, "batch_size": 8, "horizon": 10},
+        "oni": {"goal": "1", "judge": mentions_goal, "synchronous": True},
+    }
+    return shaping.make(name, **needed.get(name, {}) | settings)
+
+
+@shaping.traceable
+def first_entry(obs):
+    return obs[0]
 
 
 def fails_on_demand(goal, caption):

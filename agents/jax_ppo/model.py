@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from gymnasium import Space, spaces
 
 from agents.jax_ppo.distributions import Categorical, Gaussian
 from agents.jax_ppo.network import ActorCritic
+from shaping import normalizing
 from shaping.contract import Tree
-from shaping.encoders import is_image
 from shaping.errors import ShapingError
 from shaping.moments import Moments
 from shaping.spaces import leaves, zeros
@@ -38,23 +37,21 @@ class Model:
     network: ActorCritic
 
     def init(self, key: jax.Array) -> Weights:
-        if not jax.tree.leaves(self._parts):
+        if not jax.tree.leaves(leaves(self.network.observation_space)):
             raise ShapingError(
                 "The observations hold only text. Wrap the environment so that they hold arrays."
             )
         obs = zeros(self.network.observation_space, 1, 1)
         params = self.network.init(key, self.network.blank_carry(1), obs, np.ones((1, 1), bool))
-        return Weights(params, jax.tree.map(self._new_moments, self._parts), Moments.create())
+        space, settings = self.network.observation_space, self.network.settings
+        statistics = normalizing.init_statistics(space, settings.normalize_observations)
+        return Weights(params, statistics, Moments.create())
 
     def apply(
         self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array
     ) -> tuple[jax.Array, Categorical | Gaussian, jax.Array]:
         """Return the last carry, and the distributions and standardised values ``[T, B]``."""
-
-        def standardize(x: jax.Array, moments: Moments | None) -> jax.Array:
-            return x if moments is None else jnp.clip(moments.standardize(x), -10, 10)
-
-        obs = jax.tree.map(standardize, obs, weights.observations)
+        obs = normalizing.standardize(obs, weights.observations)
         return self.network.apply(weights.params, carry, obs, first)  # type: ignore[return-value]
 
     def act(
@@ -79,21 +76,7 @@ class Model:
 
     def observe(self, weights: Weights, obs: Tree) -> Weights:
         """Add observations ``[T, B]`` to the statistics."""
-
-        def update(x: jax.Array, moments: Moments | None) -> Moments | None:
-            return None if moments is None else moments.update(jax.lax.collapse(x, 0, 2))
-
-        return weights.replace(observations=jax.tree.map(update, obs, weights.observations))
-
-    @property
-    def _parts(self) -> Tree:
-        return leaves(self.network.observation_space)
-
-    def _new_moments(self, space: Space[Any]) -> Moments | None:
-        wanted = self.network.settings.normalize_observations
-        if wanted and isinstance(space, spaces.Box) and not is_image(space):
-            return Moments.create(space.shape)
-        return None
+        return weights.replace(observations=normalizing.observe(obs, weights.observations))
 
     def _apply_once(self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array) -> Any:
         obs, first = jax.tree.map(lambda x: jnp.asarray(x)[None], (obs, first))

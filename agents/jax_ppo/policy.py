@@ -12,6 +12,7 @@ from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import init_learner
+from shaping.features import traceable
 from shaping.spaces import Encoding
 from shaping.storage import Archive
 
@@ -20,8 +21,9 @@ class Actor:
     """The compiled functions of one model, which all of its policies share."""
 
     def __init__(self, model: Model, encoding: Encoding) -> None:
-        self.network, self.encode = model.network, encoding.encode
+        self.network, self.encoding = model.network, encoding
         self.act = jax.jit(lambda *arguments: model.act(*arguments)[:2])
+        self.value = jax.jit(model.value)
         self.draw = jax.jit(functools.partial(model.noise, steps=256, batch=1))
 
 
@@ -30,6 +32,7 @@ class SamplingPolicy:
 
     def __init__(self, actor: Actor, weights: Weights) -> None:
         self._actor, self._weights = actor, jax.device_put(weights)
+        self.takes_masks, self.has_memory = False, bool(actor.network.settings.memory)
         self.reset(seed=0)
 
     def reset(self, seed: int | None = None) -> None:
@@ -38,15 +41,24 @@ class SamplingPolicy:
             self._key = jax.random.key(seed)
             self._noise: list[np.ndarray] = []
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, action_masks: Any = None) -> Any:
         actor = self._actor
         if not self._noise:
             self._key, key = jax.random.split(self._key)
             self._noise = list(np.asarray(actor.draw(self._weights, key)))
-        obs, first = actor.encode([observation]), np.zeros(1, bool)
+        obs, first = actor.encoding.encode([observation]), np.zeros(1, bool)
         self._carry, action = actor.act(self._weights, self._carry, obs, first, self._noise.pop())
         actions = to_space(actor.network.action_space, np.asarray(action))
         return actions.item() if actions.ndim == 1 else actions[0]
+
+    @traceable
+    def value(self, observation: Any) -> Any:
+        actor = self._actor
+        if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(observation)):
+            obs = actor.encoding.convert(jax.tree.map(lambda x: x[None], observation))
+        else:
+            obs = actor.encoding.encode([observation])
+        return actor.value(self._weights, actor.network.blank_carry(1), obs, np.ones(1, bool))[0]
 
 
 def build_model(settings: PPOSettings, blueprint: Blueprint) -> tuple[Model, Encoding]:

@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 import gymnasium as gym
+from minigrid.core.constants import COLOR_TO_IDX
+
+from envs.minigrid_world.cells import BALL, BOX, DOOR, GOAL
 
 
 class Family(NamedTuple):
@@ -13,12 +16,14 @@ class Family(NamedTuple):
         things: What its levels can hold, beside empty cells and walls.
         target: The attribute of the real environment that holds the object to pick up or open.
         colours: Whether colours decide anything.
+        objective: The kind of thing that wins an episode, and its colour if others share its kind.
     """
 
     goal: str
     things: tuple[str, ...]
     target: str | None = None
     colours: bool = False
+    objective: tuple[int, int | None] = (GOAL, None)
 
 
 _DOORS = ("open door", "closed door")
@@ -31,6 +36,7 @@ _MAZE = Family(
     (*_LOCKS, "ball", "box"),
     "obj",
     colours=True,
+    objective=(BALL, COLOR_TO_IDX["blue"]),
 )
 
 # By the name of minigrid's class.
@@ -43,11 +49,18 @@ FAMILIES = {
     "MultiRoomEnv": Family("Open doors and reach the goal.", (*_DOORS, "goal")),
     "DoorKeyEnv": Family("Pick up the key, unlock the door and reach the goal.", (*_LOCKS, "goal")),
     "KeyCorridorEnv": Family(
-        "Open doors, pick up the key, unlock a door and pick up the ball.", (*_LOCKS, "ball"), "obj"
+        "Open doors, pick up the key, unlock a door and pick up the ball.",
+        (*_LOCKS, "ball"),
+        "obj",
+        objective=(BALL, None),
     ),
-    "UnlockEnv": Family("Pick up the key and unlock the door.", _LOCKS, "door"),
-    "UnlockPickupEnv": Family(_FETCH_BOX, (*_LOCKS, "box"), "obj"),
-    "BlockedUnlockPickupEnv": Family(_FETCH_BOX, (*_LOCKS, "box", "ball"), "obj"),
+    "UnlockEnv": Family(
+        "Pick up the key and unlock the door.", _LOCKS, "door", objective=(DOOR, None)
+    ),
+    "UnlockPickupEnv": Family(_FETCH_BOX, (*_LOCKS, "box"), "obj", objective=(BOX, None)),
+    "BlockedUnlockPickupEnv": Family(
+        _FETCH_BOX, (*_LOCKS, "box", "ball"), "obj", objective=(BOX, None)
+    ),
     "ObstructedMaze_1Dlhb": _MAZE,
     "ObstructedMaze_Full": _MAZE,
     "ObstructedMaze_Full_V1": _MAZE,

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from envs.minigrid_world import cells, encodings, events, levels, sight
+from envs.minigrid_world import cells, encodings, events, levels, potential, sight
 from envs.minigrid_world.compiled import MiniGrid
 from envs.minigrid_world.families import Family, family_of
 from envs.task import Compiled, Task
@@ -32,7 +32,8 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
     if family:
         own["levels"] = checked("env.levels", rest.pop("levels", LEVELS), Size)
     construct = functools.partial(construct, **rest)
-    offers = {"caption": "caption", "key": "count_key"} | ({"goal": family.goal} if family else {})
+    offers: dict[str, Any] = {"caption": "caption", "key": "count_key"}
+    offers |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
     return Task(
         lambda **more: MiniGridFacts(construct(**more)),
         _encoding(name, family),

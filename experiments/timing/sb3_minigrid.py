@@ -1,4 +1,4 @@
-"""The MiniGrid baselines: stable-baselines3 on the flat view, from minigrid or from envpool."""
+"""The MiniGrid baselines: stable-baselines3 on the flat view, from minigrid, envpool or us."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -62,7 +62,24 @@ def on_minigrid(config: Mapping[str, Any]) -> Any:
         env = gym.make(config["env"]["name"], disable_env_checker=True)
         return gym.wrappers.FlattenObservation(ImgObsWrapper(env))
 
-    return _ppo(DummyVecEnv([make] * config["agent"]["num_envs"]), config["agent"])
+    envs = DummyVecEnv([make] * config["agent"]["num_envs"])
+    if (method := config["shaping"]["name"]) != "none":
+        import shaping
+
+        settings = {"phi": _doors_in_view} if method == "potential" else {}
+        envs = shaping.wrap(envs, shaping.make(method, **settings))
+    return _ppo(envs, config["agent"])
+
+
+def on_compiled(config: Mapping[str, Any]) -> Any:
+    from envs import catalog
+
+    envs = catalog.make_vec(num_envs=config["agent"]["num_envs"], **config["env"])
+    return _ppo(envs, config["agent"])
+
+
+def _doors_in_view(obs: np.ndarray) -> int:
+    return int(np.count_nonzero(obs[::3] == 4))
 
 
 def on_envpool(config: Mapping[str, Any]) -> Any:

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from envs.task import Task
 from experiments.run_config import resolve_task
 from experiments.timing.sb3_ppo import equivalent_ppo
+from shaping.spaces import rows
 
 
 class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
@@ -57,9 +58,7 @@ class Encoded(VecEnvWrapper):  # type: ignore[misc]
         return self._encode_all(obs), rewards, dones, infos
 
     def _encode_all(self, obs: dict[str, Any]) -> Any:
-        return self._encode(
-            [dict(zip(obs, row, strict=True)) for row in zip(*obs.values(), strict=True)]
-        )
+        return self._encode(rows(obs, self.num_envs))
 
 
 def on_nethack(config: Mapping[str, Any]) -> Any:

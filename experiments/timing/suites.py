@@ -60,6 +60,17 @@ SUITES = {
         [("compiled", "sb3"), ("compiled", "sb3_envpool"), ("first_visit", "compiled")],
         cores=1,
     ),
+    "wrap": Suite(
+        _DOOR_KEY,
+        {
+            "sb3": Entry({}, "sb3_minigrid:on_minigrid", _SB3),
+            "potential": Entry({"shaping": "potential"}, "sb3_minigrid:on_minigrid", _SB3),
+            "count": Entry({"shaping": "count"}, "sb3_minigrid:on_minigrid", _SB3),
+            "compiled_envs": Entry({}, "sb3_minigrid:on_compiled", _SB3),
+        },
+        [("potential", "sb3"), ("count", "sb3"), ("compiled_envs", "sb3")],
+        cores=1,
+    ),
     "scaling": Suite(
         _DOOR_KEY | _BONUS,
         {f"envs_{envs}": Entry({"agent.num_envs": envs}) for envs in (16, 160, 1600)}

@@ -3,11 +3,10 @@
 from typing import ClassVar, Self
 
 import jax
-import jax.numpy as jnp
 
-from shaping.contract import DEFAULT_GAMMA, Shaper, Spec, State, Transition, Tree, static
-from shaping.errors import ShapingError
+from shaping.contract import Shaper, Spec, State, Transition, Tree, static
 from shaping.features import Feature, Source, number
+from shaping.potentials.discounting import agreed_gamma, bootstrap_flags, difference, is_final
 from shaping.settings import Finite, Fraction, build, settings_of
 
 
@@ -16,7 +15,8 @@ class Potential(Shaper):
 
     .. math:: F = w \, (\gamma (1 - d) \Phi(s') - \Phi(s))
 
-    Here ``d`` marks termination, and also truncation if the learner does not bootstrap there.
+    Here ``d`` marks termination, and also truncation if the learner does not bootstrap there. Each
+    potential is read once, so ``phi`` may change over time (Devlin and Kudenko, 2012).
 
     Attributes:
         phi: A function from one observation to a number, or the ``info`` key of that number.
@@ -30,28 +30,23 @@ class Potential(Shaper):
     gamma: Fraction | None = None
     weight: Finite = 1.0
 
+    @property
+    def discounts(self) -> frozenset[float]:
+        return frozenset({self.gamma} if self.gamma is not None else ())
+
     def bind(self, spec: Spec) -> Self:
         build(Potential, settings_of(self))  # this class is also constructed without `make`
-        stated = [gamma for gamma in (self.gamma, spec.gamma) if gamma is not None]
-        if stated and abs(stated[0] - stated[-1]) > 1e-7:
-            raise ShapingError(
-                f"Potential uses gamma={self.gamma} but the learner uses {spec.gamma}, which can "
-                f"change the optimal policy. Pass gamma={spec.gamma} to Potential, or leave it out."
-            )
-        return self.replace(gamma=stated[0] if stated else DEFAULT_GAMMA)
+        return self.replace(gamma=agreed_gamma("Potential", self.gamma, spec.gamma))
 
     def features(self) -> Tree:
         return {"phi": Feature(self.phi, number)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        return State(episodic={"bootstraps": jnp.full(spec.num_envs, spec.bootstraps)})
+        return State(episodic={"bootstraps": bootstrap_flags(spec)})
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        # Truncation keeps its potential if the learner bootstraps from there.
-        return state, jnp.where(
-            state.episodic["bootstraps"], transition.terminated, transition.done
-        )
+        return state, is_final(transition, state.episodic["bootstraps"])
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         here, there = transition.features["phi"], transition.next_features["phi"]
-        return self.weight * (jnp.where(record, 0.0, self.gamma * there) - here)
+        return self.weight * difference(here, there, record, self.gamma)

@@ -1,5 +1,6 @@
 """``wrap``: one line that shapes an environment's reward."""
 
+import sys
 from typing import Any, TypeVar, cast
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ from shaping.errors import ShapingError
 from shaping.registry import make
 from shaping.settings import build
 from shaping.wrappers.single import ShapedEnv
-from shaping.wrappers.stepper import Options
+from shaping.wrappers.stepper import ALREADY_SHAPED, Options
 from shaping.wrappers.vector import ShapedVectorEnv
 
 E = TypeVar("E")
@@ -31,13 +32,13 @@ def wrap(
     The result's ``.shaper`` offers ``save``, ``load``, ``freeze`` and ``summary``.
 
     Args:
-        env: A Gymnasium environment or vector environment.
+        env: A Gymnasium environment or vector environment, or a stable-baselines3 ``VecEnv``.
         shaper: A shaper, or a name from ``available()``.
         gamma: Your learner's discount. A potential takes it, and refuses another.
         task_weight: Scales the task's reward; 0 switches it off.
         seed: Seeds the shaper. The environment's random stream is untouched.
         bootstraps: Whether your learner adds ``V(s')`` at a time limit, as stable-baselines3 does.
-        update_every: Calls of ``step`` between the shaper's updates, when ONI takes in new labels.
+        update_every: Calls of ``step`` between the shaper's updates, in which it learns.
     """
     method = make(shaper) if isinstance(shaper, str) else shaper
     if not isinstance(method, Shaper):
@@ -48,9 +49,7 @@ def wrap(
     inner: Any = env
     while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
         if isinstance(inner, ShapedEnv | ShapedVectorEnv):
-            raise ShapingError(
-                "This environment is shaped already. Wrap once, with shaping.combine."
-            )
+            raise ShapingError(ALREADY_SHAPED)
         inner = inner.env
     settings: dict[str, Any] = {
         "gamma": gamma,
@@ -64,7 +63,12 @@ def wrap(
         return cast(E, ShapedVectorEnv(env, method, options))
     if isinstance(env, gym.Env):
         return cast(E, ShapedEnv(env, method, options))
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv imported it
+    if sb3 and isinstance(env, sb3.VecEnv):
+        from shaping.sb3.vec_env import ShapedVecEnv
+
+        return cast(E, ShapedVecEnv(env, method, options))
     raise ShapingError(
         f"wrap got a {type(env).__name__}. Pass a gymnasium.Env, such as gymnasium.make(id), "
-        "or a gymnasium.vector.VectorEnv."
+        "a gymnasium.vector.VectorEnv or a stable-baselines3 VecEnv."
     )

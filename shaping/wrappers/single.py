@@ -1,12 +1,16 @@
 """The wrapper for one Gymnasium environment."""
 
+import copy
+import dataclasses
 from typing import Any
 
 import gymnasium as gym
+import jax
+from gymnasium.envs.registration import EnvSpec
 
 from shaping.contract import Shaper
 from shaping.spaces import default_encoding
-from shaping.wrappers.stepper import Options, Stepper
+from shaping.wrappers.stepper import Options, Stepper, refuse_relabelling
 
 
 class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -18,23 +22,34 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         )
         gym.Wrapper.__init__(self, env)
         observations = default_encoding(env.observation_space)
-        self._stepper = Stepper(shaper, observations, env.action_space, 1, options)
-        self.shaper = self._stepper.driver
+        self.stepper = Stepper(shaper, observations, env.action_space, 1, options)
+        self.shaper, self.shaping_terms = self.stepper.driver, self.stepper.terms
+        if env.has_wrapper_attr("compute_reward"):
+            self.compute_reward = refuse_relabelling
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """A shaper that remembers pays differently for the same seed, and Gymnasium must know."""
+        spec = super().spec
+        remembers = bool(jax.tree.leaves(self.shaper.state.shared))
+        return dataclasses.replace(spec, nondeterministic=True) if spec and remembers else spec
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._stepper.reset({0: (obs, info)})
+        self.stepper.reset({0: (obs, info)})
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        shaped, streams = self._stepper.step(
+        shaped, streams = self.stepper.step(
             [action], [float(reward)], [terminated], [truncated], {0: (obs, info)}, {}
         )
         bonuses = {name: float(bonus[0]) for name, bonus in streams.items()}
         info = {**info, "task_reward": float(reward), "shaping": bonuses}
+        if terminated or truncated:  # whoever vectorises us may keep it across a reset
+            obs = copy.deepcopy(obs)
         return obs, float(shaped[0]), terminated, truncated, info
 
     def close(self) -> None:

@@ -2,17 +2,20 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
-from shaping.contract import Shaper, Spec, Streams, Transition
+from shaping.contract import Shaper, Spec, Streams, Transition, Tree
 from shaping.driver import Driver
-from shaping.errors import naming_the_step
+from shaping.errors import ShapingError, naming_the_step
 from shaping.settings import Finite, Fraction, Seed, Size
 from shaping.spaces import Encoding, default_encoding
 from shaping.views import Outcome, Raw, Reader, stack
+from shaping.wrappers.final_observations import FinalObservations
+
+ALREADY_SHAPED = "This environment is shaped already. Wrap once, with shaping.combine."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +29,29 @@ class Options:
     update_every: Size
 
 
+class Terms(NamedTuple):
+    """What a learner must know of a wrapper, and agree with."""
+
+    task_weight: float
+    discounts: frozenset[float]
+    bootstraps: bool
+
+
+def refuse_relabelling(*_: Any, **__: Any) -> NoReturn:
+    raise ShapingError(
+        "HER recomputes rewards from goals alone, so its relabelled steps would lose the shaping. "
+        "Use HER without shaping.wrap, or put the shaping into the environment's compute_reward."
+    )
+
+
 class Stepper:
-    """Follows ``B`` environments, and shapes each of their steps as it happens."""
+    """Follows ``B`` environments, and shapes each of their steps as it happens.
+
+    Attributes:
+        latest: The last step's transition, its record, and the shaped reward.
+    """
+
+    latest: tuple[Transition, Tree, np.ndarray]
 
     def __init__(
         self,
@@ -36,13 +60,15 @@ class Stepper:
         action_space: gym.Space[Any],
         num_envs: int,
         options: Options,
+        finals: FinalObservations | None = None,
         frozen: bool = False,
     ) -> None:
         self._actions = default_encoding(action_space)
         spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
         self.driver = Driver(shaper, spec, options.seed, frozen)
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
-        self._options = options
+        self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
+        self._options, self._finals = options, finals
         self._num_envs = num_envs
         self._calls = 0
         self._rollout: list[tuple[Transition, Streams]] = []
@@ -66,29 +92,19 @@ class Stepper:
         ``successors`` holds the true next observation of each environment that made a
         transition, and ``starts`` the first observation of each episode that began in this step.
         """
-        before = self.reader.view
+        before, outcome = self.reader.view, Outcome(actions, reward, terminated, truncated)
         with naming_the_step(self.driver.steps):
-            after = self.reader.advance(successors, Outcome(actions, reward, terminated, truncated))
+            after = self.reader.advance(successors, outcome)
             view = self.reader.start(starts)
-        parts: dict[str, Any] = {
-            "action": self._actions.encode(actions),
-            "reward": np.array(reward, np.float32),
-            "terminated": np.array(terminated, bool),
-            "truncated": np.array(truncated, bool),
-            "valid": self._mask(successors),
-        }
-        transition = Transition(
-            obs=before.obs,
-            features=before.features,
-            next_obs=after.obs,
-            next_features=after.features,
-            **parts,
-        )
-        streams = self.driver.step(transition, self._mask(starts), view)
+        transition = outcome.transition(before, after, self._actions, self._mask(successors))
+        if self._finals and starts:
+            self._finals.watch(transition.done, before.obs, after.obs, view.obs)
+        streams, record = self.driver.step(transition, self._mask(starts), view)
         self._learn_on_schedule(transition, streams)
         bonuses = {name: np.array(bonus, np.float64) for name, bonus in streams.items()}
-        task = self._options.task_weight * np.asarray(reward, np.float64)
-        return sum(bonuses.values(), task), bonuses
+        shaped = sum(bonuses.values(), self._options.task_weight * np.asarray(reward, np.float64))
+        self.latest = transition, record, shaped
+        return shaped, bonuses
 
     def _learn_on_schedule(self, transition: Transition, streams: Streams) -> None:
         self._calls += 1

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import iterate
 from shaping.contract import Shaper
 from shaping.spaces import default_encoding
 from shaping.views import Raw
+from shaping.wrappers.final_observations import FinalObservations
 from shaping.wrappers.stepper import Options, Stepper
 
 
@@ -22,9 +23,10 @@ class ShapedVectorEnv(VectorWrapper):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._ended = np.zeros(env.num_envs, bool)
+        finals = FinalObservations(env.unwrapped) if self._mode is AutoresetMode.SAME_STEP else None
         observations = default_encoding(env.single_observation_space)
         self._stepper = Stepper(
-            shaper, observations, env.single_action_space, env.num_envs, options
+            shaper, observations, env.single_action_space, env.num_envs, options, finals
         )
         self.shaper = self._stepper.driver
 

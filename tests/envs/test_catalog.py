@@ -1,7 +1,10 @@
+import jax
+import numpy as np
 import pytest
 
 from envs import catalog
 from shaping import ShapingError
+from tests.envs.minigrid_world.solver import solve
 
 
 def test_names_ignore_case():
@@ -21,6 +24,33 @@ def test_minigrid_reports_success_and_place():
     assert all(
         grid in view.space["things"] for grid in view.encode([s[0] for s in steps])["things"]
     )
+
+
+def test_minigrids_potential_rises_with_the_key_and_near_the_goal():
+    task = catalog.find("MiniGrid-DoorKey-5x5-v0")
+    with task.make() as env:
+        seen = [env.reset(seed=0)[0], *(env.step(a)[0] for a in solve(env.unwrapped, None))]
+    values = [task.offers["phi"](obs) for obs in seen[:-1]]
+    assert (values[0], values[-1]) == pytest.approx((0, 0.2 + 0.3 * 0.9))
+    traced = jax.vmap(task.offers["phi"])({"image": np.array([obs["image"] for obs in seen[:-1]])})
+    np.testing.assert_allclose(traced, values, atol=1e-6)
+
+
+def test_a_coasting_mountain_car_keeps_its_potential():
+    task = catalog.find("MountainCar-v0")
+    env = task.make()
+    env.reset(options={"low": -1.0, "high": -1.0})
+    values = [task.offers["phi"](env.step(1)[0]) for _ in range(100)]
+    np.testing.assert_allclose(values, 100 * (np.sin(-3) + 1) / 2, rtol=0.06)
+
+
+def test_minihack_is_seeded_and_truncates_at_its_own_limit():
+    with catalog.make("MiniHack-Room-Random-15x15-v0") as env:
+        maps = [env.reset(seed=seed)[0]["glyphs"] for seed in (1, 2, 1)]
+        steps = [env.step(0) for _ in range(300)]
+    assert [np.array_equal(maps[0], other) for other in maps[1:]] == [False, True]
+    assert [step[2:4] for step in steps] == [(False, False)] * 299 + [(False, True)]
+    assert steps[-1][-1]["is_success"] is False
 
 
 @pytest.mark.parametrize(

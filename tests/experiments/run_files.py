@@ -2,8 +2,13 @@
 
 import csv
 import json
+import signal
 
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from experiments import training
+from experiments.run import main
 
 SMALL = [
     "agent.num_envs=4",
@@ -36,3 +41,18 @@ def assert_whole(path, steps, batch=64):
     assert all(None not in row and None not in row.values() for row in rows(path))
     events = EventAccumulator(str(path / "tensorboard"), {"scalars": 0}).Reload()
     assert [event.step for event in events.Scalars("ppo/entropy")] == expected
+
+
+def interrupted(arguments, after):
+    """Run a command, and press Ctrl-C during its update number ``after``."""
+    iterate, calls = training.Trainer._iterate, []
+
+    def counting(trainer):
+        calls.append(1)
+        if len(calls) == after:
+            signal.raise_signal(signal.SIGINT)
+        return iterate(trainer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training.Trainer, "_iterate", counting)
+        assert main(arguments) == 130

@@ -1,5 +1,4 @@
 import shutil
-import signal
 
 import gymnasium as gym
 import numpy as np
@@ -10,10 +9,17 @@ from PIL import Image
 
 import shaping
 from envs import catalog
-from experiments import play, run_config, training
+from experiments import play, run_config
 from experiments.run import main
 from experiments.runs import RunDirectory, load_policy
-from tests.experiments.run_files import SMALL, assert_whole, rows, summary, without_timing
+from tests.experiments.run_files import (
+    SMALL,
+    assert_whole,
+    interrupted,
+    rows,
+    summary,
+    without_timing,
+)
 
 DOOR_KEY = ["env=MiniGrid-DoorKey-5x5-v0", "env.levels=50", "env.max_steps=40", *SMALL]
 COUNTED = [*DOOR_KEY, "shaping=count+first_visit", "shaping.count.capacity=1024", "steps=384"]
@@ -42,21 +48,6 @@ def seeds(tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "seeds"
     assert main([*SEEDS, f"out={out}"]) == 0
     return out
-
-
-def interrupted(arguments, after):
-    """Run a command, and press Ctrl-C during its update number ``after``."""
-    iterate, calls = training.Trainer._iterate, []
-
-    def counting(trainer):
-        calls.append(1)
-        if len(calls) == after:
-            signal.raise_signal(signal.SIGINT)
-        return iterate(trainer)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training.Trainer, "_iterate", counting)
-        assert main(arguments) == 130
 
 
 def arrays(path):

@@ -134,6 +134,13 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=CartPole-v1 +Method=oni", "Unknown setting 'method'"),
         ("env=CartPole-v1 step=5", "Did you mean 'steps'"),
         ("env=CartPole-v1 agent=dqn", "Unknown agent"),
+        ("env=CartPole-v1 agent=sb3_ppo agent.nsteps=5", "Did you mean 'agent.n_steps'"),
+        ("env=CartPole-v1 agent=sb3_dqn agent.gamma=2", "less than or equal to 1"),
+        ("env=CartPole-v1 agent=sb3_sac", "sb3_sac cannot train this task"),
+        ("env=CartPole-v1 agent=sb3_maskable_ppo", "no action_masks"),
+        ("env=CartPole-v1 shaping=tests.toys:cell", "no subclass of shaping.Shaper"),
+        ("env=CartPole-v1 shaping=count shaping.invariant.delay=5000", "delay to 687"),
+        ("env=CartPole-v1 shaping=potential shaping.phi=run:absent", "holds no run"),
         ("env=CartPole-v1 agent.gama=0.9", "Did you mean 'agent.gamma'"),
         ("env=CartPole-v1 shaping=count shaping.wieght=1", "Did you mean 'shaping.weight'"),
         ("env=CartPole-v1 steps=-5", "greater than 0"),
@@ -180,7 +187,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, arguments,
 
 
 @pytest.mark.parametrize("preset", run_config.presets())
-@pytest.mark.parametrize("method", ["none", "count+first_visit"])
+@pytest.mark.parametrize("method", ["none", "count+potential"])
 def test_every_preset_resolves_to_a_config_that_resolves_to_itself(preset, method):
     config = run_config.resolve(
         run_config.compose({"env": preset.lower(), "shaping": method})

@@ -75,3 +75,52 @@ def test_a_bad_phi_is_named_with_the_step(bad):
 
     with pytest.raises(shaping.ShapingError, match=r"After 1 steps.*my_phi"):
         bonuses([0, 1, 2], "terminated", shaping.Potential(my_phi))
+
+
+def test_a_potential_that_changes_takes_back_what_it_credited():
+    potentials = {0: 1, 1: 2, 2: 4, 3: 0}
+    shaper = shaping.Potential(lambda obs: potentials[obs[0]], gamma=0.9)
+    env = shaping.wrap(Script(([0, 1, 2, 3], "terminated")), shaper)
+    env.reset()
+    rewards = [env.step(0)[1]]
+    potentials[1] = 3
+    rewards += [env.step(0)[1], env.step(0)[1]]
+    assert np.polynomial.polynomial.polyval(0.9, rewards) == pytest.approx(-1, abs=1e-6)
+
+
+def solve(transitions, rewards, gamma):
+    """Return the optimal action values of an MDP whose last state is terminal."""
+    values = np.zeros(len(transitions))
+    for _ in range(300):
+        action_values = (transitions * (rewards + gamma * values)).sum(axis=2)
+        values = np.append(action_values[:-1].max(axis=1), 0)
+    return action_values[:-1]
+
+
+def shaping_table(phi, gamma):
+    """Return what the wrapper pays between each pair of states, of which the last is terminal."""
+    last = len(phi) - 1
+    pairs = [(s, t) for s in range(len(phi)) for t in range(len(phi))]
+    script = Script(*((pair, "terminated" if pair[1] == last else "truncated") for pair in pairs))
+    env = shaping.wrap(script, shaping.Potential(lambda obs: phi[int(obs[0])]), gamma=gamma)
+    return np.reshape([play_episode(env) for _ in pairs], (len(phi), 1, len(phi)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_optimal_policies_of_random_mdps_are_unchanged(seed):
+    rng = np.random.default_rng(seed)
+    transitions, rewards = rng.dirichlet([0.3] * 6, (6, 3)), rng.normal(size=(6, 3, 6))
+    phi, gamma = 10 * rng.normal(size=6), rng.uniform(0.5, 0.95)
+    plain = solve(transitions, rewards, gamma)
+    shaped = solve(transitions, rewards + shaping_table(phi, gamma), gamma)
+    np.testing.assert_allclose(shaped, plain - phi[:-1, None], atol=1e-3)
+    assert shaped.argmax(axis=1).tolist() == plain.argmax(axis=1).tolist()
+
+
+def test_a_value_function_pays_the_advantage_on_average():
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet([0.3] * 6, (6, 3)), np.arange(6) == 5
+    action_values = solve(transitions, rewards, 0.9)
+    values = np.append(action_values.max(axis=1), 0)
+    expected = (transitions * (rewards + shaping_table(values, 0.9))).sum(axis=2)[:-1]
+    np.testing.assert_allclose(expected, action_values - values[:-1, None], atol=1e-5)

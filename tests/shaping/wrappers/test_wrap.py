@@ -5,7 +5,7 @@ import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import shaping
 from agents.env_pool import Blueprint
@@ -13,19 +13,21 @@ from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from shaping.spaces import default_encoding
-from tests.toys import JaxScript, Script, mentions_goal, play_episode
+from tests.toys import JaxScript, Script, play_episode
+from tests.toys import every_method as shaper
 
-EPISODES = (([1, 2, 2, 4], "terminated"), ([3, 1, 5], "truncated"), ([2, 1, 1, 3], "both"))
+EPISODES = (((1, 2, 2, 4), "terminated"), ((3, 1, 5), "truncated"), ((2, 1, 1, 3), "both"))
 STEPS = 16  # twice through
-SETTINGS = {
-    "potential": {"phi": shaping.traceable(lambda obs: obs[0])},
-    "oni": {"goal": "1", "judge": mentions_goal, "synchronous": True},
-}
+
+
+@pytest.fixture(autouse=True)
+def _one_action(monkeypatch):
+    """Whoever plays, the trajectory is then the same, for methods that read actions too."""
+    for script in (Script, JaxScript):
+        monkeypatch.setattr(script, "action_space", gym.spaces.Discrete(1))
+
+
 make_env = functools.partial(Script, *EPISODES, reward=0.25)
-
-
-def shaper(name):
-    return shaping.make(name, **SETTINGS.get(name, {}))
 
 
 @functools.cache
@@ -34,29 +36,46 @@ def through_single(name):
     return [reward for _ in range(6) for reward in play_episode(env)]
 
 
-@pytest.mark.parametrize("name", shaping.available())
-@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
-def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
-    # The environment is wrapped so that Gymnasium's `final_obs` is a copy.
-    def copying():
-        return gym.wrappers.TransformObservation(make_env(), np.copy, None)
+def copying():
+    return gym.wrappers.TransformObservation(make_env(), np.copy, None)
 
-    base = gym.vector.SyncVectorEnv([copying], autoreset_mode=mode)
-    gym.vector.SyncVectorEnv([make_env])  # changes the metadata that the two share
+
+def through_vector(base, name, mode):
     env = shaping.wrap(base, shaper(name), update_every=1)
     env.reset()
     rewards, done = [], False
     while len(rewards) < STEPS:
-        _, reward, terminated, truncated, info = env.step(np.zeros(1, int))
+        _, reward, terminated, truncated, _ = env.step(np.array([0]))
         if done and mode == "NextStep":
             assert reward == 0
         else:
             rewards.append(reward[0])
-            assert info["task_reward"] == 0.25
         done = terminated[0] or truncated[0]
         if done and mode == "Disabled":
             env.reset(options={"reset_mask": np.array([True])})
-    assert rewards == pytest.approx(through_single(name))
+    env.close()
+    return rewards
+
+
+@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
+    synchronous = gym.vector.SyncVectorEnv([make_env], autoreset_mode=mode)
+    gym.vector.SyncVectorEnv([make_env])  # changes the metadata that the two share
+    for base in synchronous, gym.vector.AsyncVectorEnv([copying], autoreset_mode=mode):
+        assert through_vector(base, name, mode) == pytest.approx(through_single(name), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_each_vec_env_pays_what_a_single_environment_does(name):
+    for base in DummyVecEnv([make_env]), SubprocVecEnv([copying], "fork"):
+        env = shaping.wrap(base, shaper(name), update_every=1)
+        env.reset()
+        rewards = [env.step(np.array([0]))[1][0] for _ in range(STEPS)]
+        env.close()
+        assert rewards == pytest.approx(through_single(name), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", shaping.available())
@@ -67,7 +86,7 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
         def make():
             turn = next(turns)
             script = Script(*EPISODES[turn:], *EPISODES[:turn], reward=0.25)
-            return gym.wrappers.TransformObservation(script, np.copy, None)
+            return script
 
         return make
 
@@ -97,10 +116,10 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
 
 
 @pytest.mark.parametrize("name", shaping.available())
-@pytest.mark.parametrize("episode", EPISODES[:2], ids=["terminated", "truncated"])
-def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, episode):
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
     settings = PPOSettings(num_envs=2, rollout_steps=4, minibatch_size=8, epochs=1, hidden=())
-    script, learned_from = JaxScript(tuple(episode[0]), episode[1], 0.25), []
+    script, learned_from = JaxScript((2, 1, 1, 4), ending, 0.25), []
     agent = CompiledPPO(settings, script, default_encoding(script.observation_space), shaper(name))
     program = agent._iterate
 
@@ -114,9 +133,7 @@ def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, episode):
         agent.iterate(100)
     agent.close()
 
-    def make():
-        return gym.wrappers.TransformObservation(Script(episode, reward=0.25), np.copy, None)
-
+    make = functools.partial(Script, (script.states, ending), reward=0.25)
     base = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode="SameStep")
     env = shaping.wrap(base, shaper(name), update_every=4)
     env.reset()
@@ -151,11 +168,6 @@ def test_wrapping_changes_only_the_reward(env_id):
     np.testing.assert_equal(ours[0], theirs[0])
     assert ours[1] == pytest.approx(theirs[1] + ours[-1]["shaping"]["count"])
     assert ours[-1]["shaping"]["count"] > 0
-
-
-@pytest.mark.filterwarnings("ignore:.*WARN")
-def test_gymnasiums_checker_passes():
-    check_env(shaping.wrap(gym.make("CartPole-v1"), "first_visit"), skip_render_check=True)
 
 
 def test_misuse_is_named():

@@ -1,0 +1,94 @@
+"""The base of shapers that change what another shaper pays."""
+
+from typing import Any, Self
+
+import jax
+from pydantic import InstanceOf
+
+from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams, Transition, Tree
+
+
+class Modifier(Shaper):
+    """Passes every hook on to ``inner``, whose stream name it keeps.
+
+    Each part of its state is a dict: ``"inner"``, and whatever a subclass adds.
+    """
+
+    inner: InstanceOf[Shaper]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def kind(self) -> str:
+        return f"{type(self).__name__}({self.inner.kind})"
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.inner.needs
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return self.inner.discounts
+
+    @property
+    def has_service(self) -> bool:
+        return self.inner.has_service
+
+    @property
+    def learns(self) -> bool:
+        return self.inner.learns
+
+    def bind(self, spec: Spec) -> Self:
+        return self.replace(inner=self.inner.bind(spec))
+
+    def features(self) -> Tree:
+        return self.inner.features()
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        return with_inner(State({}, {}), self.inner.init(key, spec))
+
+    def start_service(self, seed: int) -> Service:
+        return _InnerService(self.inner.start_service(seed))
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return with_inner(state, self.inner.reset(inner_of(state), mask, obs, features))
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        inner, metrics = self.inner.update(inner_of(state), rollout, key)
+        return with_inner(state, inner), metrics
+
+    def diagnostics(self, state: State) -> Metrics:
+        return self.inner.diagnostics(inner_of(state))
+
+
+def inner_of(state: State) -> State:
+    return State(state.shared["inner"], state.episodic["inner"])
+
+
+def with_inner(state: State, inner: State) -> State:
+    return State(state.shared | {"inner": inner.shared}, state.episodic | {"inner": inner.episodic})
+
+
+class _InnerService(Service):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        inner, metrics = self._service.exchange(inner_of(state), rollout, streams)
+        return with_inner(state, inner), metrics
+
+    def summary(self) -> dict[str, Any]:
+        return self._service.summary()
+
+    def snapshot(self) -> Any:
+        return self._service.snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        self._service.restore(snapshot)
+
+    def close(self) -> None:
+        self._service.close()

@@ -1,0 +1,41 @@
+"""Standardising observations. Only their Box parts need it, and images do not."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnasium import Space, spaces
+
+from shaping.contract import Tree
+from shaping.encoders import is_image
+from shaping.moments import Moments
+from shaping.spaces import leaves
+
+LIMIT = 10  # standard deviations
+
+
+def init_statistics(space: Space[Any], wanted: bool = True) -> Tree:
+    """Return a pytree like an observation, with ``Moments`` or None for each part."""
+
+    def of(part: Space[Any]) -> Moments | None:
+        fits = isinstance(part, spaces.Box) and not is_image(part)
+        return Moments.create(part.shape or ()) if wanted and fits else None
+
+    return jax.tree.map(of, leaves(space))
+
+
+def standardize(obs: Tree, statistics: Tree) -> Tree:
+    def part(x: jax.Array, moments: Moments | None) -> jax.Array:
+        return x if moments is None else jnp.clip(moments.standardize(x), -LIMIT, LIMIT)
+
+    return jax.tree.map(part, obs, statistics)
+
+
+def observe(obs: Tree, statistics: Tree, valid: jax.Array | None = None) -> Tree:
+    """Add observations ``[T, B]`` to the statistics."""
+    mask = None if valid is None else valid.ravel()
+
+    def part(x: jax.Array, moments: Moments | None) -> Moments | None:
+        return None if moments is None else moments.update(jax.lax.collapse(x, 0, 2), mask)
+
+    return jax.tree.map(part, obs, statistics)

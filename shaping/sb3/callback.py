@@ -1,0 +1,67 @@
+"""Logging the task's return apart from the shaped one."""
+
+import collections
+import statistics
+from collections.abc import Mapping
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+
+from shaping.sb3.terms import agreed_terms
+from shaping.sb3.vec_env import ShapedVecEnv
+
+
+class ShapingCallback(BaseCallback):  # type: ignore[misc]
+    """Logs ``shaping/task_return``, ``shaping/shaped_return`` and ``shaping/stream/<name>``.
+
+    Each is a mean over the last ``window`` episodes. At the start of training, it refuses a model
+    that does not fit the shaper, such as one with another discount than a potential's.
+
+    Attributes:
+        episodes: Those last episodes, as dicts by the same names, with their ``length``.
+    """
+
+    def __init__(self, window: int = 100) -> None:
+        super().__init__()
+        self.episodes: collections.deque[dict[str, float]] = collections.deque(maxlen=window)
+        self._running: dict[int, dict[str, float]] = {}
+        self._seen_steps = 0
+
+    def on_episode(self, episode: dict[str, float], info: Mapping[str, Any]) -> None:
+        """Take in an episode that has ended, with the ``info`` of its last step."""
+        self.episodes.append(episode)
+
+    def _on_training_start(self) -> None:
+        self._task_weight = agreed_terms(self.model).task_weight
+        self._wrapper = unwrap_vec_wrapper(self.training_env, ShapedVecEnv)
+        if self.model.num_timesteps != self._seen_steps:  # the episodes under way were dropped
+            self._running.clear()
+
+    def _on_step(self) -> bool:
+        self._seen_steps = self.num_timesteps
+        for i, (info, done) in enumerate(
+            zip(self.locals["infos"], self.locals["dones"], strict=True)
+        ):
+            totals = self._running.setdefault(i, collections.defaultdict(float))
+            totals["length"] += 1
+            totals["task_return"] += info["task_reward"]
+            totals["shaped_return"] += self._task_weight * info["task_reward"]
+            for name, bonus in info["shaping"].items():
+                totals["shaped_return"] += bonus
+                totals[f"stream/{name}"] += bonus
+            if done:
+                self.on_episode(dict(self._running.pop(i)), info)
+        if self.locals["dones"].any():  # off-policy algorithms write their log at an episode's end
+            self._record()
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if not hasattr(self.model, "replay_buffer"):
+            self._record()
+
+    def _record(self) -> None:
+        for name in self.episodes[-1].keys() - {"length"} if self.episodes else ():
+            self.logger.record(f"shaping/{name}", statistics.fmean(e[name] for e in self.episodes))
+        for name, value in self._wrapper.shaper.metrics.items() if self._wrapper else ():
+            self.logger.record(f"shaping/method/{name}", value)

@@ -1,0 +1,134 @@
+"""Replay whose shaping is that of the present shaper, not of the moment when a step was stored."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
+from stable_baselines3.common.vec_env import DummyVecEnv, unwrap_vec_wrapper
+
+from shaping.errors import ShapingError
+from shaping.rescoring import ScoreInputs
+from shaping.sb3.terms import agreed_terms
+from shaping.sb3.vec_env import ShapedVecEnv
+from shaping.settings import Size, checked
+from shaping.wrappers.stepper import Stepper
+
+
+def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
+    """Make an off-policy model recompute the shaping of each step that it samples.
+
+    Call it before ``learn``, and again after ``load`` or ``load_replay_buffer``.
+
+    Args:
+        n_steps: The length of the returns, by default the model's. Here it works with Dict
+            observations too.
+    """
+    agreed_terms(model)
+    old, stepper = getattr(model, "replay_buffer", None), _stepper_of(model.get_env())
+    if not isinstance(old, _Recomputing):
+        if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
+            raise ShapingError(
+                "Only stable-baselines3's own replay buffers can recompute rewards. "
+                "With an on-policy algorithm or a buffer of your own, leave out this call."
+            )
+        assert old
+        if old.size() or old.optimize_memory_usage:
+            raise ShapingError(
+                "Call recompute_in_replay before any learning, and without optimize_memory_usage."
+            )
+        kind = ShapedDictReplayBuffer if isinstance(old, DictReplayBuffer) else ShapedReplayBuffer
+        model.replay_buffer = kind(
+            model.buffer_size,
+            old.observation_space,
+            old.action_space,
+            old.device,
+            old.n_envs,
+            handle_timeout_termination=old.handle_timeout_termination,
+        )
+        model.replay_buffer.n_steps = model.n_steps
+    if n_steps is not None:
+        model.replay_buffer.n_steps = checked("n_steps", n_steps, Size)
+    model.replay_buffer.gamma, model.replay_buffer.stepper = model.gamma, stepper
+
+
+def _stepper_of(env: Any) -> Stepper:
+    if wrapper := unwrap_vec_wrapper(env, ShapedVecEnv):
+        return wrapper.stepper  # type: ignore[no-any-return]
+    if isinstance(env.unwrapped, DummyVecEnv) and env.num_envs == 1:
+        return env.get_attr("stepper")[0]  # type: ignore[no-any-return]
+    raise ShapingError(
+        "Each environment has a shaper of its own, and replay needs one for all. "
+        "Wrap the VecEnv: shaping.wrap(make_vec_env(...), ...)."
+    )
+
+
+class _Recomputing(ReplayBuffer):  # type: ignore[misc]
+    """``rewards`` holds the task's rewards, and ``inputs`` what the shaper needs to add its own."""
+
+    n_steps: int
+    gamma: float
+    stepper: Stepper | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.inputs = ScoreInputs(self.buffer_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"stepper": None}
+
+    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
+        stepper = self._connected()
+        transition, record, paid = stepper.latest
+        if not np.allclose(reward, paid, rtol=1e-5, atol=1e-7):
+            raise ShapingError(
+                "A wrapper outside shaping.wrap changes the reward, and recomputing would lose "
+                "that. Move it inside, or use VecNormalize."
+            )
+        self.inputs.add(self.pos, stepper.driver, transition, record)
+        super().add(obs, next_obs, action, transition.reward, done, infos)
+
+    def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
+        stepper, ahead = self._connected(), np.arange(self.n_steps)
+        envs = np.random.randint(self.n_envs, size=len(batch_inds))
+        window = (batch_inds[:, None] + ahead) % self.buffer_size, envs[:, None]
+        # A return stops at an episode's end, and at the newest step.
+        stops = (self.dones[window] > 0) | (window[0] == (self.pos - 1) % self.buffer_size)
+        last = np.argmax(stops | (ahead == ahead[-1]), axis=1)
+
+        flat = (part.ravel() for part in np.broadcast_arrays(*window))
+        bonuses = self.inputs.score(stepper.driver, *flat).reshape(stops.shape)
+        rewards = stepper.terms.task_weight * self.rewards[window] + bonuses
+        rewards = np.where(ahead <= last[:, None], self._normalize_reward(rewards, env), 0)
+        start, end = (batch_inds, envs), ((batch_inds + last) % self.buffer_size, envs)
+
+        def observations(stored: Any, at: Any) -> Any:
+            picked = self._normalize_obs(jax.tree.map(lambda x: x[at], stored), env)
+            return jax.tree.map(self.to_torch, picked)
+
+        def column(values: np.ndarray) -> Any:
+            return self.to_torch(values.astype(np.float32)[:, None])
+
+        is_dict = isinstance(self.observations, dict)
+        return (DictReplayBufferSamples if is_dict else ReplayBufferSamples)(
+            observations=observations(self.observations, start),
+            actions=self.to_torch(self.actions[start]),
+            next_observations=observations(self.next_observations, end),
+            dones=column(self.dones[end] * (1 - self.timeouts[end])),
+            rewards=column(rewards @ self.gamma**ahead),
+            discounts=column(self.gamma ** (last + 1.0)),
+        )
+
+    def _connected(self) -> Stepper:
+        if not self.stepper:
+            raise ShapingError("After loading, call shaping.sb3.recompute_in_replay(model) again.")
+        return self.stepper
+
+
+class ShapedReplayBuffer(_Recomputing):
+    """For array observations."""
+
+
+class ShapedDictReplayBuffer(_Recomputing, DictReplayBuffer):  # type: ignore[misc]
+    """For Dict observations."""
