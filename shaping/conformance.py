@@ -114,14 +114,13 @@ def _rule(rule: str) -> Iterator[None]:
 
 def _same_types(one: Tree, other: Tree) -> None:
     def check(path: Any, x: Any, y: Any) -> None:
-        x, y = jax.numpy.asarray(x), jax.numpy.asarray(y)
         if (x.shape, x.dtype) != (y.shape, y.dtype):
             where = jax.tree_util.keystr(path)
             raise TypeError(
                 f"{where} is both {x.dtype}{list(x.shape)} and {y.dtype}{list(y.shape)}."
             )
 
-    jax.tree.map_with_path(check, one, other)
+    jax.tree.map_with_path(check, *jax.eval_shape(lambda *trees: trees, one, other))
 
 
 def _same(one: Tree, other: Tree) -> None:

@@ -48,7 +48,9 @@ def test_only_an_inflated_distance_admits_a_bridge():
 def test_it_telescopes_while_it_learns(bridges):
     settings = {"horizon": 10, "bridges": bridges, "learning_rate": 0.01, "batch_size": 16}
     shaper = shaping.make("goal_distance", target=[0.1], **settings)
-    env = shaping.wrap(Script(([1, 2, 3, 0] * 3, "terminated")), shaper, gamma=0.9, update_every=3)
+    script = Script(([1, 2, 3, 0] * 3, "terminated"))
+    script.action_space = gym.spaces.Discrete(1)
+    env = shaping.wrap(script, shaper, gamma=0.9, update_every=3)
     rewards = play_episode(env)
     assert abs(rewards[8] - rewards[0]) > 0.01  # the same step, after the potential has moved
     assert np.polynomial.polynomial.polyval(0.9, rewards) == pytest.approx(0.1, abs=1e-5)
