@@ -62,6 +62,8 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         super().__init__(size, self._flat.space, self._batch.action_space)
 
     def reset(self) -> Any:
+        if any(self._options):
+            raise ShapingError("This VecEnv takes no reset options. Use make_vec_env for those.")
         starts = self._batch.reset(self._seeds)
         self._reset_seeds()
         self.raw_starts, self.reset_infos = dict(enumerate(starts)), [info for _, info in starts]

@@ -8,6 +8,7 @@ import platform
 import re
 import secrets
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,13 @@ def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
         raise ShapingError(
             f"The critic in {path} has memory, so it is no function of one observation. "
             "Use a run with a feed-forward policy."
+        )
+    config = RunDirectory(Path(path)).read_config()
+    if config["shaping"]["name"] != "none" or config["task_weight"] != 1:
+        warnings.warn(
+            f"The critic in {path} values that run's shaped reward, not the task's alone. It is a "
+            "sound potential, but may guide poorly. An unshaped run's critic guides best.",
+            stacklevel=2,
         )
     return policy.value
 

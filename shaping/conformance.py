@@ -1,6 +1,7 @@
 """``check_shaper``: whether a method keeps the contract that every adapter relies on."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 
 from shaping.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition, Tree
-from shaping.driver import advance, shape_rollout
+from shaping.driver import advance, first_state, shape_rollout
 from shaping.errors import ShapingError, first_line
 from shaping.spaces import default_encoding
 from shaping.views import Outcome, Reader, View, stack
@@ -25,18 +26,19 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     """
     env = env or gym.make("CartPole-v1")
     space, offers = default_encoding(env.observation_space).space, shaper.needs
-    spec = Spec(space, env.action_space, BATCH, DEFAULT_GAMMA, offers=offers)
+    gamma = min(shaper.discounts, default=DEFAULT_GAMMA)
+    spec = Spec(space, env.action_space, BATCH, gamma, offers=offers)
     shaper, key = shaper.bind(spec), jax.random.key(0)
     rollout, first, views = _random_play(shaper, env)
     steps = [jax.tree.map(lambda x, t=t: x[t], (rollout, views)) for t in range(LENGTH)]
     step, everyone = steps[0][0], np.ones(BATCH, bool)
 
     with _rule("init and reset make a state of arrays, and reset keeps its types"):
-        blank = shaper.init(key, spec)
+        blank = first_state(shaper, spec, 0)
         fresh = shaper.reset(blank, everyone, *first)
         _same_types(blank, fresh)
     with _rule("only the episodic state depends on the number of environments"):
-        single = Spec(space, env.action_space, 1, DEFAULT_GAMMA, offers=offers)
+        single = dataclasses.replace(spec, num_envs=1)
         _same_types(shaper.init(key, single).shared, blank.shared)
     with _rule("step compiles with the shaper's numbers as inputs, and keeps the state's types"):
         stepped, streams, record = jax.jit(type(shaper).step)(shaper, fresh, step)
@@ -60,6 +62,16 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     with _rule("reset forgets the episode before"):
         restarted = shaper.reset(used.replace(shared=blank.shared), everyone, *first)
         _same(score(restarted, rollout, views)[1], rewards)
+    with _rule("one environment's reset, or step that is not valid, leaves the others alone"):
+        only_first = np.arange(BATCH) == 0
+
+        def pays_the_others(state: State) -> Tree:  # with the shared state held still
+            streams = score(state.replace(shared=used.shared), rollout, views)[1]
+            return jax.tree.map(lambda x: x[0, 1:], streams)
+
+        _same(pays_the_others(shaper.reset(used, only_first, *first)), pays_the_others(used))
+        one_step = shaper.step(used, steps[1][0].replace(valid=only_first))[0]
+        _same(pays_the_others(one_step), pays_the_others(used))
     with _rule("relabel keeps the streams' names and shapes"):
         zero = np.zeros((LENGTH, BATCH), np.float32)
         arguments = shaper, fresh, rollout, views, Extras(zero, zero, zero)

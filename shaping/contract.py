@@ -134,7 +134,7 @@ class Shaper(struct.PyTreeNode):
     @property
     def needs(self) -> frozenset[str]:
         """What it needs beyond transitions: ``"rollouts"``, ``"critic"`` or ``"gradients"``."""
-        return frozenset()
+        return frozenset({"rollouts"} if type(self).relabel is not Shaper.relabel else ())
 
     @property
     def kind(self) -> str:

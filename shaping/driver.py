@@ -10,6 +10,7 @@ import numpy as np
 
 from shaping import forking, storage
 from shaping.contract import Array, Extras, Metrics, Shaper, Spec, State, Streams, Transition, Tree
+from shaping.errors import ShapingError
 from shaping.steward import Steward
 from shaping.views import View
 
@@ -37,7 +38,13 @@ def shape_rollout(
 
 
 def first_state(shaper: Shaper, spec: Spec, seed: Array) -> State:
-    return shaper.init(jax.random.split(jax.random.key(seed))[0], spec)
+    state = shaper.init(jax.random.split(jax.random.key(seed))[0], spec)
+    if any(jnp.issubdtype(jnp.result_type(x), jax.dtypes.prng_key) for x in jax.tree.leaves(state)):
+        raise ShapingError(
+            "A shaper's state holds a random key, which cannot be saved. Keep "
+            "jax.random.key_data(key), and read it with jax.random.wrap_key_data."
+        )
+    return state
 
 
 def update_shaper(

@@ -9,7 +9,7 @@ from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams, Tra
 
 
 class Modifier(Shaper):
-    """Passes every hook on to ``inner``, whose stream name it keeps.
+    """Passes the hooks that pay nothing on to ``inner``, whose stream name it keeps.
 
     Each part of its state is a dict: ``"inner"``, and whatever a subclass adds.
     """

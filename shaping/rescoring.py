@@ -19,15 +19,16 @@ class ScoreInputs:
     """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self._capacity, self._reads_arrays = capacity, True
         self.arrays: dict[int, np.ndarray] = {}
 
     def add(self, position: int, driver: Driver, transition: Transition, record: Tree) -> None:
         leaves, self._layout = jax.tree.flatten((transition, record))
         self._blanks = tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves)
-        if not self.arrays:
+        if not self.arrays and self._reads_arrays:
             for i in _leaves_read(driver.method, driver.state, transition, record):
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
+            self._reads_arrays = bool(self.arrays)
         for i, array in self.arrays.items():
             array[position] = leaves[i]
 

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from agents.sb3.settings import SB3Settings
 from shaping.errors import ShapingError, first_line
+from shaping.sb3.vec_env import ShapedVecEnv
 from shaping.spaces import Encoding
 
 
@@ -33,8 +34,10 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
     if settings.name == "sb3_maskable_ppo" and not envs.has_attr("action_masks"):
         raise ShapingError("This environment has no action_masks(). Use agent=sb3_ppo.")
     if settings.values["normalize"]:  # of observations, only where they are plain measurements
+        guaranteed = isinstance(envs, ShapedVecEnv) and envs.stepper.terms.discounts
         measured = isinstance(envs.encoding.space, spaces.Box) and inputs == "Mlp"
-        envs = VecNormalize(envs, norm_obs=measured, gamma=settings.gamma)
+        limit = np.inf if guaranteed else 10.0  # clipping would void the guarantee
+        envs = VecNormalize(envs, norm_obs=measured, clip_reward=limit, gamma=settings.gamma)
     try:
         model = settings.algorithm(f"{inputs}{memory}Policy", envs, seed=seed, **arguments)
     except (AssertionError, ValueError, RuntimeError, MemoryError) as error:
@@ -53,7 +56,7 @@ class ModelPolicy:
     """
 
     def __init__(self, settings: SB3Settings, model: Any, encoding: Encoding) -> None:
-        self._policy, self._encoding = model.policy, encoding
+        self._policy, self._encoding = model.policy.to("cpu"), encoding  # whose sampling we seed
         self._normalizer = model.get_vec_normalize_env()
         self._deterministic = settings.name in ("sb3_dqn", "sb3_td3")
         self.takes_masks = settings.name == "sb3_maskable_ppo"

@@ -1,5 +1,7 @@
 """What methods with a guarantee must know of the learner: its discount, and where it stops."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 
@@ -14,6 +16,12 @@ def agreed_gamma(method: str, own: float | None, learners: float | None) -> floa
         raise ShapingError(
             f"{method} uses gamma={own} but the learner uses {learners}, which can change the "
             f"optimal policy. Pass gamma={learners} to {method}, or leave it out."
+        )
+    if not stated:
+        warnings.warn(
+            f"{method} takes your learner's discount to be {DEFAULT_GAMMA}, and with another it "
+            "can change the optimal policy. State it: shaping.wrap(..., gamma=...).",
+            stacklevel=1,
         )
     return stated[0] if stated else DEFAULT_GAMMA
 

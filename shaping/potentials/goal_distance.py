@@ -114,7 +114,7 @@ class GoalDistance(Shaper):
         return State(model, episodic)
 
     def potential(self, model: Distances, obs: Tree) -> jax.Array:
-        r"""Return :math:`\Phi` ``[B]``."""
+        r"""Return :math:`\Phi / w` ``[B]``."""
         target = jax.tree.map(lambda x: x[None], self.target)
         distance = self._between(model, obs, target)[:, 0]
         if self.bridges:
@@ -123,7 +123,7 @@ class GoalDistance(Shaper):
                 self._between(model, model.bridges, target),
             )
             distance = shortcut(distance, legs[0], legs[1][:, 0])
-        return -self.weight * distance / self.horizon
+        return -distance / self.horizon
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         return self._credit(state, mask, obs)
@@ -138,7 +138,8 @@ class GoalDistance(Shaper):
         (final, credited, version), model = record, state.shared
         # In replay the model has moved on, and both potentials are its present ones.
         here = jnp.where(version == model.version, credited, self.potential(model, transition.obs))
-        return difference(here, self.potential(model, transition.next_obs), final, self.gamma)
+        there = self.potential(model, transition.next_obs)
+        return self.weight * difference(here, there, final, self.gamma)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         statistics = normalizing.observe(rollout.obs, state.shared.statistics, rollout.valid)

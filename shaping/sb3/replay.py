@@ -50,7 +50,7 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
         model.replay_buffer.n_steps = model.n_steps
     if n_steps is not None:
         model.replay_buffer.n_steps = checked("n_steps", n_steps, Size)
-    model.replay_buffer.gamma, model.replay_buffer.stepper = model.gamma, stepper
+    model.replay_buffer.connect(stepper, model.gamma)
 
 
 def _stepper_of(env: Any) -> Stepper:
@@ -70,16 +70,25 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
     n_steps: int
     gamma: float
     stepper: Stepper | None
+    _kind: str | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inputs = ScoreInputs(self.buffer_size)
+
+    def connect(self, stepper: Stepper, gamma: float) -> None:
+        if self._kind not in (None, kind := stepper.driver.method.kind):
+            raise ShapingError(f"This buffer was filled by {self._kind}. Wrap with that method.")
+        self.stepper, self.gamma, self._kind, self._calls = stepper, gamma, kind, -1
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"stepper": None}
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         stepper = self._connected()
+        if stepper.calls in (0, self._calls):
+            raise ShapingError("After set_env, call shaping.sb3.recompute_in_replay(model) again.")
+        self._calls = stepper.calls
         transition, record, paid = stepper.latest
         if not np.allclose(reward, paid, rtol=1e-5, atol=1e-7):
             raise ShapingError(

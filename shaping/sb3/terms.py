@@ -1,5 +1,7 @@
 """Whether a model and its shaped environment fit each other."""
 
+import math
+import warnings
 from typing import Any
 
 from stable_baselines3 import HerReplayBuffer
@@ -33,5 +35,17 @@ def agreed_terms(model: Any) -> Terms:
         raise ShapingError(
             f"This model {'adds' if bootstraps else 'does not add'} V(s') at a time limit, and the "
             f"shaper expects otherwise. Pass bootstraps={bootstraps} to shaping.wrap."
+        )
+    normalizer = model.get_vec_normalize_env()
+    if (
+        terms.discounts
+        and normalizer
+        and normalizer.norm_reward
+        and normalizer.clip_reward < math.inf
+    ):
+        warnings.warn(
+            "VecNormalize clips rewards, so the shaping may change the optimal policy. "
+            "Pass it clip_reward=math.inf.",
+            stacklevel=1,
         )
     return terms

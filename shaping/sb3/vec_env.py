@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize, is_vecenv_wrapped
+from stable_baselines3.common.vec_env import (
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+    is_vecenv_wrapped,
+)
 
 from shaping.contract import Shaper
 from shaping.errors import ShapingError
@@ -30,9 +35,10 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         if is_vecenv_wrapped(venv, ShapedVecEnv) or venv.has_attr("shaping_terms"):
             raise ShapingError(ALREADY_SHAPED)
         super().__init__(venv)
-        self._offers_raw = "raw_starts" in vars(venv)
-        encoding = venv.encoding if self._offers_raw else default_encoding(venv.observation_space)
-        finals = None if self._offers_raw else FinalObservations(venv.unwrapped)
+        source = venv.venv if isinstance(venv, VecMonitor) else venv
+        self._raw = source if "raw_starts" in vars(source) else None
+        encoding = source.encoding if self._raw else default_encoding(venv.observation_space)
+        finals = None if self._raw else FinalObservations(venv.unwrapped)
         self.stepper = Stepper(shaper, encoding, venv.action_space, venv.num_envs, options, finals)
         self.shaper = self.stepper.driver
 
@@ -47,7 +53,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
 
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
-        each = [] if self._offers_raw else rows(obs, self.num_envs)
+        each = [] if self._raw else rows(obs, self.num_envs)
         truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos])
         shaped, streams = self.stepper.step(
             self._actions,
@@ -74,8 +80,8 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         self.venv.close()
 
     def _successors(self, each: list[Any], dones: np.ndarray, infos: Any) -> Mapping[int, Raw]:
-        if self._offers_raw:
-            return dict(self.venv.raw_successors)
+        if self._raw:
+            return dict(self._raw.raw_successors)
         finals = {i: infos[i].get("terminal_observation") for i in np.flatnonzero(dones).tolist()}
         if any(final is None for final in finals.values()):
             raise ShapingError(
@@ -85,7 +91,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         return {i: (finals.get(i, obs), infos[i]) for i, obs in enumerate(each)}
 
     def _starts(self, each: list[Any], mask: np.ndarray) -> Mapping[int, Raw]:
-        if self._offers_raw:
-            return dict(self.venv.raw_starts)
+        if self._raw:
+            return dict(self._raw.raw_starts)
         infos = self.venv.unwrapped.reset_infos  # a wrapper's own list is never filled
         return {i: (each[i], infos[i]) for i in np.flatnonzero(mask).tolist()}

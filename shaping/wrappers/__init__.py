@@ -50,6 +50,10 @@ def wrap(
     while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
         if isinstance(inner, ShapedEnv | ShapedVectorEnv):
             raise ShapingError(ALREADY_SHAPED)
+        if isinstance(inner, gym.wrappers.Autoreset):
+            raise ShapingError(
+                "Autoreset's step that only resets would be shaped. Put Autoreset outside wrap."
+            )
         inner = inner.env
     settings: dict[str, Any] = {
         "gamma": gamma,

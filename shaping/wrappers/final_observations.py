@@ -5,10 +5,11 @@ observation in their place. In this process we repair that. In a worker we can o
 """
 
 import copy
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
 import jax
 import numpy as np
 
@@ -17,16 +18,11 @@ from shaping.contract import Tree
 SUSPICIOUS_ENDINGS = 3
 
 
-class _CopiesLastStep(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self)
-        gym.Wrapper.__init__(self, env)
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:
-            obs, info = copy.deepcopy(obs), dict(info)
-        return obs, reward, terminated, truncated, info
+def _step_and_copy(step: Callable[[Any], Any], action: Any) -> Any:
+    obs, reward, terminated, truncated, info = step(action)
+    if terminated or truncated:
+        obs, info = copy.deepcopy(obs), dict(info)
+    return obs, reward, terminated, truncated, info
 
 
 class FinalObservations:
@@ -35,8 +31,9 @@ class FinalObservations:
     def __init__(self, unwrapped: Any) -> None:
         envs = getattr(unwrapped, "envs", None)
         self._watching, self._endings = not isinstance(envs, list), 0
-        if isinstance(envs, list):
-            envs[:] = map(_CopiesLastStep, envs)
+        for env in envs if isinstance(envs, list) else ():
+            # A wrapper would take the environment's place, and swallow `set_attr`.
+            env.step = functools.partial(_step_and_copy, env.step)
 
     def watch(self, done: np.ndarray, before: Tree, final: Tree, first: Tree) -> None:
         """See a step's observations, until one ending has shown that they are sound."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 import gymnasium as gym
 import numpy as np
 
+from shaping import forking
 from shaping.contract import Shaper, Spec, Streams, Transition, Tree
 from shaping.driver import Driver
 from shaping.errors import ShapingError, naming_the_step
@@ -39,7 +40,7 @@ class Terms(NamedTuple):
 
 def refuse_relabelling(*_: Any, **__: Any) -> NoReturn:
     raise ShapingError(
-        "HER recomputes rewards from goals alone, so its relabelled steps would lose the shaping. "
+        "HER recomputes rewards by compute_reward, from goals alone, which would lose the shaping. "
         "Use HER without shaping.wrap, or put the shaping into the environment's compute_reward."
     )
 
@@ -48,6 +49,7 @@ class Stepper:
     """Follows ``B`` environments, and shapes each of their steps as it happens.
 
     Attributes:
+        calls: How often it has stepped.
         latest: The last step's transition, its record, and the shaped reward.
     """
 
@@ -70,11 +72,12 @@ class Stepper:
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
         self._options, self._finals = options, finals
         self._num_envs = num_envs
-        self._calls = 0
+        self.calls = 0
         self._rollout: list[tuple[Transition, Streams]] = []
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
+        forking.require_usable_jax()  # before the user's functions, which may call JAX too
         with naming_the_step(self.driver.steps):
             self.driver.reset(self._mask(starts), self.reader.start(starts))
 
@@ -107,8 +110,8 @@ class Stepper:
         return shaped, bonuses
 
     def _learn_on_schedule(self, transition: Transition, streams: Streams) -> None:
-        self._calls += 1
-        due = self._calls % self._options.update_every == 0
+        self.calls += 1
+        due = self.calls % self._options.update_every == 0
         if self.driver.method.learns:
             self._rollout.append((transition, streams))
             if due:

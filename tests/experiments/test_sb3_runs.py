@@ -65,6 +65,7 @@ def test_masks_reach_training_and_evaluation(tmp_path):
 
 def test_oni_on_nethack(tmp_path):
     oni = ["shaping=oni", "shaping.judge=paper_figs.oni_nethack:approve_everything"]
+    oni += ["shaping.synchronous=true"]
     small = ["agent.num_envs=2", "env.max_episode_steps=100", "eval_episodes=1", "steps=512"]
     assert main(["env=NetHack", "agent=sb3_ppo", *oni, *small, f"out={tmp_path}"]) == 0
     assert summary(tmp_path)["labels"] > 0
@@ -86,7 +87,7 @@ def test_an_earlier_runs_critic_is_a_potential(agent, compiled, tmp_path):
     moments = play.record(RunDirectory(tmp_path / "b"), 0, 1)
     after = int(moments[1].caption[-2])
     expected = 0.99 * value(after) - value(int(moments[0].caption[-2]))
-    assert moments[1].rewards["potential"] == pytest.approx(expected, abs=1e-5)
+    assert moments[1].rewards["potential"] == pytest.approx(float(expected), abs=1e-5)
 
 
 @pytest.mark.parametrize(

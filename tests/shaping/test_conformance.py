@@ -53,6 +53,10 @@ MISTAKES = {
     "mask is false": {"reset": lambda _, s, *rest: s.replace(episodic=0 * s.episodic)},
     "batch of any size": {"score": lambda _, s, t, record: s.episodic},
     "finite": {"score": lambda _, s, t, record: 1 / (record - 2)},
+    "others alone": {
+        "reset": lambda _, s, mask, *rest: s.replace(episodic=s.episodic * ~mask.any())
+    },
+    "state of arrays": {"init": lambda _, key, spec: shaping.State(key, jnp.zeros(spec.num_envs))},
     "forgets": {"reset": lambda _, s, *rest: s},
     "learns nothing": {"update": lambda _, s, r, key: (s.replace(shared=r.obs.mean()), {})},
 }

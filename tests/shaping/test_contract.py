@@ -97,6 +97,12 @@ def test_a_wrapper_refuses_a_method_that_needs_the_critic():
         shaping.wrap(Script(WALK), shaping.combine(inside=Advantage()))
 
 
+def test_a_wrapper_refuses_a_method_that_relabels():
+    relabelling = type("Late", (shaping.Shaper,), {"relabel": Advantage.relabel})
+    with pytest.raises(shaping.ShapingError, match="needs the learner's rollouts"):
+        shaping.wrap(Script(WALK), relabelling())
+
+
 def test_a_score_that_would_broadcast_is_refused():
     class Column(shaping.Shaper):
         def score(self, state, transition, record):

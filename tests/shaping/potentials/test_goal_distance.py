@@ -28,12 +28,12 @@ class Maze(gym.Env):
 
 
 def test_random_play_teaches_the_shortest_distances_around_a_wall():
-    shaper = shaping.make("goal_distance", target=3, horizon=20, weight=20, updates=50)
+    shaper = shaping.make("goal_distance", target=3, horizon=20, updates=50)
     env = shaping.wrap(gym.vector.SyncVectorEnv([Maze] * 16), shaper, update_every=96)
     env.reset(seed=0)
     for actions in np.random.default_rng(0).integers(4, size=(96 * 20, 16)):
         env.step(actions)
-    learned = -env.shaper.method.potential(env.shaper.state.shared, np.array(list(STEPS_TO_3)))
+    learned = -20 * env.shaper.method.potential(env.shaper.state.shared, np.array(list(STEPS_TO_3)))
     np.testing.assert_allclose(learned, list(STEPS_TO_3.values()), atol=0.6)
 
 

@@ -63,6 +63,11 @@ def test_another_discount_is_refused():
         shaping.wrap(gym.make("CartPole-v1"), shaping.Potential(first, gamma=0.9), gamma=0.99)
 
 
+def test_an_unstated_discount_gets_a_warning():
+    with pytest.warns(UserWarning, match="State it"):
+        shaping.wrap(gym.make("CartPole-v1"), shaping.Potential(first))
+
+
 def test_a_nonsensical_discount_is_refused():
     with pytest.raises(shaping.ShapingError, match="gamma=2"):
         shaping.wrap(gym.make("CartPole-v1"), shaping.Potential(first, gamma=2))

@@ -102,6 +102,15 @@ def test_a_saved_buffer_works_once_it_is_connected_again(tmp_path):
     assert sampled(model) == before
 
 
+def test_a_new_environment_must_be_connected():
+    model = filled(shaping.wrap(script(), "none"))
+    model.set_env(shaping.wrap(script(), "first_visit"))
+    with pytest.raises(shaping.ShapingError, match="After set_env"):
+        model.learn(1)
+    with pytest.raises(shaping.ShapingError, match="filled by none"):
+        recompute_in_replay(model)
+
+
 def test_what_cannot_be_recomputed_is_refused():
     with pytest.raises(shaping.ShapingError, match="Move it inside"):
         filled(gym.wrappers.ClipReward(shaping.wrap(script(), "first_visit"), 0, 1))

@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecMonitor, VecNormalize, sync_envs
 import shaping
 from envs import catalog
 from shaping.sb3 import ShapingCallback
+from shaping.sb3.terms import agreed_terms
 from tests.toys import Script, every_method
 
 SPEED = shaping.Potential(lambda obs: abs(obs[1]), gamma=0.9)
@@ -27,6 +28,12 @@ def test_its_checker_passes(name):
 def test_an_order_that_would_lose_the_bonus_is_refused():
     with pytest.raises(shaping.ShapingError, match=r"VecNormalize\(shaping.wrap"):
         shaping.wrap(VecMonitor(VecNormalize(cart_poles())), "count")
+
+
+def test_clipping_a_potential_gets_a_warning():
+    model = PPO("MlpPolicy", VecNormalize(shaping.wrap(cart_poles(), SPEED)), gamma=0.9)
+    with pytest.warns(UserWarning, match="clips rewards"):
+        agreed_terms(model)
 
 
 def test_shaping_twice_is_refused():
@@ -70,6 +77,7 @@ def test_her_is_refused_with_or_without_the_callback(vectorized, callback):
 def test_a_compiled_vec_env_equals_the_hosts_and_shapers_see_raw_observations():
     def play(compiled):
         envs = catalog.make_vec("MiniGrid-Empty-5x5-v0", 2, compiled, levels=3, max_steps=7)
+        envs = VecMonitor(envs) if compiled else envs
         facing = shaping.Potential(lambda obs: obs["direction"], gamma=0.9)
         envs = shaping.wrap(
             envs, shaping.combine(facing=facing, new=shaping.make("first_visit", key="count_key"))
@@ -83,7 +91,7 @@ def test_a_compiled_vec_env_equals_the_hosts_and_shapers_see_raw_observations():
         np.testing.assert_equal((obs, dones), (expected[0], expected[2]))
         np.testing.assert_allclose(rewards, expected[1], atol=1e-6)
         np.testing.assert_equal(
-            *([i | {"task_reward": 0} for i in x] for x in (infos, expected[3]))
+            *([i | {"task_reward": 0, "episode": 0} for i in x] for x in (infos, expected[3]))
         )
     assert ours[5][3][0]["is_success"]
     assert (ours[5][3][0]["TimeLimit.truncated"], ours[7][3][1]["TimeLimit.truncated"]) == (

@@ -139,10 +139,18 @@ def test_reused_arrays_in_workers_are_noticed():
     env.close()
 
 
+def test_the_repair_leaves_set_attr_working():
+    env = shaping.wrap(DummyVecEnv([REUSING]), "none")
+    env.set_attr("reward", 5.0)
+    env.reset()
+    assert env.step(np.zeros(1, int))[1] == 5
+
+
 def test_a_shaper_in_a_forked_worker_is_refused_and_never_hangs():
     code = """
-import gymnasium as gym, shaping
-make = lambda: shaping.wrap(gym.make("CartPole-v1"), "first_visit")
+import gymnasium as gym, jax.numpy as jnp, shaping
+make = lambda: shaping.wrap(gym.make("CartPole-v1"), shaping.Potential(jnp.sum, gamma=1))
+jnp.ones(2).sum()
 gym.vector.AsyncVectorEnv([make], context="fork").reset()
 """
     result = subprocess.run(

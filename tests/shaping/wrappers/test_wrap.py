@@ -177,6 +177,8 @@ def test_misuse_is_named():
         shaping.wrap(started, "count").step(0)
     with pytest.raises(shaping.ShapingError, match="shaped already"):
         shaping.wrap(gym.wrappers.TimeLimit(shaping.wrap(make_env(), "none"), 5), "none")
+    with pytest.raises(shaping.ShapingError, match="Put Autoreset outside"):
+        shaping.wrap(gym.wrappers.Autoreset(make_env()), "none")
     with pytest.raises(shaping.ShapingError, match="no shaper"):
         shaping.wrap(make_env(), abs)
     with pytest.raises(shaping.ShapingError, match=r"gymnasium\.make"):
