@@ -31,7 +31,7 @@ class HostBatch:
         each = actions.tolist() if actions.ndim == 1 else actions
         results = [env.step(action) for env, action in zip(self.envs, each, strict=True)]
         obs, reward, terminated, truncated, info = map(list, zip(*results, strict=True))
-        starts = {}
+        starts: dict[int, Raw] = {}
         for i in np.flatnonzero(np.logical_or(terminated, truncated)).tolist():
             obs[i], info[i] = copy.deepcopy(obs[i]), dict(info[i])  # a reset may overwrite them
             starts[i] = self.envs[i].reset()

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from shaping.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition, Tree
@@ -31,7 +32,7 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     shaper, key = shaper.bind(spec), jax.random.key(0)
     rollout, first, views = _random_play(shaper, env)
     steps = [jax.tree.map(lambda x, t=t: x[t], (rollout, views)) for t in range(LENGTH)]
-    step, everyone = steps[0][0], np.ones(BATCH, bool)
+    step, everyone = steps[0][0], jnp.ones(BATCH, bool)
 
     with _rule("init and reset make a state of arrays, and reset keeps its types"):
         blank = first_state(shaper, spec, 0)

@@ -34,7 +34,7 @@ def flattened(encoding: Encoding) -> Encoding:
         return spaces.Box(low, high, blank.shape[1:], blank.dtype.type)
 
     boxes = {name: space_of(x) for name, x in flatten(zeros(encoding.space, 1)).items()}
-    space: Any = spaces.Dict(**boxes) if len(boxes) > 1 else next(iter(boxes.values()))
+    space: Any = spaces.Dict([*boxes.items()]) if len(boxes) > 1 else next(iter(boxes.values()))
     return Encoding(space, encoding.gather, convert)
 
 

@@ -36,7 +36,7 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
     offers |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
     return Task(
         lambda **more: MiniGridFacts(construct(**more)),
-        _encoding(name, family),
+        _encoding(own["encoding"], family),
         offers,
         compiled=_compiled(construct, family, own["levels"]) if family else None,
         why_not_compiled=f"{env_id} has no compiled version with these settings",

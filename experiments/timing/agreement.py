@@ -10,6 +10,7 @@ from agents.jax_ppo.compiled_agent import Inputs, iterate, start
 from agents.jax_ppo.iteration import shaper_spec
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.settings import PPOSettings
 from experiments.run_config import Run
 from shaping.checked_env import checked
 
@@ -19,6 +20,7 @@ TOLERANCES = {"share of rewards that differ": 0.01, "largest difference in a wei
 def compare(plan: Run, one: Any, other: Any) -> dict[str, float]:
     """Train one rollout from one state on two devices, and return how far they differ."""
     assert plan.task.compiled
+    assert isinstance(plan.agent_settings, PPOSettings)
     env = checked(plan.task.compiled.make())
     encoding = plan.task.encoding(env.observation_space)
     model = Model(ActorCritic(encoding.space, env.action_space, plan.agent_settings))

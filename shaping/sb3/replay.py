@@ -55,9 +55,9 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
 
 def _stepper_of(env: Any) -> Stepper:
     if wrapper := unwrap_vec_wrapper(env, ShapedVecEnv):
-        return wrapper.stepper  # type: ignore[no-any-return]
+        return wrapper.stepper
     if isinstance(env.unwrapped, DummyVecEnv) and env.num_envs == 1:
-        return env.get_attr("stepper")[0]  # type: ignore[no-any-return]
+        return env.get_attr("stepper")[0]
     raise ShapingError(
         "Each environment has a shaper of its own, and replay needs one for all. "
         "Wrap the VecEnv: shaping.wrap(make_vec_env(...), ...)."

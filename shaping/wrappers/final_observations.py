@@ -37,7 +37,7 @@ class FinalObservations:
 
     def watch(self, done: np.ndarray, before: Tree, final: Tree, first: Tree) -> None:
         """See a step's observations, until one ending has shown that they are sound."""
-        for i in np.flatnonzero(done) if self._watching else ():
+        for i in np.flatnonzero(done).tolist() if self._watching else ():
             if not _equal(final, first, i):
                 self._watching = False
             elif not _equal(before, first, i):  # or else observations may never change
