@@ -32,6 +32,11 @@ TASKS = {
     "SparsePendulum": ["env=SparsePendulum"],
 }
 METHODS = {"first_visit": "#D55E00", "none": "#777777"}
+# DoorKey's seeds 1 to 5 served to choose its preset, and each episode that fails takes 2,560 steps.
+EXCEPTIONS = {
+    ("DoorKey-16x16", "first_visit"): ["seed=6"],
+    ("DoorKey-16x16", "none"): ["seed=6", "eval_episodes=20"],
+}
 COMMAND = "python -m paper_figs.exploration train=runs/exploration"
 
 
@@ -96,7 +101,8 @@ def _command(arguments: dict[str, Any]) -> int:
     for task, method in itertools.product(
         [choose("task", t, TASKS) for t in settings.tasks], METHODS
     ):
-        run = [*TASKS[task], f"shaping={method}", "seed=1", "seeds=5"]
+        run = [*TASKS[task], f"shaping={method}", "seeds=5"]
+        run += EXCEPTIONS.get((task, method), ["seed=1"])
         measuring.train(settings.train / task / method, run)
     collect(settings.train)
     return 0

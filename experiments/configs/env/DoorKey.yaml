@@ -5,3 +5,4 @@ steps: 1.5e6
 agent:
   num_envs: 32
   minibatch_size: 512
+  entropy_weight: 0.05  # at 0.01, a bonus can make the policy give up the key before any success
