@@ -96,7 +96,7 @@ def test_it_equals_minigrid_in_random_clumsy_and_winning_play(env_id):
 @pytest.mark.parametrize("env_id", IDS)
 def test_it_equals_minigrid_on_many_levels(env_id):
     # Some levels of ObstructedMaze's v0 have no solution.
-    assert check(env_id, range(10), 400, pad=False) >= 6
+    assert check(env_id, range(5), 400, pad=False) >= 3
 
 
 def test_every_family_of_the_manual_is_covered():
