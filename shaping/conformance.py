@@ -67,12 +67,12 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
         only_first = np.arange(BATCH) == 0
 
         def pays_the_others(state: State) -> Tree:  # with the shared state held still
-            streams = score(state.replace(shared=used.shared), rollout, views)[1]
+            streams = score(state.replace(shared=stepped.shared), rollout, views)[1]
             return jax.tree.map(lambda x: x[0, 1:], streams)
 
-        _same(pays_the_others(shaper.reset(used, only_first, *first)), pays_the_others(used))
-        one_step = shaper.step(used, steps[1][0].replace(valid=only_first))[0]
-        _same(pays_the_others(one_step), pays_the_others(used))
+        _same(pays_the_others(shaper.reset(stepped, only_first, *first)), pays_the_others(stepped))
+        one_step = shaper.step(stepped, steps[1][0].replace(valid=only_first))[0]
+        _same(pays_the_others(one_step), pays_the_others(stepped))
     with _rule("relabel keeps the streams' names and shapes"):
         zero = np.zeros((LENGTH, BATCH), np.float32)
         arguments = shaper, fresh, rollout, views, Extras(zero, zero, zero)

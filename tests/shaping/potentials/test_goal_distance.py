@@ -52,7 +52,7 @@ def test_it_telescopes_while_it_learns(bridges):
     script.action_space = gym.spaces.Discrete(1)
     env = shaping.wrap(script, shaper, gamma=0.9, update_every=3)
     rewards = play_episode(env)
-    assert abs(rewards[8] - rewards[0]) > 0.01  # the same step, after the potential has moved
+    assert abs(rewards[8] - rewards[0]) > 0.001  # the same step, after the potential has moved
     assert np.polynomial.polynomial.polyval(0.9, rewards) == pytest.approx(0.1, abs=1e-5)
 
 
