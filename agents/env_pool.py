@@ -15,7 +15,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 
-from agents.episodes import Episode, describe_episode
+from agents.episodes import Episode, cell_of, describe_episode
 from shaping.contract import Tree
 from shaping.errors import ShapingError
 from shaping.spaces import Encoding
@@ -37,6 +37,7 @@ class Step(NamedTuple):
     Attributes:
         successor: The true next observations.
         view: What to act on next: ``successor``, or a new episode's first observation.
+        cell: Where on its grid each agent arrived, ``[B, 2]``.
     """
 
     successor: View
@@ -44,6 +45,7 @@ class Step(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    cell: np.ndarray
 
 
 class LocalPool:
@@ -80,7 +82,7 @@ class LocalPool:
             np.array(terminated, bool),
             np.array(truncated, bool),
         )
-        return Step(successor, view, *outcome), episodes
+        return Step(successor, view, *outcome, np.array([*map(cell_of, info)])), episodes
 
     def close(self) -> None:
         for env in self._envs:

@@ -18,6 +18,11 @@ def describe_episode(task_return: Any, length: Any, info: Mapping[str, Any]) -> 
     return episode | dict(info.get("statistics", {}))
 
 
+def cell_of(info: Mapping[str, Any]) -> Any:
+    """Return the agent's column and row on a grid, or -1 for both where the task has none."""
+    return info.get("grid_cell", (-1, -1))
+
+
 def means(episodes: Sequence[Episode]) -> dict[str, float]:
     """Average each measure. Where a task reports success at all, silence means failure."""
     names = dict.fromkeys(name for episode in episodes for name in episode)

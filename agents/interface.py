@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from shaping.contract import Metrics, Tree
 from shaping.storage import Archive
 
@@ -46,6 +48,12 @@ class Agent(Protocol):
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         """Learn from one more rollout. After an error, ``snapshots`` holds the last whole one."""
+
+    def cells(self) -> list[np.ndarray]:
+        """Return ``cell_of`` each step of the last rollout, ``[..., 2]``."""
+
+    def start_from(self, archive: Archive) -> None:
+        """Before any training, take the policy of another run's checkpoint."""
 
     def snapshots(self) -> list[Snapshot]: ...
 

@@ -112,7 +112,8 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         if running:
             self._maps[level] = obs["glyphs"]
         info["caption"] = obs["message"].tobytes().partition(b"\0")[0].decode("latin-1")
-        info["count_key"] = *level, status[nethack.NLE_BL_X], status[nethack.NLE_BL_Y]
+        info["grid_cell"] = status[nethack.NLE_BL_X], status[nethack.NLE_BL_Y]
+        info["count_key"] = *level, *info["grid_cell"]
         return obs, info
 
     def _statistics(self) -> dict[str, float]:

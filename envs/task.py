@@ -38,7 +38,8 @@ class Task:
         settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
 
     On an episode's last step, ``info["is_success"]`` says whether it succeeded and
-    ``info["statistics"]`` holds numbers to log, where the task has such notions.
+    ``info["statistics"]`` holds numbers to log, where the task has such notions. On a grid,
+    each step's ``info["grid_cell"]`` is the agent's column and row.
     """
 
     make: Callable[..., gym.Env[Any, Any]]

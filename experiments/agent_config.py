@@ -1,5 +1,6 @@
 """Agents by name: their settings, starting them, and loading their policies."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -7,6 +8,7 @@ from agents.env_pool import Blueprint
 from agents.interface import Agent, Policy
 from agents.jax_ppo import policy as ppo_policy
 from agents.jax_ppo.compiled_agent import CompiledPPO
+from agents.jax_ppo.heads import with_heads
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from agents.sb3 import settings as sb3
@@ -14,7 +16,7 @@ from envs import catalog
 from envs.task import Task
 from shaping.contract import Shaper
 from shaping.errors import choose
-from shaping.settings import build, settings_of
+from shaping.settings import build
 from shaping.storage import Archive
 
 AgentSettings: TypeAlias = PPOSettings | sb3.SB3Settings
@@ -24,13 +26,16 @@ def canonical(name: str) -> str:
     return choose("agent", name, ["ppo", *sb3.ALGORITHMS])
 
 
-def resolve(agent: Mapping[str, Any]) -> tuple[AgentSettings, dict[str, Any]]:
-    """Return an agent's settings, and its config with every default."""
+def resolve(
+    agent: Mapping[str, Any], shaper: Shaper | None = None
+) -> tuple[AgentSettings, dict[str, Any]]:
+    """Return an agent's settings, and its config with every default and the shaper's heads."""
     given = dict(agent)
     name = canonical(given.pop("name", "ppo"))
     if name == "ppo":
         ours = build(PPOSettings, given, "agent.")
-        return ours, {"name": name} | settings_of(ours)
+        ours = with_heads(ours, shaper) if shaper else ours
+        return ours, {"name": name} | dataclasses.asdict(ours)
     theirs = sb3.resolve(name, given)
     return theirs, {"name": name} | theirs.values
 

@@ -21,6 +21,7 @@ _TEXT = {
     "out",
     "run",
     "resume",
+    "start",
     "captions",
     "cache",
     "judge",

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 from shaping.storage import replacing
 
 POINTS = 60
-_SHOWN = r"^(episode/|reward/)|labels$|backlog$|ppo/entropy|sb3/.*loss$|steps_per_second"
+_SHOWN = r"^(episode|reward)/|/chosen/|labels$|backlog$|ppo/entropy|sb3/.*loss$|steps_per_second"
 
 
 def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:

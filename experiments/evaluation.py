@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -25,15 +25,22 @@ def act(policy: Policy, env: gym.Env[Any, Any], obs: Any) -> Any:
     return policy.act(obs, env.get_wrapper_attr("action_masks")() if policy.takes_masks else None)
 
 
-def play(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
-    """Play one whole episode for each seed."""
+def play(
+    task: Task,
+    policy: Policy,
+    seeds: Iterable[int],
+    watch: Callable[[int, Any, Any], None] = lambda *_: None,
+) -> Iterator[Episode]:
+    """Play one whole episode for each seed. ``watch`` gets it, with each observation and info."""
     with task.make() as env:
         for seed in seeds:
             policy.reset(seed)
             (obs, info), task_return = env.reset(seed=seed), 0.0
+            watch(seed, obs, info)
             for length in itertools.count(1):
                 obs, reward, terminated, truncated, info = env.step(act(policy, env, obs))
                 check_finite("In evaluation, the reward stream 'task'", float(reward), length)
+                watch(seed, obs, info)
                 task_return += float(reward)
                 if terminated or truncated:
                     break

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from agents.interface import Agent
-from experiments import jax_setup, runs, summaries
+from experiments import jax_setup, runs, snapshots, summaries
 from experiments.run_config import GROUPS, Run
 from experiments.training import Trainer
+from shaping import storage
 from shaping.errors import JudgeError, ShapingError
 from shaping.storage import Archive
 
@@ -77,7 +79,8 @@ class Launch:
 
     def _is_finished(self, seed: int) -> bool:
         summary, settings = self._members[seed].read_summary() or {}, self._plan.settings
-        trained = summary.get("steps") == self._steps_of(seed) >= settings.steps
+        trained = summary.get("steps") == self._steps_of(seed)
+        trained &= summary.get("solved", False) or self._steps_of(seed) >= settings.steps
         return trained and summary.get("eval_episodes") == settings.eval_episodes
 
     def _steps_of(self, seed: int) -> int:
@@ -97,6 +100,8 @@ class Launch:
             if archives:
                 agent.restore(archives)
                 print(f"Resuming from step {agent.steps}", flush=True)
+            elif self._plan.settings.start:
+                self._start_from(agent, Path(self._plan.settings.start))
             self._claim(members)  # only now, so that a run which cannot start leaves nothing behind
             documents = [archive.document for archive in archives] or [{}] * len(seeds)
             trainer = Trainer(agent, self._plan.settings, members, documents)
@@ -105,12 +110,25 @@ class Launch:
                     trainer.checkpoint()  # so that every run with a config can be resumed
                 self._write_configs(seeds, agent)
                 stop_signal = trainer.train()
-        for member in members:
+        for member, visits in zip(members, trainer.visits, strict=True):
             self._draw(member, [member])
+            visits.draw(member.path, agent.steps, self._title)
         if not stop_signal:
             facts = {"steps_per_second": trainer.clock.steps_per_second, "device": devices}
+            facts |= {"solved": trainer.solved} if self._plan.settings.stop_at_success else {}
             self._evaluate(seeds, agent, facts)
         return stop_signal, agent.steps
+
+    def _start_from(self, agent: Agent, path: Path) -> None:
+        archive = storage.load(path)
+        try:
+            agent.start_from(archive)
+        except ShapingError as error:
+            raise ShapingError(
+                f"The policy in {path} does not fit this run. Use the agent and the network that "
+                "saved it, on a task with the same observations and actions."
+            ) from error
+        print(f"Starting from the policy in {path}", flush=True)
 
     def _claim(self, members: Sequence[runs.RunDirectory]) -> None:
         if self._is_new:
@@ -131,8 +149,10 @@ class Launch:
 
     def _evaluate(self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary) -> None:
         for seed, policy, closing in zip(seeds, agent.policies(), agent.summaries(), strict=True):
-            summary = {"format": runs.FORMAT, "steps": agent.steps}
+            summary: summaries.Summary = {"format": runs.FORMAT, "steps": agent.steps}
             summary |= summaries.evaluate(self._plan, seed, policy) | facts | closing
+            if self._plan.settings.snapshots:
+                summary["snapshots"] = snapshots.report(self._plan, seed, self._members[seed])
             runs.write_json(self._members[seed].summary_file, summary)
 
     def _draw(self, directory: runs.RunDirectory, members: Sequence[runs.RunDirectory]) -> None:

@@ -5,14 +5,17 @@
   python -m experiments.run resume=runs/a
 
 env=NAME          a preset, any Gymnasium id or gymnax/ID; env.KEY=VALUE goes to gymnasium.make
-shaping=NAME      none, potential, goal_distance, count, first_visit, oni, module:Class, or a sum
-                  such as oni+count
+shaping=NAME      none, potential, oni, a bonus such as first_visit, rnd or e3b, module:Class, a sum
+                  such as oni+count, or a product such as e3b*rnd
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
 agent=NAME        ppo, or sb3_ppo, sb3_a2c, sb3_dqn, sb3_sac, sb3_td3, sb3_recurrent_ppo and
                   sb3_maskable_ppo
 agent.KEY=...     a setting of the agent, such as agent.gamma=0.995 or agent.memory=128
 steps=N  seed=N  task_weight=X  eval_episodes=N  checkpoint_seconds=X
 seeds=N           N runs, from seed on, and a summary with intervals
+stop_at_success=X end training once this share of the recent episodes has succeeded
+snapshots=N       keep N policies along the way, and report how much each explores
+start=PATH        start from a snapshot, or from the one in a run that explores most
 compiled=false    keep the environments on the host, even where they can be compiled
 out=DIR           the run directory, by default a new one under runs/
 resume=DIR        continue a run; steps=N may lengthen it
@@ -23,7 +26,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import jax_setup, run_config, runs
+from experiments import jax_setup, run_config, runs, snapshots
 from experiments.command_line import run_command
 from experiments.launch import Launch
 from shaping.errors import ShapingError
@@ -48,6 +51,8 @@ def run(arguments: dict[str, Any]) -> int:
 def _plan_new(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirectory]:
     config = run_config.compose(arguments)
     out = config.pop("out", None)
+    if config.get("start"):
+        config["start"] = str(snapshots.start_file(Path(config["start"])))
     plan = run_config.resolve(config)
     names = arguments["env"], plan.config["shaping"]["name"]
     directory = runs.RunDirectory(Path(out) if out else runs.fresh_path("runs", *names))

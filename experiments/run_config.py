@@ -21,7 +21,7 @@ from experiments.command_line import nest, with_functions
 from shaping import registry
 from shaping.contract import Shaper, Tree
 from shaping.errors import ShapingError, unknown
-from shaping.settings import Finite, Positive, Seed, Size, build, checked, settings_of
+from shaping.settings import Finite, Natural, Positive, Seed, Size, build, checked, settings_of
 
 GROUPS = ("env", "shaping", "agent")
 
@@ -37,6 +37,9 @@ class RunSettings:
         task_weight: Scales the task's reward for the learner; 0 switches it off.
         eval_episodes: The size of the final evaluation, by default the task's.
         checkpoint_seconds: The time between checkpoints.
+        snapshots: How many policies to keep, at even distances up to the end.
+        start: A snapshot or a checkpoint, whose policy the run starts from.
+        stop_at_success: End training once this share of the recent episodes has succeeded.
     """
 
     steps: Annotated[Size, Field(lt=2**40)] = 1_000_000
@@ -46,6 +49,9 @@ class RunSettings:
     task_weight: Finite = 1.0
     eval_episodes: Annotated[Size, Field(le=10**6)] | None = None
     checkpoint_seconds: Positive = 60.0
+    snapshots: Annotated[Natural, Field(le=1000)] = 0
+    start: str | None = None
+    stop_at_success: Annotated[Positive, Field(le=1)] | None = None
 
     def __post_init__(self) -> None:
         checked("seed + seeds - 1", self.seed + self.seeds - 1, Seed)
@@ -75,7 +81,8 @@ class Run:
     def shares_a_program(self) -> bool:
         """Whether one agent can train several seeds."""
         ours = isinstance(self.agent_settings, PPOSettings)
-        return ours and bool(self.settings.compiled) and not self.shaper.has_service
+        in_step = not self.shaper.has_service and not self.settings.stop_at_success
+        return ours and bool(self.settings.compiled) and in_step
 
     def start_agent(self, seeds: Sequence[int]) -> Agent:
         compiled, weight = bool(self.settings.compiled), self.settings.task_weight
@@ -124,11 +131,11 @@ def resolve(config: Mapping[str, Any]) -> Run:
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    agent_settings, agent = agent_config.resolve(agent)
-    method_name = "+".join(registry.member_names(method.pop("name", "none")))
+    method_name = registry.canonical(method.pop("name", "none"))
     shaper, method_settings = registry.resolve(
         method_name, with_functions(_with_critics(method)), {**task.offers, **offers}, "shaping."
     )
+    agent_settings, agent = agent_config.resolve(agent, shaper)
     # Under stable-baselines3, features are read on the host even of compiled environments.
     features = shaper.features() if isinstance(agent_settings, PPOSettings) else ()
     why_on_host = _why_on_host(task, features, settings.compiled)

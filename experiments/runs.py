@@ -40,15 +40,16 @@ _LIBRARIES = (
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Return a run's latest policy, with ``reset()`` and ``act(observation)``.
+    """Return a run's latest policy, or a snapshot's, with ``reset()`` and ``act(observation)``.
 
     It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
     """
-    directory = RunDirectory(Path(path))
+    directory, file = _locate(Path(path))
     config = directory.read_single_config()
     task, _ = run_config.resolve_task(config["env"])
     settings, _ = agent_config.resolve(config["agent"])
-    return agent_config.load_policy(settings, task, directory.latest_checkpoint())
+    archive = storage.load(file) if file else directory.latest_checkpoint()
+    return agent_config.load_policy(settings, task, archive)
 
 
 def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
@@ -59,7 +60,7 @@ def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
             f"The critic in {path} has memory, so it is no function of one observation. "
             "Use a run with a feed-forward policy."
         )
-    config = RunDirectory(Path(path)).read_config()
+    config = _locate(Path(path))[0].read_config()
     if config["shaping"]["name"] != "none" or config["task_weight"] != 1:
         warnings.warn(
             f"The critic in {path} values that run's shaped reward, not the task's alone. It is a "
@@ -163,11 +164,16 @@ class RunDirectory:
         return None
 
     def save_checkpoint(self, arrays: Tree, document: dict[str, Any]) -> None:
-        self._checkpoints.mkdir(exist_ok=True)
-        storage.save(self._checkpoints / f"step-{document['steps']:013}.npz", arrays, document)
+        _save_in(self._checkpoints, arrays, document)
         torn = self._checkpoints.glob(".*.partial")
         for old in [*self._checkpoint_files()[:-KEPT_CHECKPOINTS], *torn]:
             old.unlink()
+
+    def save_snapshot(self, arrays: Tree, document: dict[str, Any]) -> None:
+        _save_in(self.path / "snapshots", arrays, document)
+
+    def snapshot_files(self) -> list[Path]:
+        return sorted(self.path.glob("snapshots/step-*.npz"))
 
     def latest_checkpoint(self) -> storage.Archive:
         files = self._checkpoint_files()
@@ -180,3 +186,15 @@ class RunDirectory:
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(self._checkpoints.glob("step-*.npz"))
+
+
+def _locate(path: Path) -> tuple[RunDirectory, Path | None]:
+    """Return the run that ``path`` is or lies in, and ``path`` again if it is a snapshot."""
+    if (path := path.expanduser()).suffix == ".npz" and path.is_file():
+        return RunDirectory(path.absolute().parents[1]), path
+    return RunDirectory(path), None
+
+
+def _save_in(folder: Path, arrays: Tree, document: dict[str, Any]) -> None:
+    folder.mkdir(exist_ok=True)
+    storage.save(folder / f"step-{document['steps']:013}.npz", arrays, document)

@@ -33,7 +33,9 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     """Average the summaries of several runs, with 95% Student intervals over their seeds."""
     each = list(summaries.values())
     result: Summary = {"format": runs.FORMAT, "seeds": list(summaries)}
-    result |= {key: each[0][key] for key in ("steps", "eval_episodes", "device")}
+    result |= {key: each[0][key] for key in ("eval_episodes", "device")}
+    steps = [run["steps"] for run in each]
+    result |= {"steps": max(steps)} | ({"steps_by_seed": steps} if "solved" in each[0] else {})
     result["eval_statistics"] = means([run["eval_statistics"] for run in each])
     for key in ("task_return", "success_rate", "steps_per_second", "level_overlap"):
         values = [run[key] for run in each if run.get(key) is not None]
@@ -61,7 +63,7 @@ def report(summary: Summary) -> str:
     speed, several = summary["steps_per_second"], "seeds" in summary
     seeds = f"{len(summary['seeds'])} seeds, each " if several else ""
     lines = [
-        f"\nTrained {seeds}for {summary['steps']:,} steps"
+        f"\nTrained {seeds}for {'up to ' * ('steps_by_seed' in summary)}{summary['steps']:,} steps"
         + (f", {speed:,.0f} a second." if speed else "."),
         f"Unshaped evaluation, mean of {seeds}{summary['eval_episodes']} episodes:",
     ]
@@ -72,6 +74,10 @@ def report(summary: Summary) -> str:
     if "level_overlap" in summary:
         share = summary["level_overlap"]
         lines.append(f"{share:.0%} of the evaluation's levels also stand in the training bank.")
+    if "snapshots" in summary:
+        lines.append("Snapshots, with the distinct states and the task return of an episode:")
+        row = "  {file}  {coverage:7.1f}  {task_return:.4g}"
+        lines += [row.format(**snapshot) for snapshot in summary["snapshots"]]
     if "labels" in summary:
         advice = "Nothing was rewarded: check the goal and the judge with experiments.judge."
         lines.append(

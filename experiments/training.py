@@ -17,8 +17,11 @@ from agents.interface import Agent
 from experiments.metrics_log import MetricsLog
 from experiments.run_config import RunSettings
 from experiments.runs import RunDirectory
+from experiments.visits import Visits
 from shaping.contract import Metrics
 from shaping.errors import JudgeError
+
+SOLVED_EPISODES = 200
 
 
 @dataclasses.dataclass
@@ -53,8 +56,15 @@ class Trainer:
             MetricsLog(directory.path, keep=document.get("metric_rows", 0))
             for directory, document in zip(directories, documents, strict=True)
         ]
+        self.visits = [Visits(settings.steps, document.get("visits")) for document in documents]
+        self._successes: deque[float] = deque(documents[0].get("successes", ()), SOLVED_EPISODES)
         self._processes = [psutil.Process(), *psutil.Process().children()]
         self._recent: deque[Metrics] = deque(maxlen=10 * len(directories))
+
+    @property
+    def solved(self) -> bool:
+        wanted = self._settings.stop_at_success
+        return bool(wanted and sum(self._successes) >= wanted * SOLVED_EPISODES)
 
     def train(self) -> int | None:
         """Train to the end, or until a signal, whose number is returned; then checkpoint."""
@@ -65,7 +75,7 @@ class Trainer:
         ):
             saved = last = time.perf_counter()
             compiled = False
-            while agent.steps < total and not signals:
+            while agent.steps < total and not signals and not self.solved:
                 steps = agent.steps
                 rows = self._iterate()
                 now = time.perf_counter()
@@ -77,6 +87,7 @@ class Trainer:
                 compiled, last = True, now
                 for log, row in zip(self._logs, rows, strict=True):
                     log.append({"step": agent.steps} | row | costs)
+                self._observe(steps, rows[0])
                 self._recent += [row for row in rows if row["episodes"]]
                 bar.set_postfix_str(self._status(rows[0]), refresh=False)
                 bar.update(min(agent.steps, total) - bar.n)
@@ -87,11 +98,12 @@ class Trainer:
         return signals[0] if signals else None
 
     def checkpoint(self) -> None:
-        runs = zip(self._directories, self._logs, self._agent.snapshots(), strict=True)
-        for directory, log, (arrays, document) in runs:
+        runs = zip(self._directories, self._logs, self.visits, self._agent.snapshots(), strict=True)
+        for directory, log, visits, (arrays, document) in runs:
             log.sync()
-            progress = {"metric_rows": log.rows, "clock": dataclasses.asdict(self.clock)}
-            directory.save_checkpoint(arrays, document | progress)
+            document |= {"metric_rows": log.rows, "clock": dataclasses.asdict(self.clock)}
+            document |= {"visits": visits.document(), "successes": list(self._successes)}
+            directory.save_checkpoint(arrays, document)
 
     def close(self) -> None:
         for log in self._logs:
@@ -103,6 +115,20 @@ class Trainer:
         except JudgeError as error:
             self.checkpoint()
             raise JudgeError(f"{error} The run is saved at step {self._agent.steps}.") from error
+
+    def _observe(self, before: int, row: Metrics) -> None:
+        """Take note of the rollout that began at step ``before``."""
+        settings = self._settings
+        for visits, cells in zip(self.visits, self._agent.cells(), strict=True):
+            visits.add(before, cells)
+        if settings.stop_at_success and row["episodes"]:
+            self._successes += [row.get("episode/success", 0.0)] * row["episodes"]
+        done = [
+            steps * settings.snapshots // settings.steps for steps in (before, self._agent.steps)
+        ]
+        if done[0] < done[1] or (settings.snapshots and self.solved):
+            for directory, saved in zip(self._directories, self._agent.snapshots(), strict=True):
+                directory.save_snapshot(*saved)
 
     def _memory(self) -> int:
         """The resident bytes of this process, its workers and its judge."""

@@ -3,7 +3,7 @@
 import contextlib
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,24 @@ from experiments.runs import RunDirectory
 from experiments.summaries import interval
 
 
+@contextlib.contextmanager
+def claim(path: Path) -> Iterator[bool]:
+    """Yield whether the work on ``path`` is this process's, or another has taken it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(f"{path}.claim", 0)
+    with contextlib.suppress(filelock.Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
 def train(path: Path, arguments: Sequence[str]) -> None:
     """Start or continue a run, unless it has finished or another process has claimed it."""
     run = RunDirectory(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{path}.claim", 0):
-        if not run.summary_file.exists():
+    with claim(path) as ours:
+        if ours and not run.summary_file.exists():
             chosen = [f"resume={path}"] if run.config_file.exists() else [*arguments, f"out={path}"]
             subprocess.run([sys.executable, "-m", "experiments.run", *chosen], check=True)
 

@@ -1,6 +1,7 @@
 """Shapers made of other shapers."""
 
 import contextlib
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -51,6 +52,14 @@ class Sum(Shaper):
     @property
     def discounts(self) -> frozenset[float]:
         return frozenset().union(*(member.discounts for member in self.members.values()))
+
+    @property
+    def parts(self) -> dict[str, Shaper]:
+        return {
+            self.outer_name(name, inner): part
+            for name, member in self._sorted()
+            for inner, part in member.parts.items()
+        }
 
     @property
     def has_service(self) -> bool:
@@ -107,12 +116,15 @@ class Sum(Shaper):
     def relabel(
         self, state: State, rollout: Transition, streams: Streams, extras: Extras
     ) -> tuple[State, Streams]:
-        state, parts = _unzip(
-            {
-                n: m.relabel(_part(state, n), _seen_by(rollout, n), self.own(streams, n), extras)
-                for n, m in self._sorted()
-            }
-        )
+        def relabel(name: str, member: Shaper) -> tuple[State, Streams]:
+            value, next_value = (
+                {"task": heads["task"]} | self.own(heads, name)
+                for heads in (extras.value, extras.next_value)
+            )
+            seen = _part(state, name), _seen_by(rollout, name), self.own(streams, name)
+            return member.relabel(*seen, extras.replace(value=value, next_value=next_value))
+
+        state, parts = _unzip({name: relabel(name, member) for name, member in self._sorted()})
         return state, {
             self.outer_name(name, inner): reward
             for name, part in parts.items()
@@ -140,6 +152,42 @@ class Sum(Shaper):
 
     def _with_keys(self, key: jax.Array) -> list[tuple[str, Shaper, jax.Array]]:
         return [(n, m, jax.random.fold_in(key, i)) for i, (n, m) in enumerate(self._sorted())]
+
+
+class Product(Sum):
+    """The product of its members, as one stream."""
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "*".join(sorted(self.members))
+
+    @property
+    def kind(self) -> str:
+        return "*".join(member.kind for _, member in self._sorted())
+
+    @property
+    def parts(self) -> dict[str, Shaper]:
+        return {self.name: self}
+
+    def bind(self, spec: Spec) -> Self:
+        bound = super().bind(spec)
+        for name, member in bound.members.items():
+            if member.discounts or member.needs:
+                raise ShapingError(
+                    f"A product would undo what {name} guarantees or relies on. Add it with +."
+                )
+        return bound
+
+    def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
+        return {self.name: math.prod(super().streams(state, transition, record).values())}
+
+    def relabel(
+        self, state: State, rollout: Transition, streams: Streams, extras: Extras
+    ) -> tuple[State, Streams]:
+        return state, streams
+
+    def own(self, streams: Streams, name: str) -> Streams:
+        return {self.members[name].name: streams[self.name]}
 
 
 class _Services(Service):

@@ -14,8 +14,8 @@ import numpy as np
 from shaping.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition, Tree
 from shaping.driver import advance, first_state, shape_rollout
 from shaping.errors import ShapingError, first_line
-from shaping.spaces import default_encoding
-from shaping.views import Outcome, Reader, View, stack
+from shaping.spaces import default_encoding, stack
+from shaping.views import Outcome, Reader, View
 
 LENGTH, BATCH = 12, 3
 
@@ -67,7 +67,8 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
         only_first = np.arange(BATCH) == 0
 
         def pays_the_others(state: State) -> Tree:  # with the shared state held still
-            streams = score(state.replace(shared=stepped.shared), rollout, views)[1]
+            others = rollout.replace(valid=rollout.valid & ~only_first)
+            streams = score(state.replace(shared=stepped.shared), others, views)[1]
             return jax.tree.map(lambda x: x[0, 1:], streams)
 
         _same(pays_the_others(shaper.reset(stepped, only_first, *first)), pays_the_others(stepped))
@@ -75,7 +76,8 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
         _same(pays_the_others(one_step), pays_the_others(stepped))
     with _rule("relabel keeps the streams' names and shapes"):
         zero = np.zeros((LENGTH, BATCH), np.float32)
-        arguments = shaper, fresh, rollout, views, Extras(zero, zero, zero)
+        heads = dict.fromkeys(["task", *shaper.parts], zero)
+        arguments = shaper, fresh, rollout, views, Extras(heads, heads, zero, zero)
         _same_types(jax.eval_shape(shape_rollout, *arguments)[1], rewards)
     with _rule("update compiles, keeps the state's types, and reports finite scalars"):
         learn = jax.jit(type(shaper).update)

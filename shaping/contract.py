@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from shaping.errors import ShapingError
+from shaping.settings import Fraction
 
 Array: TypeAlias = Any  # of JAX in compiled code, of NumPy on the host
 Tree: TypeAlias = Any  # any pytree of arrays
@@ -81,12 +82,35 @@ class State(struct.PyTreeNode):
     episodic: Tree = ()
 
 
-class Extras(struct.PyTreeNode):
-    """The learner's view of a rollout, each ``[T, B]``."""
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """How a learner that gives a stream a value head of its own adds that stream up.
 
-    value: Array
-    next_value: Array
+    Attributes:
+        gamma: The discount, by default the task's.
+        episodic: Whether returns stop at an episode's end, as by default, or run on into the next.
+    """
+
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+
+    gamma: Fraction | None = None
+    episodic: bool | None = None
+
+
+class Extras(struct.PyTreeNode):
+    """The learner's view of a rollout, each ``[T, B]``.
+
+    Attributes:
+        value: By head. If a shaper needs the ``"critic"``, each stream has one, and so does the
+            ``"task"`` alone.
+        next_value: The same at the true successor. It is not zeroed at termination.
+        task_reward: The task's reward, as weighted and clipped for the learner.
+    """
+
+    value: Streams
+    next_value: Streams
     log_prob: Array
+    task_reward: Array
 
 
 class Service:
@@ -145,6 +169,16 @@ class Shaper(struct.PyTreeNode):
     def discounts(self) -> frozenset[float]:
         """The discounts that it takes the learner to have, once it is bound."""
         return frozenset()
+
+    @property
+    def head(self) -> Head | None:
+        """The value head that it wants for its stream, from a learner that can give one."""
+        return None
+
+    @property
+    def parts(self) -> dict[str, "Shaper"]:
+        """The shaper behind each stream."""
+        return {self.name: self}
 
     @property
     def has_service(self) -> bool:

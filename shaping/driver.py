@@ -93,8 +93,10 @@ class Driver(Steward):
         self._call(_reset, mask, view)
 
     def step(self, transition: Transition, starts: np.ndarray, view: View) -> tuple[Streams, Tree]:
-        """Do ``advance``."""
-        streams, record = self._call(advance, transition, starts, view)
+        """Do ``advance``, in two calls, since most steps start no episode."""
+        streams, record = self._call(_step, transition)
+        if starts.any():
+            self.reset(starts, view)
         return self._accept(transition, streams), record
 
     def shape(self, rollout: Transition, views: View, extras: Extras) -> Streams:
@@ -108,11 +110,7 @@ class Driver(Steward):
         if self.method.learns and not self.frozen:
             learned = self._call(update_shaper, rollout, self._seed, np.uint32(self.steps % 2**32))
             self.state, served = self.service.exchange(self.state, rollout, streams)
-        return self.report(served | learned)
-
-    def report(self, learned: Metrics) -> Metrics:
-        """Check and keep the metrics of an update, with the state's diagnostics."""
-        return self.check_metrics(learned | _diagnose(self.method, self.state))
+        return self.check_metrics(served | learned | _diagnose(self.method, self.state))
 
     def _accept(self, transition: Transition, streams: Streams) -> Streams:
         """Bring rewards to the host, and stop at the first that is not finite."""
@@ -137,6 +135,11 @@ def _compiled(function: Any, frozen: bool, shaper: Shaper, state: State, *argume
 @jax.jit
 def _diagnose(shaper: Shaper, state: State) -> Metrics:
     return shaper.diagnostics(state)
+
+
+def _step(shaper: Shaper, state: State, transition: Transition) -> tuple[State, Tree]:
+    state, streams, record = shaper.step(state, transition)
+    return state, (streams, record)
 
 
 def _reset(shaper: Shaper, state: State, mask: jax.Array, view: View) -> tuple[State, None]:

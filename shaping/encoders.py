@@ -61,7 +61,7 @@ class ImageEncoder(nn.Module):
         x = pixels[..., None] if pixels.ndim == 3 else pixels
         if x.shape[1] < x.shape[3]:  # the shortest axis holds the channels
             x = jnp.moveaxis(x, 1, 3)
-        x = x / 255.0
+        x = x / 255.0 if x.dtype == np.uint8 else x  # or else they have been standardised
         # Large images get the network of Mnih et al. (2015), which small ones do not fit.
         large = min(x.shape[1:3]) >= 36
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
@@ -73,11 +73,12 @@ class ImageEncoder(nn.Module):
 class Encoder(nn.Module):
     """Maps observations ``[N, ...]`` to ``[N, features]``.
 
-    Pixels are convolved. Symbols (Discrete, and MultiDiscrete of any shape, such as a grid)
-    become one-hot vectors. Other arrays are flattened. The parts are joined.
+    Pixels are convolved, if ``convolve``. Symbols (Discrete, and MultiDiscrete of any shape, such
+    as a grid) become one-hot vectors. Other arrays are flattened. The parts are joined.
     """
 
     space: Space[Any]
+    convolve: bool = True
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
@@ -85,7 +86,7 @@ class Encoder(nn.Module):
         return jnp.concatenate(jax.tree.leaves(parts), axis=1)
 
     def _encode(self, space: Space[Any], x: jax.Array) -> jax.Array:
-        if is_image(space):
+        if is_image(space) and self.convolve:
             return ImageEncoder()(x)
         x = x.reshape(len(x), -1)
         if ranges := symbol_ranges(space):

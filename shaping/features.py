@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
@@ -13,8 +13,10 @@ from flax import struct
 
 from shaping.contract import Array, Tree, static
 from shaping.errors import ShapingError, first_line
+from shaping.spaces import stack
 
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
+_NUMERIC = (int, float, np.number, np.ndarray)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -53,12 +55,14 @@ class Feature:
             Its value is then among the ``next_features``.
         at_reset: Stands in at an episode's start, where there is no transition yet and ``info``
             may lack the key. None makes the key required.
+        encode_rows: Does ``encode`` for each row of an array of numbers, in less time.
     """
 
     source: Source
     encode: Callable[[Any], Tree]
     of_transition: bool = False
     at_reset: Any = None
+    encode_rows: Callable[[np.ndarray], Tree] | None = None
 
     @property
     def needs_host(self) -> bool:
@@ -72,19 +76,40 @@ class Feature:
         return f"The function {getattr(self.source, '__qualname__', self.source)}"
 
     def read(self, subject: Any, info: Mapping[str, Any], starting: bool = False) -> Tree:
+        value = self._value(subject, info, starting)
+        if isinstance(value, Choice):
+            return self._guarded(value.map, self.encode)
+        return self._guarded(self.encode, value)
+
+    def read_all(self, readings: Iterable[tuple[Any, Mapping[str, Any]]], starting: bool) -> Tree:
+        """On the host, ``read`` each subject and info, and stack the results."""
+        if not self.encode_rows:
+            return stack([self.read(*reading, starting) for reading in readings])
+        # A function may return one array each time, and overwrite it.
+        values = [_kept(self._value(*reading, starting)) for reading in readings]
+        kinds = {(type(v), getattr(v, "dtype", None), getattr(v, "shape", ())) for v in values}
+        if len(kinds) == 1 and isinstance(values[0], _NUMERIC):
+            rows = np.array(values)
+            if rows.dtype.kind in "biuf":
+                return self._guarded(self.encode_rows, rows)
+        return stack([self._guarded(self.encode, value) for value in values])
+
+    def _value(self, subject: Any, info: Mapping[str, Any], starting: bool) -> Any:
         source = self.source
         missing = isinstance(source, str) and source not in info
         if starting and self.at_reset is not None and (missing or self.of_transition):
-            return self.encode(self.at_reset)
+            return self.at_reset
         if missing:
             when = "every step" if self.at_reset is not None else "both reset and step"
             raise ShapingError(
                 f"The environment's info has no {source!r}. Supply it from {when}, "
                 "or pass a function of the observation instead."
             )
+        return info[source] if isinstance(source, str) else self._guarded(source, subject)
+
+    def _guarded(self, function: Callable[[Any], Any], argument: Any) -> Any:
         try:
-            value = info[source] if isinstance(source, str) else source(subject)
-            return value.map(self.encode) if isinstance(value, Choice) else self.encode(value)
+            return function(argument)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise ShapingError(
                 f"{self.name} cannot be compiled ({type(error).__name__}). Write it with "
@@ -92,6 +117,10 @@ class Feature:
             ) from error
         except Exception as error:
             raise ShapingError(f"{self.name} gave no usable value. {first_line(error)}") from error
+
+
+def _kept(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def number(value: Any) -> Array:
@@ -104,3 +133,10 @@ def number(value: Any) -> Array:
     if not math.isfinite(result):
         raise ValueError(f"got {value}; return a finite number.")
     return result
+
+
+def numbers(rows: np.ndarray) -> np.ndarray:
+    """Do ``number`` for each row."""
+    result = rows.astype(np.float32).ravel()
+    fine = len(result) == len(rows) and np.isfinite(result).all()
+    return result if fine else np.array([*map(number, rows)])

@@ -21,14 +21,28 @@ from shaping.contract import Array
 def digest(value: Any) -> Array:
     """Encode a key as ``uint32[2]``. Equal values agree, whatever their numeric types."""
     parts: list[Array] = []
-    outline = repr(_outline(value, parts)).encode()
-    salt = np.frombuffer(hashlib.blake2b(outline, digest_size=8).digest(), "<u4")
+    salt = _salt(_outline(value, parts))
     if not parts:
         return salt
     xp = jnp if any(isinstance(part, jax.Array) for part in parts) else np
-    words = xp.concatenate(parts)
+    return _mix(salt, xp.concatenate(parts))
+
+
+def digest_rows(rows: np.ndarray) -> np.ndarray:
+    """Return the ``digest`` of each row, many times faster."""
+    if (words := _words(rows.ravel())) is None:
+        return np.array([*map(digest, rows)])
+    return _mix(_salt(_outline(rows[0], [])), words.reshape(len(rows), 1, -1))
+
+
+def _salt(outline: Any) -> np.ndarray:
+    return np.frombuffer(hashlib.blake2b(repr(outline).encode(), digest_size=8).digest(), "<u4")
+
+
+def _mix(salt: np.ndarray, words: Array) -> Array:
     # A product carries no change downwards, so the high bits are folded in before and after it.
-    hashed = salt + ((words ^ (words >> 16)) * _multipliers(len(words))).sum(1, dtype=np.uint32)
+    products = (words ^ (words >> 16)) * _multipliers(words.shape[-1])
+    hashed = salt + products.sum(-1, dtype=np.uint32)
     return hashed ^ (hashed >> 16)
 
 

@@ -9,7 +9,7 @@ from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams, Tra
 
 
 class Modifier(Shaper):
-    """Passes the hooks that pay nothing on to ``inner``, whose stream name it keeps.
+    """Passes every hook but ``relabel`` on to ``inner``, whose stream name it keeps.
 
     Each part of its state is a dict: ``"inner"``, and whatever a subclass adds.
     """
@@ -54,6 +54,13 @@ class Modifier(Shaper):
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         return with_inner(state, self.inner.reset(inner_of(state), mask, obs, features))
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        inner, record = self.inner.remember(inner_of(state), transition)
+        return with_inner(state, inner), record
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return self.inner.score(inner_of(state), transition, record)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         inner, metrics = self.inner.update(inner_of(state), rollout, key)

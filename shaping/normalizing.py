@@ -1,4 +1,4 @@
-"""Standardising observations. Only their Box parts need it, and images do not."""
+"""Standardising observations. Only their Box parts need it."""
 
 from typing import Any
 
@@ -11,22 +11,22 @@ from shaping.encoders import is_image
 from shaping.moments import Moments
 from shaping.spaces import leaves
 
-LIMIT = 10  # standard deviations
 
-
-def init_statistics(space: Space[Any], wanted: bool = True) -> Tree:
+def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False) -> Tree:
     """Return a pytree like an observation, with ``Moments`` or None for each part."""
 
     def of(part: Space[Any]) -> Moments | None:
-        fits = isinstance(part, spaces.Box) and not is_image(part)
+        fits = isinstance(part, spaces.Box) and (images or not is_image(part))
         return Moments.create(part.shape or ()) if wanted and fits else None
 
     return jax.tree.map(of, leaves(space))
 
 
-def standardize(obs: Tree, statistics: Tree) -> Tree:
+def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:
+    """Return ``obs`` in standard deviations from the mean, and no more than ``limit``."""
+
     def part(x: jax.Array, moments: Moments | None) -> jax.Array:
-        return x if moments is None else jnp.clip(moments.standardize(x), -LIMIT, LIMIT)
+        return x if moments is None else jnp.clip(moments.standardize(x), -limit, limit)
 
     return jax.tree.map(part, obs, statistics)
 

@@ -1,27 +1,40 @@
 """Methods by name."""
 
 import dataclasses
+import math
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
-from shaping.combinators import combine
+from shaping.combinators import Product, combine
 from shaping.contract import Shaper
 from shaping.errors import ShapingError, choose
-from shaping.intrinsic.counts import Count, FirstVisit
+from shaping.intrinsic.airs import AIRS
+from shaping.intrinsic.catalog import SCALES
 from shaping.llm.oni import Classification, Ranking, Retrieval
+from shaping.modifier import Modifier
+from shaping.potentials.adops import ADOPS
 from shaping.potentials.goal_distance import GoalDistance
 from shaping.potentials.invariant import Invariant
 from shaping.potentials.potential import Potential
+from shaping.scaling import Scaled
 from shaping.settings import build, checked, imported, settings_of
 
 # A method with several variants lists them, the default first.
 METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     "potential": Potential,
     "goal_distance": GoalDistance,
-    "count": Count,
-    "first_visit": FirstVisit,
+    **{bonus.name: bonus for bonus in SCALES},
+    "airs": AIRS,
     "oni": {"retrieval": Retrieval, "classification": Classification, "ranking": Ranking},
 }
+GUARDS: dict[str, type[Modifier]] = {"invariant": Invariant, "adops": ADOPS}
+DEFAULT_ARMS = ("none", "re3")
+_SCALE = [field.name for field in dataclasses.fields(Scaled) if field.name != "inner"]
+_FACTOR = {"weight": 1.0, "center": False, "normalize": "bonus", "half_life": None}
+
+Settings: TypeAlias = dict[str, Any]
+Resolved: TypeAlias = tuple[Shaper, Settings]
 
 
 def available() -> list[str]:
@@ -32,20 +45,24 @@ def available() -> list[str]:
 def make(name: str, **settings: Any) -> Shaper:
     """Make a method by name, with its defaults and any ``settings``.
 
-    ``"count+first_visit"`` is a sum, whose members are set by ``count={"weight": 0.1}``.
-    ``"module:Class"`` names a method of your own. ``invariant=True``, or a dict of ``invariant``'s
-    settings, applies that function.
+    ``"e3b+rnd"`` is a sum and ``"e3b*rnd"`` a product, whose members are set by
+    ``e3b={"weight": 0.1}``. ``"module:Class"`` names a method of your own. ``invariant=True`` and
+    ``adops=True``, or a dict of their settings, keep a bonus from changing the optimal policy.
     """
     return resolve(name, settings)[0]
 
 
-def member_names(name: str) -> list[str]:
-    """Return the methods that ``name`` adds up, spelled as ``available`` spells them."""
-    parts = [part.strip() for part in str(name).split("+")]
-    names = [part if ":" in part else choose("shaping method", part, available()) for part in parts]
-    if len(set(names)) < len(names):
+def canonical(name: str) -> str:
+    """Return a name, a sum or a product, spelled as ``available`` spells its members."""
+
+    def spell(match: re.Match[str]) -> str:
+        part = match[0].strip()
+        return part if ":" in part else choose("shaping method", part, available())
+
+    spelled = re.sub(r"(?:^|(?<=[+*]))[^+*]*", spell, str(name))
+    if len(set(names := re.split(r"[+*]", spelled))) < len(names):
         raise ShapingError(f"{name!r} names a method twice. Use shaping.combine for that.")
-    return names
+    return spelled
 
 
 def resolve(
@@ -53,30 +70,57 @@ def resolve(
     settings: Mapping[str, Any],
     offered: Mapping[str, Any] | None = None,
     prefix: str = "",
-) -> tuple[Shaper, dict[str, Any]]:
+) -> Resolved:
     """Return a shaper and all of its settings, defaults included.
 
     ``offered`` holds what a task knows, such as its ``goal``. Each method takes from it the
     settings that it has and that the user left out. ``prefix`` is as for ``build``.
     """
-    names = member_names(name)
-    if len(names) == 1:
-        return _resolve_method(names[0], dict(settings), offered or {}, prefix)
-    # A member is addressed by the name of its stream.
-    members = {_import(n).name if ":" in n else n: n for n in names}
-    if len(members) < len(names):
-        raise ShapingError(f"Two members of {name} have one stream name. Give each its own `name`.")
+    name, offered = canonical(name), offered or {}
+    terms = [term.split("*") for term in name.split("+")]
+    if terms == [[name]]:
+        return _method(name, dict(settings), offered, prefix)
+    addresses = _addresses([factor for term in terms for factor in term])
     for key, value in settings.items():
-        if key not in members or not isinstance(value, Mapping):
+        if key not in addresses.values() or not isinstance(value, Mapping):
             raise ShapingError(
-                f"In the sum {name}, a setting belongs to one member. "
-                f"Write {prefix}{next(iter(members))}.weight, for example, not {prefix}{key}."
+                f"In {name}, a setting belongs to one member. Write "
+                f"{prefix}{addresses[terms[0][0]]}.weight, for example, not {prefix}{key}."
             )
-    parts = {
-        k: resolve(n, settings.get(k, {}), offered, f"{prefix}{k}.") for k, n in members.items()
-    }
-    shapers = {key: shaper for key, (shaper, _) in parts.items()}
-    return combine(**shapers), {key: resolved for key, (_, resolved) in parts.items()}
+    streams: dict[str, Shaper] = {}
+    resolved: Settings = {}
+    for term in terms:
+        factors: dict[str, Shaper] = {}
+        for factor in term:
+            key = addresses[factor]
+            own = dict(settings.get(key, {}))
+            if factors and METHODS.get(factor) in tuple(SCALES):
+                own = _FACTOR | own
+            factors[key], resolved[key] = _method(factor, own, offered, f"{prefix}{key}.")
+        if len(factors) > 1:
+            product = _product(factors)
+            factors = {product.name: product}
+        streams |= factors
+    return combine(**streams) if terms[1:] else next(iter(streams.values())), resolved
+
+
+def _addresses(names: list[str]) -> dict[str, str]:
+    """Return the name of each method's stream, by which its settings are addressed."""
+    addresses = {name: _import(name).name if ":" in name else name for name in names}
+    if len(set(addresses.values())) < len(names):
+        raise ShapingError(f"Two of {names} have one stream name. Give each its own `name`.")
+    return addresses
+
+
+def _product(factors: dict[str, Shaper]) -> Shaper:
+    """Multiply. The first factor's scale applies to the whole, times the others' weights."""
+    (key, first), *later = factors.items()
+    if not isinstance(first, Scaled):
+        return Product(factors)
+    scaled = {name: factor for name, factor in later if isinstance(factor, Scaled)}
+    bare = {key: first.inner} | {name: f.replace(weight=1.0) for name, f in scaled.items()}
+    weight = first.weight * math.prod(factor.weight for factor in scaled.values())
+    return first.replace(inner=Product(factors | bare), weight=weight)
 
 
 def _import(path: str) -> type[Shaper]:
@@ -86,9 +130,7 @@ def _import(path: str) -> type[Shaper]:
     return method
 
 
-def _resolve_method(
-    name: str, settings: dict[str, Any], offered: Mapping[str, Any], prefix: str
-) -> tuple[Shaper, dict[str, Any]]:
+def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolved:
     if name == "none":
         if settings:
             raise ShapingError(
@@ -97,17 +139,64 @@ def _resolve_method(
             )
         return combine(), {}
     method, chosen = METHODS.get(name) or _import(name), {}
-    invariance = settings.pop("invariant", False)
+    guards = {key: settings.pop(key, False) for key in GUARDS}
     if isinstance(method, dict):
         variant = choose(f"{prefix}variant", settings.pop("variant", next(iter(method))), method)
         method, chosen = method[variant], {"variant": variant}
+    if method is AIRS:
+        arms, chosen = _arms(settings, offered, prefix)
+        shaper, resolved = _around(arms, AIRS, settings, prefix, [*chosen, *GUARDS])
+    else:
+        shaper, resolved = _plain(method, settings, offered, prefix, [*chosen, *GUARDS])
+    for key, wanted in guards.items():
+        if isinstance(wanted, Mapping) or checked(prefix + key, wanted, bool):
+            given = dict(wanted) if isinstance(wanted, Mapping) else {}
+            shaper, resolved[key] = _around(shaper, GUARDS[key], given, f"{prefix}{key}.", [])
+    return shaper, chosen | resolved
+
+
+def _plain(
+    method: type[Shaper],
+    settings: Settings,
+    offered: Mapping[str, Any],
+    prefix: str,
+    also: list[str],
+) -> Resolved:
+    """Build a method, and an exploration bonus inside its scale."""
     known = {f.name: offered[f.name] for f in dataclasses.fields(method) if f.name in offered}
-    shaper = build(method, known | settings, prefix, also=[*chosen, "invariant"])
-    resolved = chosen | settings_of(shaper)
-    if not isinstance(invariance, Mapping):
-        if not checked(f"{prefix}invariant", invariance, bool):
-            return shaper, resolved
-        invariance = {}
-    outer = build(Invariant, {**invariance, "inner": shaper}, f"{prefix}invariant.")
-    own = {key: value for key, value in settings_of(outer).items() if key != "inner"}
-    return outer, resolved | {"invariant": own}
+    if method not in SCALES:
+        return (shaper := build(method, known | settings, prefix, also)), settings_of(shaper)
+    scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}
+    bonus = build(method, known | settings, prefix, [*also, *_SCALE])
+    scaled, resolved = _around(bonus, Scaled, scale, prefix, [])
+    return scaled, resolved | settings_of(bonus)
+
+
+def _around(
+    inner: Shaper, outer: type[Modifier], settings: Settings, prefix: str, also: list[str]
+) -> Resolved:
+    shaper = build(outer, settings | {"inner": inner}, prefix, also)
+    return shaper, {key: value for key, value in settings_of(shaper).items() if key != "inner"}
+
+
+def _arms(settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolved:
+    """Take the arms of AIRS, and their own settings, out of ``settings``."""
+    arms = settings.pop("arms", DEFAULT_ARMS)
+    if not isinstance(arms, Mapping | list | tuple) or len(arms) < 2:
+        raise ShapingError(
+            f"{prefix}arms={arms!r} is no choice. List two methods or more, as in [none,re3,e3b], "
+            "or in Python pass a dict of shapers."
+        )
+    if isinstance(arms, Mapping):
+        return combine(**arms), {}
+    names = [canonical(arm) for arm in arms]
+    if any(re.search(r"[+*]|^airs$", name) for name in names):
+        raise ShapingError(f"List single bonuses in {prefix}arms, or pass a dict of shapers.")
+    parts = {
+        key: _method(
+            name, checked(prefix + key, settings.pop(key, {}), dict), offered, f"{prefix}{key}."
+        )
+        for name, key in _addresses(names).items()
+    }
+    resolved = {"arms": names} | {key: part[1] for key, part in parts.items()}
+    return combine(**{key: part[0] for key, part in parts.items()}), resolved

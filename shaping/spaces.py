@@ -62,6 +62,11 @@ def rows(batch: Any, size: int) -> list[Any]:
     return list(batch)
 
 
+def stack(trees: Sequence[Tree]) -> Tree:
+    """Stack equal pytrees along a new first axis, on the host."""
+    return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
+
+
 def _without_text(space: Space[Any]) -> Space[Any]:
     if isinstance(space, _ARRAYS):
         return space

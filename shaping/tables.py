@@ -63,7 +63,7 @@ class CountTable(struct.PyTreeNode):
 
     def diagnostics(self) -> Metrics:
         """Return the share of the fullest row in use, and the overflows so far."""
-        fill = (self.stamp == self.epoch[:, None]).mean(axis=1).max()
+        fill = (self.stamp == self.epoch[:, None]).sum(axis=1).max() / self.stamp.shape[1]
         return {"fill": fill, "overflows": self.overflows}
 
     def _add_apart(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:

@@ -1,7 +1,7 @@
 """From what environments return, to batches of arrays that share no memory with them."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -72,7 +72,7 @@ class Reader:
             return self.view
         rows = sorted(raws)
         values = [
-            stack([self._read(feature, i, raws[i], outcome) for i in rows])
+            feature.read_all(self._readings(feature, rows, raws, outcome), outcome is None)
             for feature in self._features
         ]
         view = View(self._encode([raws[i][0] for i in rows]), self._layout.unflatten(values))
@@ -83,18 +83,16 @@ class Reader:
         self._view = view
         return view
 
-    def _read(self, feature: Feature, i: int, raw: Raw, outcome: Outcome | None) -> Tree:
-        subject, info = raw
-        if feature.of_transition and outcome:
-            action, reward, *endings = (entries[i] for entries in outcome)
-            parts = self._last_obs[i], action, reward, subject, *endings, True, (), ()
-            subject = Transition(*parts)
-        return feature.read(subject, info, starting=outcome is None)
-
-
-def stack(trees: Sequence[Tree]) -> Tree:
-    """Stack equal pytrees along a new first axis, on the host."""
-    return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
+    def _readings(
+        self, feature: Feature, rows: list[int], raws: Mapping[int, Raw], outcome: Outcome | None
+    ) -> Iterator[Raw]:
+        for i in rows:
+            subject, info = raws[i]
+            if feature.of_transition and outcome:
+                action, reward, *endings = (entries[i] for entries in outcome)
+                parts = self._last_obs[i], action, reward, subject, *endings, True, (), ()
+                subject = Transition(*parts)
+            yield subject, info
 
 
 def _with_rows(old: np.ndarray, rows: list[int], new: np.ndarray) -> np.ndarray:

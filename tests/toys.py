@@ -11,6 +11,11 @@ import numpy as np
 from gymnasium import spaces
 
 import shaping
+from shaping.intrinsic.catalog import SCALES
+from shaping.intrinsic.neighbours import Neighbours
+from shaping.intrinsic.neural import Neural
+
+BONUSES = {bonus.name: bonus for bonus in SCALES}
 
 
 class Script(gym.Env):
@@ -163,14 +168,31 @@ def mentions_goal(goal, caption):
     return goal in caption
 
 
+def raw(name, **settings):
+    """Make a bonus that pays its equation as it stands."""
+    unscaled = {"weight": 1, "normalize": "none", "center": False, "half_life": None}
+    return shaping.make(name, **unscaled | settings)
+
+
+def wrappable():
+    """The methods that need no learner. A test holds that ``wrap`` refuses the others."""
+    return [name for name in shaping.available() if not every_method(name).needs]
+
+
 def every_method(name, **settings):
     """Make a method, with what it needs to run on ``Script``, and to learn there quickly."""
     needed = {
         "potential": {"phi": first_entry},
         "goal_distance": {"target": [4], "updates": 2, "batch_size": 8, "horizon": 10},
         "oni": {"goal": "1", "judge": mentions_goal, "synchronous": True},
+        "airs": {"arms": ["none", "first_visit"]},
     }
-    return shaping.make(name, **needed.get(name, {}) | settings)
+    small = {}
+    if name in BONUSES and issubclass(BONUSES[name], Neural):
+        small = {"hidden": (), "dimension": 4}  # layers take time to compile
+        if issubclass(BONUSES[name], Neighbours):
+            small |= {"k": 2, "capacity": 8, "stride": 1}
+    return shaping.make(name, **small | needed.get(name, {}) | settings)
 
 
 @shaping.traceable

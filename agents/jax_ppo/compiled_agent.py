@@ -10,14 +10,16 @@ import numpy as np
 
 from agents.episodes import episode_metrics
 from agents.interface import Policy, Snapshot
+from agents.jax_ppo import heads
 from agents.jax_ppo.compiled_collector import CompiledCollector, Running
-from agents.jax_ppo.iteration import checked_losses, keys_of, learn, shaper_spec
+from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
-from agents.jax_ppo.policy import Actor, SamplingPolicy
+from agents.jax_ppo.policy import Actor, SamplingPolicy, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Learner, init_learner
 from agents.seed_map import SeedMap
+from shaping import balance
 from shaping.checked_env import checked
 from shaping.contract import Array, Metrics, Shaper, State, Streams, Transition
 from shaping.driver import first_state, shape_rollout, update_shaper
@@ -54,6 +56,7 @@ class Report(NamedTuple):
     episode_means: Metrics
     learner: Metrics
     shaper: Metrics
+    balance: tuple[balance.Tally, balance.Peaks]
 
 
 def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Training:
@@ -67,15 +70,16 @@ def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Trai
 
 def iterate(
     model: Model, encoding: Encoding, training: Training, inputs: Inputs
-) -> tuple[Training, Report, Streams, Transition | None]:
-    """Learn from one more rollout. Its transitions are returned only for a service."""
+) -> tuple[Training, Report, Streams, Transition | None, jax.Array]:
+    """Learn from one more rollout. Return its transitions only for a service, and its cells."""
     (seed, learner, state, running), shaper = training, inputs.shaper
     collect_key, update_key = keys_of(seed, inputs.iteration)
     collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
-    running, (experience, rollout, views, episodes) = collector.collect(
+    running, (experience, rollout, views, episodes, cells) = collector.collect(
         learner.weights, running, collect_key
     )
-    state, bonuses = shape_rollout(shaper, state, rollout, views, experience.extras)
+    extras = extras_of(model.network.settings, experience, rollout.reward, inputs.task_weight)
+    state, bonuses = shape_rollout(shaper, state, rollout, views, extras)
     streams = {"task": rollout.reward} | bonuses
     learner, losses = learn(
         model, learner, experience, streams, inputs.task_weight, update_key, inputs.progress
@@ -83,9 +87,12 @@ def iterate(
     steps = (inputs.iteration + 1) * np.uint32(model.network.settings.batch_size)
     state, learned = update_shaper(shaper, state, rollout, seed, steps)
     averages = jax.tree.map(lambda x: jnp.mean(x, where=rollout.done), episodes)
-    report = Report(rollout.done.sum(), averages, losses, learned | shaper.diagnostics(state))
+    paid = bonuses | {"task": extras.task_reward}
+    weighed = balance.measure(paid, rollout.terminated, rollout.done, rollout.valid)
+    learned |= shaper.diagnostics(state)
+    report = Report(rollout.done.sum(), averages, losses, learned, weighed)
     served = rollout if shaper.has_service else None
-    return Training(seed, learner, state, running), report, streams, served
+    return Training(seed, learner, state, running), report, streams, served, cells
 
 
 class CompiledPPO:
@@ -106,11 +113,15 @@ class CompiledPPO:
         assert len(seeds) == 1 or not shaper.has_service
         self.steps = 0
         self._batch_size, self._seed_numbers = settings.batch_size, seeds
+        settings = heads.with_heads(settings, shaper)
         model = Model(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
         self._stewards = [Steward(shaper, shaper_spec(model)) for _ in seeds]
+        bound, endless = self._stewards[0].method, heads.endless(settings)
+        heads.check_guarantees(settings, bound)
+        self._balance = [balance.Balance(bound, settings.gamma, endless) for _ in seeds]
         self._seeds = SeedMap(len(seeds))
-        inputs = Inputs(checked(env), self._stewards[0].method, np.float32(task_weight))
+        inputs = Inputs(checked(env), bound, np.float32(task_weight))
         begin = jax.jit(functools.partial(start, model, encoding))
         self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs = self._seeds.share(inputs)
@@ -127,7 +138,7 @@ class CompiledPPO:
             iteration=np.uint32(self.steps // self._batch_size),
             progress=np.float32(self.steps / total_steps),
         )
-        training, reported, streams, rollout = self._iterate(self._training, inputs)
+        training, reported, streams, rollout, self._cells = self._iterate(self._training, inputs)
         reports = self._seeds.unstack(reported)
         rows = [self._checked_row(i, report, streams) for i, report in enumerate(reports)]
         if rollout is not None:
@@ -140,7 +151,16 @@ class CompiledPPO:
             steward.steps = after
             row |= {f"shaping/{k}": v for k, v in steward.check_metrics(report.shaper).items()}
         self._training, self.steps = training, after
+        for own, report in zip(self._balance, reports, strict=True):
+            own.add(*report.balance)
         return rows
+
+    def cells(self) -> list[np.ndarray]:
+        return self._seeds.unstack(self._cells)
+
+    def start_from(self, archive: Archive) -> None:
+        runs = [run._replace(learner=with_policy(run.learner, archive)) for run in self._each_run()]
+        self._training = self._seeds.stack(runs)
 
     def snapshots(self) -> list[Snapshot]:
         return [

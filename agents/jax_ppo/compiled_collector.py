@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from agents.episodes import Episode, describe_episode
+from agents.episodes import Episode, cell_of, describe_episode
 from agents.jax_ppo.distributions import to_space
+from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience
 from shaping.batching import anywhere
-from shaping.contract import Extras, Transition, Tree
+from shaping.contract import Transition, Tree
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
 from shaping.views import View
@@ -39,12 +40,14 @@ class Rollout(NamedTuple):
     Attributes:
         views: What the policy saw after each step.
         episodes: What each episode's measures would be if it ended at that step.
+        cells: Where on its grid each step arrived.
     """
 
     experience: Experience
     transitions: Transition
     views: View
     episodes: Episode
+    cells: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +75,16 @@ class CompiledCollector:
     def collect(
         self, weights: Weights, running: Running, key: jax.Array
     ) -> tuple[Running, Rollout]:
-        length, batch = self.model.network.settings.rollout_steps, len(running.length)
+        settings = self.model.network.settings
+        length, batch = settings.rollout_steps, len(running.length)
         noise = self.model.noise(weights, key, length, batch)
         keys = jax.random.split(jax.random.fold_in(key, 2**31), (length, 2, batch))
-        last, (before, sampled, extras, transitions, episodes) = jax.lax.scan(
+        last, (before, acted, transitions, episodes, cells) = jax.lax.scan(
             lambda running, now: self._step(weights, running, *now), running, (noise, keys)
         )
         last_value = self.model.value(weights, last.carry, last.view.obs, last.length == 0)
-        following = _after(extras.value, last_value)
-        next_value = jnp.where(transitions.truncated, extras.next_value, following)
+        sampled, log_prob, value, final_value = acted
+        following = _after(value, last_value)
         experience = Experience(
             before.carry,
             before.view.obs,
@@ -88,10 +92,12 @@ class CompiledCollector:
             sampled,
             transitions.terminated,
             transitions.truncated,
-            extras.replace(next_value=next_value),
+            log_prob,
+            value,
+            next_values(settings, transitions.truncated, final_value, following),
         )
         views = jax.tree.map(_after, before.view, last.view)
-        return last, Rollout(experience, transitions, views, episodes)
+        return last, Rollout(experience, transitions, views, episodes, cells)
 
     def _step(
         self, weights: Weights, now: Running, noise: jax.Array, keys: jax.Array
@@ -123,8 +129,9 @@ class CompiledCollector:
         after, final_value = jax.lax.cond(
             anywhere(transition.done), restart, lambda after: (after, value), after
         )
-        extras = Extras(value, final_value, log_prob)
-        return after, (now._replace(state=()), sampled, extras, transition, episode)
+        acted = sampled, log_prob, value, final_value
+        cells = jax.vmap(lambda _, info: jnp.asarray(cell_of(info)))(action, info)
+        return after, (now._replace(state=()), acted, transition, episode, cells)
 
     def _advance(self, key: jax.Array, before: Tree, action: jax.Array) -> Any:
         """Step one environment; return its state, the outcome, what is seen, and the ``info``."""

@@ -12,11 +12,13 @@ import numpy as np
 from agents.env_pool import Blueprint, start_pool
 from agents.episodes import episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
+from agents.jax_ppo import heads
 from agents.jax_ppo.host_collector import HostCollector
-from agents.jax_ppo.iteration import checked_losses, keys_of, learn, shaper_spec
-from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model
+from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
+from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import init_learner
+from shaping.balance import Balance, measure
 from shaping.contract import Metrics, Shaper
 from shaping.driver import Driver
 from shaping.storage import Archive
@@ -34,6 +36,7 @@ class HostPPO:
         seed: int = 0,
     ) -> None:
         self.steps = 0
+        settings = heads.with_heads(settings, shaper)
         self._settings, self._task_weight, self._seed = settings, task_weight, np.uint32(seed)
         self._model, self._encoding = build_model(settings, blueprint)
         self._learner = jax.jit(functools.partial(init_learner, self._model))(self._seed)
@@ -41,6 +44,8 @@ class HostPPO:
         with contextlib.ExitStack() as resources:
             self._shaper = Driver(shaper, shaper_spec(self._model), seed)
             resources.callback(self._shaper.close)
+            heads.check_guarantees(settings, self._shaper.method)
+            self._balance = Balance(self._shaper.method, settings.gamma, heads.endless(settings))
             blueprint = dataclasses.replace(blueprint, features=self._shaper.method.features())
             pool = start_pool(blueprint, settings.num_envs, settings.workers)
             resources.callback(pool.close)
@@ -51,11 +56,12 @@ class HostPPO:
     def iterate(self, total_steps: int) -> list[Metrics]:
         after = self.steps + self._settings.batch_size
         collect_key, update_key = keys_of(self._seed, self.steps // self._settings.batch_size)
-        experience, transitions, views, episodes = self._collector.collect(
+        experience, transitions, views, episodes, self._cells = self._collector.collect(
             self._learner.weights, collect_key, self.steps
         )
         streams = {"task": transitions.reward}
-        streams |= (bonuses := self._shaper.shape(transitions, views, experience.extras))
+        extras = extras_of(self._settings, experience, transitions.reward, self._task_weight)
+        streams |= (bonuses := self._shaper.shape(transitions, views, extras))
         progress = self.steps / total_steps
         learner, losses = self._learn(
             self._learner, experience, streams, self._task_weight, update_key, progress
@@ -63,7 +69,16 @@ class HostPPO:
         metrics = episode_metrics(len(episodes), means(episodes)) | checked_losses(losses, after)
         learned = self._shaper.learn(transitions, bonuses)
         self._learner, self.steps = learner, after  # only now that nothing can fail
+        paid = bonuses | {"task": extras.task_reward}
+        endings = transitions.terminated, transitions.done
+        self._balance.add(*measure(paid, *endings, transitions.valid))
         return [metrics | {f"shaping/{name}": value for name, value in learned.items()}]
+
+    def cells(self) -> list[np.ndarray]:
+        return [self._cells]
+
+    def start_from(self, archive: Archive) -> None:
+        self._learner = with_policy(self._learner, archive)
 
     def snapshots(self) -> list[Snapshot]:
         arrays = {"learner": self._learner, "shaper": self._shaper.state.shared}

@@ -9,11 +9,13 @@ import numpy as np
 from agents.env_pool import LocalPool, WorkerPool
 from agents.episodes import Episode
 from agents.jax_ppo.distributions import to_space
+from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience
-from shaping.contract import Extras, Transition
+from shaping.contract import Transition
 from shaping.errors import naming_the_step
-from shaping.views import View, stack
+from shaping.spaces import stack
+from shaping.views import View
 
 
 class Rollout(NamedTuple):
@@ -22,12 +24,14 @@ class Rollout(NamedTuple):
     Attributes:
         views: What the policy saw after each step.
         episodes: Those that ended.
+        cells: Where on its grid each step arrived.
     """
 
     experience: Experience
     transitions: Transition
     views: View
     episodes: list[Episode]
+    cells: np.ndarray
 
 
 class HostCollector:
@@ -70,8 +74,9 @@ class HostCollector:
         last_value = act(self._carry, self._view.obs, self._first)[-1]
         following = np.concatenate([value[1:], last_value[None]])
         endings = {"terminated": step.terminated, "truncated": step.truncated}
-        extras = Extras(value, np.where(step.truncated, final_value, following), log_prob)
-        experience = Experience(carry, view.obs, first, sampled, extras=extras, **endings)
+        next_value = next_values(self._network.settings, step.truncated, final_value, following)
+        judged = {"log_prob": log_prob, "value": value, "next_value": next_value}
+        experience = Experience(carry, view.obs, first, sampled, **endings, **judged)
         transitions = Transition(
             obs=view.obs,
             features=view.features,
@@ -82,4 +87,4 @@ class HostCollector:
             valid=np.ones_like(first),
             **endings,
         )
-        return Rollout(experience, transitions, step.view, episodes)
+        return Rollout(experience, transitions, step.view, episodes, step.cell)

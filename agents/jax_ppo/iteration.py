@@ -3,9 +3,11 @@
 import jax
 import jax.numpy as jnp
 
+from agents.jax_ppo import heads
 from agents.jax_ppo.model import Model
+from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Experience, Learner, update
-from shaping.contract import Array, Metrics, Spec, Streams
+from shaping.contract import Array, Extras, Metrics, Spec, Streams
 from shaping.steward import check_finite
 
 
@@ -22,6 +24,16 @@ def keys_of(seed: Array, iteration: Array) -> jax.Array:
     )
 
 
+def extras_of(
+    settings: PPOSettings, experience: Experience, task_reward: Array, task_weight: Array
+) -> Extras:
+    """Return what a shaper may know of the learner."""
+    value, onward = (heads.by_name(settings, x) for x in (experience.value, experience.next_value))
+    return Extras(
+        value, onward, experience.log_prob, _as_learned(settings, task_reward, task_weight)
+    )
+
+
 def learn(
     model: Model,
     learner: Learner,
@@ -31,11 +43,12 @@ def learn(
     key: jax.Array,
     progress: Array,
 ) -> tuple[Learner, Metrics]:
-    """Add up the reward ``streams``, of which one is the ``"task"``, and update the learner."""
-    limit = model.network.settings.task_clip or jnp.inf
-    weighted = streams | {"task": task_weight * jnp.clip(streams["task"], -limit, limit)}
-    total = jnp.asarray(sum(weighted.values()))
-    learner, losses = update(model, learner, experience, total, key, progress)
+    """Update the learner on the reward ``streams``, of which one is the ``"task"``."""
+    settings = model.network.settings
+    weighted = streams | {"task": _as_learned(settings, streams["task"], task_weight)}
+    by_head = heads.rewards(settings, weighted)
+    learner, losses = update(model, learner, experience, by_head, key, progress)
+    total = by_head.sum(axis=-1)
     rewards = {f"reward/{name}": part.mean() for name, part in (streams | {"total": total}).items()}
     return learner, rewards | {f"ppo/{name}": value for name, value in losses.items()}
 
@@ -46,3 +59,8 @@ def checked_losses(metrics: Metrics, step: int) -> Metrics:
     for name in sorted(numbers, key=lambda name: "loss" not in name):
         check_finite(f"The learner's {name}", numbers[name], step)
     return numbers
+
+
+def _as_learned(settings: PPOSettings, task_reward: Array, task_weight: Array) -> Array:
+    limit = settings.task_clip or jnp.inf
+    return task_weight * task_reward.clip(-limit, limit)

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from agents.jax_ppo.distributions import Categorical, Gaussian
+from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.network import ActorCritic
 from shaping import normalizing
 from shaping.contract import Tree
@@ -45,25 +46,25 @@ class Model:
         params = self.network.init(key, self.network.blank_carry(1), obs, np.ones((1, 1), bool))
         space, settings = self.network.observation_space, self.network.settings
         statistics = normalizing.init_statistics(space, settings.normalize_observations)
-        return Weights(params, statistics, Moments.create())
+        return Weights(params, statistics, Moments.create(discounts(settings).shape))
 
     def apply(
         self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array
     ) -> tuple[jax.Array, Categorical | Gaussian, jax.Array]:
-        """Return the last carry, and the distributions and standardised values ``[T, B]``."""
+        """Return the last carry, the distributions and the standardised values ``[T, B, ...]``."""
         obs = normalizing.standardize(obs, weights.observations)
         return self.network.apply(weights.params, carry, obs, first)  # type: ignore[return-value]
 
     def act(
         self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array, noise: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
-        """Take one step ``[B]``: return the next carry, action, log-probability and value."""
+        """Take one step ``[B]``: return the next carry, action, log-probability and values."""
         after, policy, _ = self._apply_once(weights, carry, obs, first)
         action = policy.sample(noise)
         return after, action, policy.log_prob(action), self.value(weights, carry, obs, first)
 
     def value(self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array) -> jax.Array:
-        """Return the critic's values ``[B]``, in units of reward."""
+        """Return the critic's values ``[B, heads]``, in units of reward."""
         standardized: jax.Array = self._apply_once(weights, carry, obs, first)[-1]
         return weights.returns.mean + weights.returns.std * standardized
 

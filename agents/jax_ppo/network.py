@@ -11,6 +11,7 @@ from flax.linen.initializers import orthogonal
 from gymnasium import Space, spaces
 
 from agents.jax_ppo.distributions import Categorical, Gaussian, choice_counts
+from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
 from shaping.contract import Tree
 from shaping.encoders import Encoder
@@ -44,7 +45,7 @@ class Torso(nn.Module):
 
 
 class ActorCritic(nn.Module):
-    """Maps observations to action distributions and standardised values.
+    """Maps observations to action distributions and standardised values, one for each head.
 
     ``carry`` is ``[B, torsos, memory]``. It is forgotten wherever ``first`` starts an episode.
     """
@@ -66,8 +67,9 @@ class ActorCritic(nn.Module):
         torsos = [Torso(*shape)(carry[:, i], obs, first) for i in range(carry.shape[1])]
         carries, features = zip(*torsos, strict=True)
         # Starting at zero, the critic invents no advantages before the first reward.
-        value = nn.Dense(1, kernel_init=nn.initializers.zeros, name="value")(features[-1])
-        return jnp.stack(carries, axis=1), self._distribution(features[0]), value[..., 0]
+        heads = len(discounts(self.settings))
+        value = nn.Dense(heads, kernel_init=nn.initializers.zeros, name="value")(features[-1])
+        return jnp.stack(carries, axis=1), self._distribution(features[0]), value
 
     def _distribution(self, x: jax.Array) -> Categorical | Gaussian:
         def head(size: int) -> jax.Array:

@@ -11,7 +11,8 @@ from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
-from agents.jax_ppo.update import init_learner
+from agents.jax_ppo.update import Learner, init_learner
+from shaping.errors import ShapingError
 from shaping.features import traceable
 from shaping.spaces import Encoding
 from shaping.storage import Archive
@@ -58,13 +59,28 @@ class SamplingPolicy:
             obs = actor.encoding.convert(jax.tree.map(lambda x: x[None], observation))
         else:
             obs = actor.encoding.encode([observation])
-        return actor.value(self._weights, actor.network.blank_carry(1), obs, np.ones(1, bool))[0]
+        carry, first = actor.network.blank_carry(1), np.ones(1, bool)
+        return actor.value(self._weights, carry, obs, first)[0, 0]  # the task's head
 
 
 def build_model(settings: PPOSettings, blueprint: Blueprint) -> tuple[Model, Encoding]:
     with blueprint.make() as env:
         encoding = blueprint.encoding(env.observation_space)
         return Model(ActorCritic(encoding.space, env.action_space, settings)), encoding
+
+
+def with_policy(learner: Learner, archive: Archive) -> Learner:
+    """Give a new learner the policy in ``archive``. Its critic stays new, for a new reward."""
+    own = learner.weights.params["params"]
+    acting = {name: part for name, part in own.items() if name not in ("value", "Torso_1")}
+    theirs = archive.under("learner/weights/params/params/Torso_0")
+    if len(theirs) != len(jax.tree.leaves(own["Torso_0"])):
+        raise ShapingError(f"{archive.path} holds a network with other layers.")
+    wanted = {"params": {"params": acting}, "observations": learner.weights.observations}
+    stored = archive.fill({"learner": {"weights": wanted}})["learner"]["weights"]
+    params = {"params": own | stored["params"]["params"]}
+    weights = learner.weights.replace(params=params, observations=stored["observations"])
+    return learner.replace(weights=weights)
 
 
 def load_policy(settings: PPOSettings, blueprint: Blueprint, archive: Archive) -> SamplingPolicy:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shaping.contract import Head
 from shaping.errors import ShapingError
 from shaping.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
 
@@ -28,6 +29,7 @@ class PPOSettings:
         recurrence: With a GRU, the length of the sequences that gradients flow through.
         normalize_observations: Whether to standardise Box observations other than images.
         task_clip: If set, the learner sees task rewards clipped to this size, before weighting.
+        heads: The shaping streams that have a value head of their own. None takes one away.
     """
 
     num_envs: Annotated[Size, NOT_HUGE] = 16
@@ -49,6 +51,7 @@ class PPOSettings:
     recurrence: Size = 32
     normalize_observations: bool = True
     task_clip: Positive | None = None
+    heads: dict[str, Head | None] = dataclasses.field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.batch_size * self.epochs > MAX_SAMPLES:

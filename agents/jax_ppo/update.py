@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
+from agents.jax_ppo import heads
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.settings import PPOSettings
-from shaping.contract import Array, Extras, Metrics, Tree
+from shaping.contract import Array, Metrics, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
 
@@ -21,7 +22,8 @@ class Experience(struct.PyTreeNode):
         carry: The recurrent state before each step.
         first: Whether ``obs`` starts an episode.
         action: As sampled, before it was fitted into the action space.
-        extras: Its ``next_value`` is that of the true successor, even at a time limit.
+        value: ``[T, B, heads]``.
+        next_value: For an episodic head, that of the true successor even at a time limit.
     """
 
     carry: jax.Array
@@ -30,7 +32,9 @@ class Experience(struct.PyTreeNode):
     action: jax.Array
     terminated: jax.Array
     truncated: jax.Array
-    extras: Extras
+    log_prob: jax.Array
+    value: jax.Array
+    next_value: jax.Array
 
 
 class Learner(struct.PyTreeNode):
@@ -49,10 +53,10 @@ def advantages(
     next_value: jax.Array,
     terminated: jax.Array,
     truncated: jax.Array,
-    gamma: float,
+    gamma: Array,
     gae_lambda: float,
 ) -> jax.Array:
-    r"""Generalised advantage estimates ``[T, B]`` (Schulman et al., 2016).
+    r"""Generalised advantage estimates ``[T, ...]`` (Schulman et al., 2016).
 
     .. math:: A_t = \delta_t + \gamma \lambda A_{t+1}, \quad \delta_t = r_t + \gamma V(s') - V(s)
 
@@ -92,19 +96,19 @@ def update(
     key: jax.Array,
     progress: jax.Array,
 ) -> tuple[Learner, Metrics]:
-    """Learn from ``experience`` and its total ``reward``, at ``progress`` from 0 to 1."""
-    settings, extras = model.network.settings, experience.extras
-    advantage = advantages(
+    """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
+    settings, size = model.network.settings, experience.first.size
+    by_head = advantages(
         reward,
-        extras.value,
-        extras.next_value,
-        experience.terminated,
-        experience.truncated,
-        settings.gamma,
+        experience.value,
+        experience.next_value,
+        experience.terminated[..., None] & heads.episodic(settings),
+        experience.truncated[..., None] & heads.episodic(settings),
+        heads.discounts(settings),
         settings.gae_lambda,
     )
-    returns = advantage + extras.value
-    moments = learner.weights.returns.update(returns.ravel(), horizon=RETURN_HORIZON * reward.size)
+    advantage, returns = by_head.sum(axis=-1), by_head + experience.value
+    moments = learner.weights.returns.update(returns.reshape(size, -1), None, RETURN_HORIZON * size)
     learner = learner.replace(weights=learner.weights.replace(returns=moments))
     targets = (
         (advantage - advantage.mean()) / (advantage.std() + 1e-8),
@@ -121,14 +125,14 @@ def update(
         params = jax.tree.map(lambda param, step: param - rate * step, params, direction)
         return Learner(learner.weights.replace(params=params), optimizer), metrics
 
-    count = reward.size // settings.sequence_length
+    count = size // settings.sequence_length
     orders = shuffles(key, count, settings.epochs)
     minibatches = orders.reshape(-1, settings.minibatch_size // settings.sequence_length)
     learner, metrics = jax.lax.scan(descend, learner, minibatches)
     # Last, so that the update compared policies under the statistics that they acted with.
     learner = learner.replace(weights=model.observe(learner.weights, experience.obs))
     return learner, jax.tree.map(jnp.mean, metrics) | {
-        "explained_variance": 1 - advantage.var() / (returns.var() + 1e-12),
+        "explained_variance": 1 - advantage.var() / (returns.sum(axis=-1).var() + 1e-12),
         "weight_norm": optax.tree.norm(learner.weights.params),
     }
 
@@ -144,11 +148,11 @@ def _loss(
     settings = model.network.settings
     weights = weights.replace(params=params)
     _, policy, value = model.apply(weights, batch.carry[0], batch.obs, batch.first)
-    log_ratio = policy.log_prob(batch.action) - batch.extras.log_prob
+    log_ratio = policy.log_prob(batch.action) - batch.log_prob
     ratio = jnp.exp(log_ratio)
     clipped = jnp.clip(ratio, 1 - settings.clip, 1 + settings.clip)
     policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage).mean()
-    value_loss = ((value - target) ** 2).mean()
+    value_loss = ((value - target) ** 2).sum(axis=-1).mean()
     entropy = policy.entropy().mean()
     loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
     return loss, {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import shaping
-from agents.episodes import Episode, describe_episode, episode_metrics, means
+from agents.episodes import Episode, cell_of, describe_episode, episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
 from agents.sb3 import checkpoints, models
 from agents.sb3.settings import SB3Settings
@@ -71,6 +71,12 @@ class SB3Agent:
         shaper = {f"shaping/{name}": value for name, value in self._envs.shaper.metrics.items()}
         return [self._tally.metrics() | learned | shaper]
 
+    def cells(self) -> list[np.ndarray]:
+        return [np.array(self._tally.cells)]
+
+    def start_from(self, archive: Archive) -> None:
+        checkpoints.restore_networks(self._model, archive)
+
     def snapshots(self) -> list[Snapshot]:
         (arrays, document), shaper = checkpoints.snapshot(self._model), self._envs.shaper
         progress = {"steps": self.steps, "model": document, "shaper": shaper.document()}
@@ -117,6 +123,7 @@ class _Tally(ShapingCallback):
 
     def begin(self, until: int) -> None:
         self._until, self._steps = until, 0
+        self.cells: list[Any] = []
         self._ended: list[Episode] = []
         self._rewards: dict[str, float] = collections.defaultdict(float)
 
@@ -134,6 +141,7 @@ class _Tally(ShapingCallback):
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
             self._steps += 1
+            self.cells.append(cell_of(info))
             task, bonuses = info["task_reward"], info["shaping"]
             total = sum(bonuses.values(), self._task_weight * task)
             for name, reward in {"task": task, **bonuses, "total": total}.items():

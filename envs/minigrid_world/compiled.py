@@ -99,6 +99,7 @@ class MiniGrid(JaxEnv):
         info = {
             "caption": events.captioned(state.event),
             "count_key": (*state.position, state.held % cells.SYMBOLS),
+            "grid_cell": tuple(state.position),
             "is_success": state.success,
         }
         return {"direction": state.direction, "image": image}, info

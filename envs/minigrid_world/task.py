@@ -74,7 +74,7 @@ def _compiled(construct: Construct, family: Family, size: int) -> Compiled | Non
 
 
 class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Adds ``is_success``, a ``caption``, and a ``count_key`` of the position and what is held.
+    """Adds ``is_success``, a ``caption``, the ``grid_cell``, and a ``count_key``: it and the load.
 
     That key is privileged: the agent does not observe its position.
     """
@@ -101,4 +101,4 @@ class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     def _facts(self, caption: str, success: bool) -> dict[str, Any]:
         x, y = self._world.agent_pos
         key = int(x), int(y), cells.pack(self._world.carrying) % cells.SYMBOLS
-        return {"caption": caption, "count_key": key, "is_success": success}
+        return {"caption": caption, "count_key": key, "grid_cell": key[:2], "is_success": success}

@@ -67,7 +67,7 @@ def on_minigrid(config: Mapping[str, Any]) -> Any:
         import shaping
 
         settings = {"phi": _doors_in_view} if method == "potential" else {}
-        envs = shaping.wrap(envs, shaping.make(method, **settings))
+        envs = shaping.wrap(envs, shaping.make(method, **settings), gamma=config["agent"]["gamma"])
     return _ppo(envs, config["agent"])
 
 

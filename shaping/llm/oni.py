@@ -24,8 +24,8 @@ from shaping.llm.local_model import DEFAULT_MODEL
 from shaping.moments import Moments
 from shaping.preferences import bradley_terry_loss
 from shaping.settings import Finite, Fraction, NonNegative, Positive, Size
+from shaping.spaces import stack
 from shaping.tables import Capacity, CountTable
-from shaping.views import stack
 
 Goal = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.combinators import Sum
+from shaping.combinators import Product, Sum
 from shaping.contract import Shaper, Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError
 from shaping.modifier import Modifier, inner_of, with_inner
@@ -25,7 +25,8 @@ def invariant(
 
     Every episode's discounted shaping then sums to zero, so optimal policies are unchanged.
     """
-    if isinstance(shaper, Sum):  # the rule is linear, and this way each stream keeps its name
+    if isinstance(shaper, Sum) and not isinstance(shaper, Product):
+        # The rule is linear, and this way each stream keeps its name.
         members = shaper.members.items()
         return Sum({name: invariant(member, delay, centered, gamma) for name, member in members})
     if not isinstance(shaper, Shaper):

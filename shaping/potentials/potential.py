@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 import jax
 
 from shaping.contract import Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, number
+from shaping.features import Feature, Source, number, numbers
 from shaping.potentials.discounting import agreed_gamma, bootstrap_flags, difference, is_final
 from shaping.settings import Finite, Fraction, build, settings_of
 
@@ -39,7 +39,7 @@ class Potential(Shaper):
         return self.replace(gamma=agreed_gamma("Potential", self.gamma, spec.gamma))
 
     def features(self) -> Tree:
-        return {"phi": Feature(self.phi, number)}
+        return {"phi": Feature(self.phi, number, encode_rows=numbers)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         return State(episodic={"bootstraps": bootstrap_flags(spec)})

@@ -8,12 +8,13 @@ import gymnasium as gym
 import numpy as np
 
 from shaping import forking
+from shaping.balance import Balance, measure
 from shaping.contract import Shaper, Spec, Streams, Transition, Tree
 from shaping.driver import Driver
 from shaping.errors import ShapingError, naming_the_step
 from shaping.settings import Finite, Fraction, Seed, Size
-from shaping.spaces import Encoding, default_encoding
-from shaping.views import Outcome, Raw, Reader, stack
+from shaping.spaces import Encoding, default_encoding, stack
+from shaping.views import Outcome, Raw, Reader
 from shaping.wrappers.final_observations import FinalObservations
 
 ALREADY_SHAPED = "This environment is shaped already. Wrap once, with shaping.combine."
@@ -67,12 +68,15 @@ class Stepper:
     ) -> None:
         self._actions = default_encoding(action_space)
         spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
+        if frozen:  # it only scores, for which it needs no learner
+            spec = dataclasses.replace(spec, offers=shaper.needs)
         self.driver = Driver(shaper, spec, options.seed, frozen)
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
         self._options, self._finals = options, finals
         self._num_envs = num_envs
         self.calls = 0
+        self._balance = Balance(self.driver.method, options.gamma)
         self._rollout: list[tuple[Transition, Streams]] = []
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
@@ -111,14 +115,16 @@ class Stepper:
 
     def _learn_on_schedule(self, transition: Transition, streams: Streams) -> None:
         self.calls += 1
-        due = self.calls % self._options.update_every == 0
-        if self.driver.method.learns:
-            self._rollout.append((transition, streams))
-            if due:
-                rollout, self._rollout = stack(self._rollout), []
-                self.driver.learn(*rollout)
-        elif due:
-            self.driver.report({})
+        if not self.driver.method.learns:  # only the rewards and the endings are read
+            unread = dict.fromkeys(["obs", "action", "next_obs", "features", "next_features"], ())
+            transition = transition.replace(**unread)
+        self._rollout.append((transition, streams))
+        if self.calls % self._options.update_every:
+            return
+        (rollout, streams), self._rollout = stack(self._rollout), []
+        self.driver.learn(rollout, streams)
+        paid = streams | {"task": self._options.task_weight * rollout.reward}
+        self._balance.add(*measure(paid, rollout.terminated, rollout.done, rollout.valid))
 
     def _mask(self, members: Mapping[int, Raw]) -> np.ndarray:
         return np.array([i in members for i in range(self._num_envs)])

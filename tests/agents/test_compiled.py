@@ -39,7 +39,7 @@ class Climb(shaping.Shaper):
         return transition.next_features + state.shared
 
     def relabel(self, state, rollout, streams, extras):
-        return state, {self.name: streams[self.name] + 0.1 * extras.next_value}
+        return state, {self.name: streams[self.name] + 0.1 * extras.next_value["task"]}
 
     def update(self, state, rollout, key):
         return state.replace(shared=jax.random.uniform(key)), {"old": state.shared}

@@ -34,7 +34,9 @@ class Advantage(shaping.Shaper):
         return jnp.ones_like(transition.reward)
 
     def relabel(self, state, rollout, streams, extras):
-        return state, {self.name: streams[self.name] + extras.value}
+        return state, {
+            self.name: streams[self.name] + extras.value[self.name] + extras.value["task"]
+        }
 
 
 def test_updates_follow_scoring_on_schedule():
@@ -85,7 +87,8 @@ def test_relabel_sees_the_critic_and_only_its_own_stream():
     driver = Driver(shaper, spec, seed=0)
     zero, no, features = np.zeros((2, 1), np.float32), np.zeros((2, 1), bool), shaper.features()
     rollout = shaping.Transition(zero, zero, zero, zero, no, no, ~no, features, features)
-    streams = driver.shape(rollout, View(zero, features), Extras(zero + 5, zero, zero))
+    heads = {"task": zero + 2, "outer/critic": zero + 3, "plain": zero + 100}
+    streams = driver.shape(rollout, View(zero, features), Extras(heads, heads, zero, zero))
     assert {name: value.tolist() for name, value in streams.items()} == {
         "outer/critic": [[6], [6]],
         "plain": [[0], [0]],

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from shaping.hashing import digest
+from shaping.hashing import digest, digest_rows
 
 
 @pytest.mark.parametrize(
@@ -48,3 +48,18 @@ def test_each_word_alone_tells_the_points_of_a_grid_apart(step):
 )
 def test_compiled_code_agrees_with_the_host(key):
     assert jax.jit(digest)(key).tolist() == digest(key).tolist()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.arange(12, dtype=np.uint8).reshape(3, 2, 2),
+        np.array([1.0, -0.0, 0.5], np.float32),
+        np.array([1.0, 0.1]),  # only the first fits 32 bits
+        np.array([[1, 2], [2**40, 3]]),
+        np.array([True, False]),
+        np.zeros((2, 0)),
+    ],
+)
+def test_rows_hash_together_as_they_do_alone(rows):
+    assert digest_rows(rows).tolist() == [digest(row).tolist() for row in rows]

@@ -38,6 +38,13 @@ def test_numbers_are_leaves():
         ("oni", {"goal": "Win.", "varient": "ranking"}, "Did you mean 'variant'"),
         ("count+first_visit", {"weight": 1}, r"count\.weight"),
         ("count+count", {}, "twice"),
+        ("e3b*", {}, "Unknown shaping method ''"),
+        ("e3b*rnd", {"weight": 1}, r"e3b\.weight"),
+        ("rnd", {"normalize": "yes"}, "'none', 'bonus' or 'return'"),
+        ("rnd", {"halflife": 5}, "Did you mean 'half_life'"),
+        ("airs", {"arms": ["re3"]}, "two methods or more"),
+        ("airs", {"arms": ["none", "re4"]}, "Did you mean 're3'"),
+        ("airs", {"re3": {"k": 0}}, r"re3\.k=0"),
     ],
 )
 def test_bad_settings_name_the_remedy(name, settings, message):

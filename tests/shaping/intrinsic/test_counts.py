@@ -3,14 +3,14 @@ import numpy as np
 import pytest
 
 import shaping
-from tests.toys import Script, play_episode
+from tests.toys import Script, play_episode, raw
 
 A, B, START = 1, 2, 9
 WALK = ([START, A, A, B, A], "terminated")
 
 
 def wrapped(name, *episodes, **settings):
-    return shaping.wrap(Script(*episodes), shaping.make(name, weight=1, **settings))
+    return shaping.wrap(Script(*episodes), raw(name, **settings))
 
 
 def test_lifelong_counts_outlive_the_episode():
@@ -20,10 +20,11 @@ def test_lifelong_counts_outlive_the_episode():
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("count", [1, 0.7071, 1, 0.5774]), ("first_visit", [1, 0, 1, 0])]
+    ("name", "expected"),
+    [("episodic_count", [1, 0.7071, 1, 0.5774]), ("first_visit", [1, 0, 1, 0])],
 )
 def test_episodic_counts_start_afresh(name, expected):
-    env = wrapped(name, WALK, episodic=True)
+    env = wrapped(name, WALK)
     for _ in range(2):
         assert play_episode(env) == pytest.approx(expected, abs=1e-4)
 
@@ -37,10 +38,16 @@ def test_the_key_is_pluggable():
     assert play_episode(env) == [0, 1, 0]
 
 
+def test_simhash_counts_directions_from_the_running_mean():
+    env = shaping.wrap(Script(([0, 9, 11, 9, 11], "truncated")), raw("simhash"), update_every=4)
+    assert play_episode(env) == pytest.approx(np.array([1, 2, 3, 4]) ** -0.5)  # all lie above 0
+    assert play_episode(env) == pytest.approx(np.array([1, 5, 2, 6]) ** -0.5)  # and now about 10
+
+
 def test_resetting_one_environment_leaves_the_others_alone():
     long = ([START, A, A, A], "terminated")
     base = gym.vector.SyncVectorEnv([lambda: Script(long)] * 2, autoreset_mode="Disabled")
-    env = shaping.wrap(base, shaping.make("first_visit", weight=1))
+    env = shaping.wrap(base, raw("first_visit"))
     env.reset()
     env.step(np.zeros(2, int))
     env.reset(options={"reset_mask": np.array([True, False])})

@@ -12,7 +12,7 @@ from shaping.llm.labelling import Labels
 from shaping.llm.oni import Ranking
 from shaping.moments import Moments
 from shaping.preferences import bradley_terry_loss
-from shaping.views import stack
+from shaping.spaces import stack
 from tests.toys import Script, mentions_goal, play_episode
 
 SPEC = shaping.Spec(Script.observation_space, Script.action_space, num_envs=1)

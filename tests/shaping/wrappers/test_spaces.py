@@ -16,7 +16,7 @@ from envs import catalog
 from shaping.flattening import flattened
 from shaping.hashing import digest
 from shaping.spaces import default_encoding, rows
-from tests.toys import Script, every_method
+from tests.toys import Script, every_method, raw, wrappable
 
 OBSERVATIONS = {
     "scalar": spaces.Box(0, 1, (), np.float64),
@@ -57,19 +57,21 @@ def test_every_space_works_with_a_table_and_with_a_network(kind):
     space, actions = OBSERVATIONS[kind], ACTIONS[list(OBSERVATIONS).index(kind) % 4]
     space.seed(0)
     network = shaping.make("goal_distance", target=space.sample(), updates=1, batch_size=2)
-    shaper = shaping.combine(table=shaping.make("count", capacity=64), network=network)
+    curiosity = raw("icm", hidden=(), dimension=4)
+    shaper = shaping.combine(table=raw("count", capacity=64), network=network, icm=curiosity)
     base = gym.vector.SyncVectorEnv([lambda: Noise(space, actions)] * 2, autoreset_mode="SameStep")
     env = shaping.wrap(base, shaper, update_every=1)
     env.reset()
     for _ in range(2):
         streams = env.step(env.action_space.sample())[-1]["shaping"]
         assert (streams["table"] > 0).all()
+        assert (streams["icm"] > 0).all()
         assert np.isfinite(streams["network"]).all()
     flat = flattened(default_encoding(space))
     assert rows(flat.encode([space.sample()]), 1)[0] in flat.space
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", wrappable())
 @pytest.mark.filterwarnings("ignore:.*WARN")
 def test_gymnasiums_checker_passes(name):
     env = gym.make("MountainCar-v0")
@@ -104,7 +106,7 @@ def for_any_env(name, env):
 )
 def test_every_method_gives_finite_rewards_on_real_environments(env_id):
     with catalog.make(env_id) as base:
-        members = {name: for_any_env(name, base) for name in shaping.available()[1:]}
+        members = {name: for_any_env(name, base) for name in wrappable()[1:]}
         env = shaping.wrap(base, shaping.combine(**members), update_every=8)
         env.reset(seed=1)
         env.action_space.seed(0)

@@ -13,7 +13,7 @@ from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from shaping.spaces import default_encoding
-from tests.toys import JaxScript, Script, play_episode
+from tests.toys import JaxScript, Script, play_episode, raw, wrappable
 from tests.toys import every_method as shaper
 
 EPISODES = (((1, 2, 2, 4), "terminated"), ((3, 1, 5), "truncated"), ((2, 1, 1, 3), "both"))
@@ -57,7 +57,7 @@ def through_vector(base, name, mode):
     return rewards
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", wrappable())
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
@@ -67,7 +67,7 @@ def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
         assert through_vector(base, name, mode) == pytest.approx(through_single(name), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", wrappable())
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_each_vec_env_pays_what_a_single_environment_does(name):
     for base in DummyVecEnv([make_env]), SubprocVecEnv([copying], "fork"):
@@ -78,7 +78,7 @@ def test_each_vec_env_pays_what_a_single_environment_does(name):
         assert rewards == pytest.approx(through_single(name), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", wrappable())
 def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     def factory():
         turns = itertools.cycle([2, 0, 1])  # PPO makes one environment first, to see its spaces
@@ -115,7 +115,7 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     assert (np.ptp(paid) > 0) == (name != "none")
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", wrappable())
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
     settings = PPOSettings(num_envs=2, rollout_steps=4, minibatch_size=8, epochs=1, hidden=())
@@ -142,6 +142,13 @@ def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
     assert (np.ptp(paid) > 0) == (name != "none")
 
 
+@pytest.mark.parametrize("name", sorted({*shaping.available()} - {*wrappable()}))
+def test_every_other_method_is_refused_by_every_wrapper(name):
+    for base in make_env(), gym.vector.SyncVectorEnv([make_env]), DummyVecEnv([make_env]):
+        with pytest.raises(shaping.ShapingError, match="needs the learner's critic"):
+            shaping.wrap(base, shaper(name))
+
+
 def test_environments_that_end_at_different_times_do_not_mix():
     factories = [functools.partial(Script, episode) for episode in EPISODES]
     base = gym.vector.SyncVectorEnv(factories)
@@ -152,7 +159,7 @@ def test_environments_that_end_at_different_times_do_not_mix():
 
 
 def test_vector_info_splits_into_floats():
-    env = shaping.wrap(gym.make_vec("CartPole-v1", 2), "first_visit")
+    env = shaping.wrap(gym.make_vec("CartPole-v1", 2), raw("first_visit", weight=0.005))
     env = gym.wrappers.vector.DictInfoToList(env)
     env.reset(seed=0)
     info = env.step(np.zeros(2, int))[-1][1]
@@ -161,7 +168,7 @@ def test_vector_info_splits_into_floats():
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "Blackjack-v1", "MiniGrid-Empty-5x5-v0"])
 def test_wrapping_changes_only_the_reward(env_id):
-    plain, shaped = gym.make(env_id), shaping.wrap(gym.make(env_id), "count")
+    plain, shaped = gym.make(env_id), shaping.wrap(gym.make(env_id), raw("count"))
     np.testing.assert_equal(shaped.reset(seed=1)[0], plain.reset(seed=1)[0])
     action = plain.action_space.sample()
     ours, theirs = shaped.step(action), plain.step(action)

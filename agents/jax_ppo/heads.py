@@ -1,0 +1,76 @@
+"""The critic's heads. The first learns the task's reward, and every stream that has no head."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+
+from agents.jax_ppo.settings import PPOSettings
+from shaping.contract import Array, Head, Shaper, Streams
+from shaping.errors import ShapingError, unknown
+
+
+def with_heads(settings: PPOSettings, shaper: Shaper) -> PPOSettings:
+    """Add the heads that ``shaper`` asks for, where the user has not said otherwise."""
+    parts, heads = shaper.parts, dict(settings.heads)
+    if strangers := sorted(heads.keys() - parts.keys()):
+        raise unknown("reward stream in agent.heads:", strangers[0], parts)
+    for name, part in parts.items():
+        wish = part.head or (Head() if "critic" in shaper.needs else None)
+        if head := heads.get(name, wish):
+            heads[name] = _completed(head, wish or Head(), Head(settings.gamma, True))
+        elif "critic" in shaper.needs:
+            raise ShapingError(
+                f"This method needs a head for the task alone. Leave out agent.heads.{name}."
+            )
+    return dataclasses.replace(settings, heads=heads)
+
+
+def _completed(*choices: Head) -> Head:
+    """Take each setting from the first choice that states it."""
+    settings = zip(*map(dataclasses.astuple, choices), strict=True)
+    return Head(*(next(x for x in stated if x is not None) for stated in settings))
+
+
+def check_guarantees(settings: PPOSettings, bound: Shaper) -> None:
+    """Refuse a head that would add up a potential otherwise than the task's reward."""
+    for name, head in own_heads(settings).items():
+        if bound.parts[name].discounts and head != Head(settings.gamma, True):
+            raise ShapingError(
+                f"{name} keeps the optimal policy only with episodic returns at agent.gamma. "
+                f"Leave out agent.heads.{name}."
+            )
+
+
+def own_heads(settings: PPOSettings) -> dict[str, Head]:
+    return {name: head for name, head in sorted(settings.heads.items()) if head}
+
+
+def discounts(settings: PPOSettings) -> np.ndarray:
+    own = (head.gamma for head in own_heads(settings).values())
+    return np.array([settings.gamma, *own], np.float32)
+
+
+def episodic(settings: PPOSettings) -> np.ndarray:
+    return np.array([True, *(head.episodic for head in own_heads(settings).values())])
+
+
+def endless(settings: PPOSettings) -> list[str]:
+    return [name for name, head in own_heads(settings).items() if not head.episodic]
+
+
+def by_name(settings: PPOSettings, values: Array) -> Streams:
+    """Split ``[..., heads]``."""
+    return {name: values[..., i] for i, name in enumerate(["task", *own_heads(settings)])}
+
+
+def rewards(settings: PPOSettings, streams: Streams) -> Array:
+    """Return what each head learns from, ``[T, B, heads]``."""
+    own = own_heads(settings)
+    rest = sum(reward for name, reward in streams.items() if name not in own)
+    return jnp.stack([rest, *(streams[name] for name in own)], axis=-1)
+
+
+def next_values(settings: PPOSettings, truncated: Array, final: Array, following: Array) -> Array:
+    """Choose what each head bootstraps from: at a time limit, or else the policy's next view."""
+    return jnp.where(truncated[..., None] & episodic(settings), final, following)

@@ -1,0 +1,123 @@
+"""The trials that chose each bonus's default weight, normalisation and decay.
+
+    python -m paper_figs.bonus_tuning train=runs/bonus_tuning
+    python -m paper_figs
+
+train=DIR runs the trials that DIR lacks, and stores all under paper_figs/data. Several processes
+may share one DIR. methods=[rnd,e3b] picks a part.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments import jax_setup, run_config
+from experiments.command_line import run_command
+from paper_figs import measuring
+from paper_figs.data_files import read_table, write_table
+from shaping.errors import choose
+from shaping.intrinsic.catalog import SCALES
+from shaping.settings import build
+
+METHODS = tuple(bonus.name for bonus in SCALES)
+BUDGETS = {"DoorKey": 250_000, "KeyCorridor": 500_000}
+SCHEDULE = 2_000_000  # the steps over which the learning rate would fall to zero
+FIRST_SEED = 100
+WEIGHTS = (0.002, 0.006, 0.02)
+HALF_LIFE, NEVER = 5e5, 1e15  # a number for "never", so that one program serves both
+DECAY_MARGIN = 0.05
+COUNTS = ("count", "episodic_count", "first_visit", "simhash")
+COMMAND = "python -m paper_figs.bonus_tuning train=runs/bonus_tuning"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    train: Path
+    methods: tuple[str, ...] = METHODS
+
+
+def scales(method: str) -> Iterator[dict[str, Any]]:
+    """Yield a method's twelve trials."""
+    for center, weight, half_life in itertools.product((False, True), WEIGHTS, (NEVER, HALF_LIFE)):
+        normalize = "none" if method in COUNTS else "bonus"
+        if method == "rnd" and not center:  # its paper's, whose divisor is far larger
+            normalize, weight = "return", round(10 * weight, 6)
+        yield {"normalize": normalize, "center": center, "weight": weight, "half_life": half_life}
+
+
+def trial(task: str, method: str, scale: dict[str, Any], seed: int) -> float:
+    """Return the mean, over the budget, of the success of the last 100 training episodes.
+
+    Training stops once that is 0.95, and the rest counts as 1.
+    """
+    arguments = {"env": task, "shaping": method} | {f"shaping.{k}": v for k, v in scale.items()}
+    plan = run_config.resolve(run_config.compose(arguments))
+    recent: collections.deque[float] = collections.deque(maxlen=100)
+    shortfall, rollouts = 0.0, BUDGETS[task] // plan.agent_settings.batch_size
+    with contextlib.closing(plan.start_agent([seed])) as agent:
+        for _ in range(rollouts):
+            (row,) = agent.iterate(SCHEDULE)
+            recent.extend([row.get("episode/success", 0.0)] * row["episodes"])
+            shortfall += 1 - sum(recent) / 100
+            if sum(recent) >= 95:
+                break
+    return 1 - shortfall / rollouts
+
+
+def choice(trials: pd.DataFrame) -> dict[str, Any]:
+    """Return the best scale of one method's trials.
+
+    The normalisation and the weight are those with the best mean over both tasks and both decays,
+    and of equals the lightest. Decay must win by a margin, since long runs outlast it.
+    """
+    means = trials.groupby(["weight", "center", "normalize"])["score"].mean().round(2)
+    weight, center, normalize = means.idxmax()
+    by_decay = trials.groupby("half_life")["score"].mean()
+    half_life = HALF_LIFE if by_decay[HALF_LIFE] > by_decay[NEVER] + DECAY_MARGIN else None
+    return {"weight": weight, "center": center, "normalize": normalize, "half_life": half_life}
+
+
+def table() -> str:
+    trials, rows = read_table("bonus_tuning", COMMAND), []
+    for method in METHODS:
+        own = trials[trials["method"] == method]
+        best = choice(own)
+        chosen = own[(own["weight"] == best["weight"]) & (own["center"] == best["center"])]
+        scale = [best["normalize"], str(best["center"]).lower(), f"{best['weight']:g}"]
+        decay = f"{best['half_life']:,.0f}" if best["half_life"] else "none"
+        scores = [f"{chosen['score'].mean():.2f}", f"{own['score'].mean():.2f}"]
+        rows.append([f"`{method}`", *scale, decay, *scores])
+    header = ["Method", "`normalize`", "`center`", "`weight`", "`half_life`"]
+    return measuring.markdown([*header, "Its score", "Mean of all trials"], rows, labels=3)
+
+
+def _command(arguments: dict[str, Any]) -> int:
+    settings = build(Settings, arguments)
+    jax_setup.configure()
+    warnings.filterwarnings("ignore", "The bonus")  # some trials are meant to be too heavy
+    for method, task in itertools.product(settings.methods, BUDGETS):
+        path = settings.train / f"{choose('method', method, METHODS)}-{task}.csv"
+        with measuring.claim(path) as ours:
+            if ours and not path.exists():
+                rows = [
+                    {"method": method, "task": task, "seed": seed, **scale}
+                    | {"score": trial(task, method, scale, seed)}
+                    for seed, scale in enumerate(scales(method), FIRST_SEED)
+                ]
+                pd.DataFrame(rows).to_csv(path, index=False)
+                print(method, task, *(f"{row['score']:.2f}" for row in rows), flush=True)
+    trials = pd.concat(map(pd.read_csv, settings.train.glob("*.csv")))
+    write_table("bonus_tuning", trials, COMMAND, key=["method", "task", "seed"])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(_command, __doc__, sys.argv[1:]))

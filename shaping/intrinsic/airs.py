@@ -1,0 +1,113 @@
+"""AIRS: a bandit that chooses among bonuses."""
+
+from typing import Annotated, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from pydantic import Field
+
+from shaping.combinators import Sum
+from shaping.contract import Extras, Metrics, Spec, State, Streams, Transition, Tree, static
+from shaping.errors import ShapingError
+from shaping.modifier import Modifier, inner_of, with_inner
+from shaping.settings import Finite, NonNegative, Size
+
+
+class Bandit(struct.PyTreeNode):
+    """What is known of each arm.
+
+    Attributes:
+        queues: ``[arms, W]``, the latest task values that followed each arm's updates.
+        results: How many of those each arm has had in all.
+        plays: How often each has been chosen.
+        arm: The one that pays for the present rollout.
+        last: The one that paid for the rollout before, or -1.
+    """
+
+    queues: jax.Array
+    results: jax.Array
+    plays: jax.Array
+    arm: jax.Array
+    last: jax.Array
+
+    @property
+    def values(self) -> jax.Array:
+        return self.queues.sum(axis=1) / jnp.clip(self.results, 1, self.queues.shape[1])
+
+
+def upper_bounds(values: jax.Array, plays: jax.Array, exploration: float) -> jax.Array:
+    doubt = jnp.sqrt(jnp.log(plays.sum()) / jnp.maximum(plays, 1))
+    return jnp.where(plays > 0, values + exploration * doubt, jnp.inf)
+
+
+class AIRS(Modifier):
+    r"""Automatic intrinsic reward shaping (Yuan, Li, Jin and Zeng, 2023).
+
+    .. math:: \text{arm} = \arg\max \, Q(\text{arm}) + c \sqrt{\log t / N(\text{arm})}
+
+    One arm pays for each rollout, and all of them keep learning. ``Q`` is the mean of the critic's
+    task values in the rollouts that came after the arm's last ``W`` updates.
+
+    Attributes:
+        inner: The arms, as a sum.
+        weight: Scales whichever arm pays.
+        exploration: ``c``, in units of task return.
+        window: ``W``.
+    """
+
+    name: ClassVar[str] = "airs"
+
+    inner: Sum
+    weight: Finite = 1.0
+    exploration: NonNegative = 0.1
+    window: Annotated[Size, Field(le=10_000)] = static(10)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"rollouts", "critic"})
+
+    def bind(self, spec: Spec) -> Self:
+        for name, arm in self.inner.members.items():
+            if arm.needs or arm.has_service:
+                raise ShapingError(
+                    f"{name} needs a judge or the learner, so it cannot be an arm of airs. "
+                    f"Add it beside the bandit instead: airs+{name}."
+                )
+        return super().bind(spec)
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        none = jnp.zeros(len(self._names), int)
+        queues = jnp.zeros((len(none), self.window))
+        bandit = Bandit(queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1))
+        return with_inner(State({"bandit": bandit}, {}), self.inner.init(key, spec))
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        streams = self.inner.streams(inner_of(state), transition, record)
+        zero = jnp.zeros_like(transition.reward)
+        bonuses = [sum(self.inner.own(streams, name).values(), zero) for name in self._names]
+        return self.weight * jnp.stack(bonuses)[state.shared["bandit"].arm]
+
+    def relabel(
+        self, state: State, rollout: Transition, streams: Streams, extras: Extras
+    ) -> tuple[State, Streams]:
+        old: Bandit = state.shared["bandit"]
+        # This rollout was played and valued after the last arm's update, so it judges that arm.
+        judged = jnp.arange(len(old.plays)) == old.last
+        pushed = jnp.roll(old.queues, 1, axis=1).at[:, 0].set(jnp.mean(extras.value["task"]))
+        queues = jnp.where(judged[:, None], pushed, old.queues)
+        new = old.replace(queues=queues, results=old.results + judged, last=old.arm)
+        arm = jnp.argmax(upper_bounds(new.values, new.plays, self.exploration))
+        new = new.replace(arm=arm, plays=new.plays.at[arm].add(1))
+        return state.replace(shared=state.shared | {"bandit": new}), streams
+
+    def diagnostics(self, state: State) -> Metrics:
+        bandit: Bandit = state.shared["bandit"]
+        metrics = super().diagnostics(state)
+        for i, name in enumerate(self._names):
+            metrics |= {f"chosen/{name}": bandit.last == i, f"value/{name}": bandit.values[i]}
+        return metrics
+
+    @property
+    def _names(self) -> list[str]:
+        return sorted(self.inner.members)

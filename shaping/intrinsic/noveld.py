@@ -1,0 +1,33 @@
+"""NovelD: a bonus for crossing from the familiar to the new."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from shaping.contract import Head, State, Transition, Tree
+from shaping.intrinsic.counts import Counter
+from shaping.intrinsic.networks import squared
+from shaping.intrinsic.rnd import RND
+from shaping.settings import NonNegative
+
+
+class NovelD(Counter, RND):
+    r"""NovelD (Zhang et al., 2021), where ``n`` is the norm of RND's error.
+
+    .. math:: b = \max(n(s') - \alpha \, n(s), 0) \, [N(s') = 1]
+    """
+
+    name: ClassVar[str] = "noveld"
+
+    alpha: NonNegative = 0.5
+
+    @property
+    def head(self) -> Head | None:
+        return None
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        nets, step = self.prepare(state, transition)
+        here = jnp.sqrt(squared(nets.distillation_error(step.obs)))
+        there = jnp.sqrt(squared(nets.distillation_error(step.next_obs)))
+        return jnp.where(record == 1, jnp.maximum(there - self.alpha * here, 0), 0.0)

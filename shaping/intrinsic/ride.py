@@ -1,0 +1,24 @@
+"""RIDE: a bonus for actions that change what the agent can control."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from shaping.contract import State, Transition, Tree
+from shaping.intrinsic.counts import Counter
+from shaping.intrinsic.networks import squared
+from shaping.intrinsic.neural import Controllable
+
+
+class RIDE(Counter, Controllable):
+    r"""Impact-driven exploration (Raileanu and Rocktäschel, 2020).
+
+    .. math:: b = \lVert \phi(s') - \phi(s) \rVert / \sqrt{N(s')}
+    """
+
+    name: ClassVar[str] = "ride"
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        nets, step = self.prepare(state, transition)
+        return jnp.sqrt(squared(nets.phi(step.next_obs) - nets.phi(step.obs)) / record)

@@ -1,0 +1,69 @@
+"""A bonus that may not overrule the task's verdict on an action."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+
+from shaping.contract import Array, Extras, Spec, State, Streams, Transition
+from shaping.errors import ShapingError
+from shaping.modifier import Modifier, with_inner
+from shaping.potentials.discounting import agreed_gamma
+from shaping.scaling import Clock
+from shaping.settings import Fraction, NonNegative
+
+
+class ADOPS(Modifier):
+    r"""Action-dependent optimality-preserving shaping (Forbes et al., 2025).
+
+    .. math:: O = V_E(s) - Q_E(s, a) + V_I(s) - \gamma V_I(s') - b
+
+    ``E`` is the task's value head and ``I`` the bonus's. ``b`` is lowered by up to
+    :math:`\min(0, O - \epsilon)` where :math:`Q_E < V_E`, and elsewhere raised by
+    :math:`\max(0, O)`.
+
+    Attributes:
+        ramp: The steps over which the correction grows from nothing to the whole (ADOPES).
+        gamma: The learner's discount, which the runner supplies.
+    """
+
+    ramp: NonNegative = 0.0
+    epsilon: NonNegative = 1e-7
+    gamma: Fraction | None = None
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"rollouts", "critic"})
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return self.inner.discounts | ({self.gamma} if self.gamma is not None else set())
+
+    def bind(self, spec: Spec) -> Self:
+        if self.inner.needs:
+            raise ShapingError(
+                f"{self.name} rewrites whole rollouts, which adops cannot follow. Leave out adops."
+            )
+        return super().bind(spec).replace(gamma=agreed_gamma("adops", self.gamma, spec.gamma))
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        return with_inner(State({"clock": Clock.create()}, {}), self.inner.init(key, spec))
+
+    def relabel(
+        self, state: State, rollout: Transition, streams: Streams, extras: Extras
+    ) -> tuple[State, Streams]:
+        gamma: Array = self.gamma
+
+        def change(head: str) -> jax.Array:
+            onward = jnp.where(rollout.terminated, 0.0, extras.next_value[head])
+            return gamma * onward - extras.value[head]
+
+        bonus, clock = streams[self.name], state.shared["clock"]
+        advantage = extras.task_reward + change("task")
+        room = -advantage - change(self.name) - bonus
+        correction = jnp.where(
+            advantage < 0, jnp.minimum(room - self.epsilon, 0), jnp.maximum(room, 0)
+        )
+        share = jnp.where(clock.steps < self.ramp, clock.steps / jnp.maximum(self.ramp, 1), 1.0)
+        state = state.replace(shared=state.shared | {"clock": clock.advance(rollout.valid)})
+        return state, {self.name: bonus + share * correction}
