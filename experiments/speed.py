@@ -4,6 +4,7 @@
 
 suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and on envpool; one core
 suite=wrap       stable-baselines3's PPO with and without a shaper, and on our compiled MiniGrid
+suite=bonuses    ours with RND, ICM, E3B and RIDE, against stable-baselines3's with RLeXplore's
 suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
 suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU
 suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's
@@ -34,6 +35,8 @@ from experiments.timing.suites import SUITES, Entry, Suite
 from experiments.training import progress_bar
 from shaping.errors import ShapingError, choose
 from shaping.settings import Positive, Size, build
+
+_INSTALL = {"rllte": "--no-deps rllte-core==1.0.1 termcolor pynvml==11.5.0"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +87,9 @@ def _entries(suite: Suite, chosen: tuple[str, ...]) -> dict[str, Entry]:
     for name in [choose("contender", name, suite.entries) for name in chosen] or suite.entries:
         missing = [m for m in suite.entries[name].needs if not importlib.util.find_spec(m)]
         if missing:
-            print(f"Leaving out {name}. It needs: pip install {' '.join(missing)}")
+            print(
+                f"Leaving out {name}. It needs: pip install {_INSTALL.get(missing[0], missing[0])}"
+            )
         else:
             entries[name] = suite.entries[name]
     if not entries:

@@ -32,6 +32,7 @@ TASKS = {
     "SparsePendulum": ["env=SparsePendulum"],
 }
 METHODS = {"first_visit": "#D55E00", "none": "#777777"}
+SCALE = ["shaping.weight=0.005", "shaping.center=false", "shaping.half_life=null"]
 # DoorKey's seeds 1 to 5 served to choose its preset, and each episode that fails takes 2,560 steps.
 EXCEPTIONS = {
     ("DoorKey-16x16", "first_visit"): ["seed=6"],
@@ -101,7 +102,7 @@ def _command(arguments: dict[str, Any]) -> int:
     for task, method in itertools.product(
         [choose("task", t, TASKS) for t in settings.tasks], METHODS
     ):
-        run = [*TASKS[task], f"shaping={method}", "seeds=5"]
+        run = [*TASKS[task], f"shaping={method}", "seeds=5", *(SCALE if method != "none" else ())]
         run += EXCEPTIONS.get((task, method), ["seed=1"])
         measuring.train(settings.train / task / method, run)
     collect(settings.train)

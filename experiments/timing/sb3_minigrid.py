@@ -55,14 +55,16 @@ def _flat(obs: Any) -> np.ndarray:
     return np.reshape(obs["image"], (len(obs["image"]), -1))
 
 
-def on_minigrid(config: Mapping[str, Any]) -> Any:
+def flat_minigrid(env_id: str) -> gym.Env[Any, Any]:
     from minigrid.wrappers import ImgObsWrapper
 
-    def make() -> gym.Env[Any, Any]:
-        env = gym.make(config["env"]["name"], disable_env_checker=True)
-        return gym.wrappers.FlattenObservation(ImgObsWrapper(env))
+    return gym.wrappers.FlattenObservation(
+        ImgObsWrapper(gym.make(env_id, disable_env_checker=True))
+    )
 
-    envs = DummyVecEnv([make] * config["agent"]["num_envs"])
+
+def on_minigrid(config: Mapping[str, Any]) -> Any:
+    envs = DummyVecEnv([lambda: flat_minigrid(config["env"]["name"])] * config["agent"]["num_envs"])
     if (method := config["shaping"]["name"]) != "none":
         import shaping
 

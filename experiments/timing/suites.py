@@ -28,6 +28,7 @@ class Suite(NamedTuple):
 
 
 _SB3 = ("stable_baselines3",)
+_PEERED = ("rnd", "icm", "e3b", "ride")
 _BONUS = {"shaping": "first_visit"}
 _DOOR_KEY = {
     "env": "MiniGrid-DoorKey-8x8-v0",
@@ -69,6 +70,18 @@ SUITES = {
             "compiled_envs": Entry({}, "sb3_minigrid:on_compiled", _SB3),
         },
         [("potential", "sb3"), ("count", "sb3"), ("compiled_envs", "sb3")],
+        cores=1,
+    ),
+    "bonuses": Suite(
+        _DOOR_KEY | {"shaping.hidden": [256], "shaping.dimension": 128},  # RLeXplore's networks
+        {name: Entry({"shaping": name}) for name in _PEERED}
+        | {
+            f"rlexplore_{name}": Entry(
+                {"shaping": name}, "sb3_rlexplore:on_minigrid", (*_SB3, "rllte")
+            )
+            for name in _PEERED
+        },
+        [(name, f"rlexplore_{name}") for name in _PEERED],
         cores=1,
     ),
     "scaling": Suite(

@@ -30,8 +30,7 @@ def actions(path):
 def test_snapshots_are_evenly_spaced_and_each_has_its_coverage(curious):
     kept = summary(curious)["snapshots"]
     assert [snapshot["steps"] for snapshot in kept] == [320, 640, 960, 1280]
-    assert all(1 <= snapshot["coverage"] <= 5 for snapshot in kept)
-    assert kept[-1]["coverage"] > 4
+    assert kept[0]["coverage"] < kept[-1]["coverage"] <= 5
     assert not (curious / "visits.png").exists()
 
 

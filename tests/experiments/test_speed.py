@@ -16,7 +16,7 @@ def test_the_report_divides_total_speeds():
     assert "a / b: 3.00" in speed.report(turns, Suite({}, {}, [("a", "b"), ("a", "absent")]))
 
 
-@pytest.mark.parametrize("suite", ["minigrid", "scaling", "gpu"])
+@pytest.mark.parametrize("suite", ["minigrid", "bonuses", "scaling", "gpu"])
 def test_every_contender_has_the_benchmarks_network(suite):
     for entry in SUITES[suite].entries.values():
         plan = speed._plan(SUITES[suite], entry)
