@@ -57,7 +57,7 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for argument in argv:
         key, equals, text = argument.partition("=")
-        if not equals or not re.fullmatch(r"\+*\w+(\.\w+)*", key):
+        if not equals or not re.fullmatch(r"\+*\w+(\.[\w*]+)*", key):
             raise ShapingError(
                 f"{argument!r} is no setting. Write key=value, with quotes around a value that "
                 'holds spaces: goal="Eat food."'

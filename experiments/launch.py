@@ -80,7 +80,11 @@ class Launch:
     def _is_finished(self, seed: int) -> bool:
         summary, settings = self._members[seed].read_summary() or {}, self._plan.settings
         trained = summary.get("steps") == self._steps_of(seed)
-        trained &= summary.get("solved", False) or self._steps_of(seed) >= settings.steps
+        if trained and summary.get("solved"):
+            asked = self._members[seed].read_config()["stop_at_success"]
+            trained = asked == settings.stop_at_success
+        else:
+            trained &= self._steps_of(seed) >= settings.steps
         return trained and summary.get("eval_episodes") == settings.eval_episodes
 
     def _steps_of(self, seed: int) -> int:

@@ -31,7 +31,7 @@ from experiments.command_line import run_command
 from experiments.launch import Launch
 from shaping.errors import ShapingError
 
-_MAY_CHANGE_ON_RESUME = ("steps", "eval_episodes", "checkpoint_seconds")
+_MAY_CHANGE_ON_RESUME = ("steps", "stop_at_success", "eval_episodes", "checkpoint_seconds")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -24,6 +24,7 @@ from shaping.errors import ShapingError, first_line
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
+_ONLY_FOR_RESUMING = ("replay", "episodic", "running")
 _LIBRARIES = (
     *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium"),
     *(
@@ -170,7 +171,8 @@ class RunDirectory:
             old.unlink()
 
     def save_snapshot(self, arrays: Tree, document: dict[str, Any]) -> None:
-        _save_in(self.path / "snapshots", arrays, document)
+        kept = {name: part for name, part in arrays.items() if name not in _ONLY_FOR_RESUMING}
+        _save_in(self.path / "snapshots", kept, document)
 
     def snapshot_files(self) -> list[Path]:
         return sorted(self.path.glob("snapshots/step-*.npz"))

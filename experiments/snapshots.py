@@ -7,6 +7,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
+
 from agents.interface import Policy
 from envs.task import Task
 from experiments import agent_config, evaluation, runs
@@ -16,39 +19,54 @@ from shaping import storage
 from shaping.errors import ShapingError
 from shaping.features import Feature
 from shaping.hashing import digest
-from shaping.intrinsic.counts import whole_observation
 
 EPISODES = 10
+
+Walk = list[tuple[bytes, np.ndarray]]  # each place's exact part, and its floats
 
 
 def report(plan: Run, seed: int, directory: runs.RunDirectory) -> list[dict[str, Any]]:
     """Play each snapshot on the same episodes, and describe it."""
-    files, rows = directory.snapshot_files(), []
+    files, rows, walks = directory.snapshot_files(), [], []
     seeds = evaluation.evaluation_seeds(seed, min(EPISODES, plan.config["eval_episodes"]))
     for path in progress_bar(f"play snapshots of seed {seed}", len(files), "snapshot", files):
         archive = storage.load(path)
         policy = agent_config.load_policy(plan.agent_settings, plan.task, archive)
-        where = {"file": path.relative_to(directory.path).as_posix()}
-        rows.append(
-            where | {"steps": archive.document["steps"]} | coverage(plan.task, policy, seeds)
-        )
-    return rows
+        task_return, own = _play(plan.task, policy, seeds)
+        name = path.relative_to(directory.path).as_posix()
+        rows.append({"file": name, "steps": archive.document["steps"], "task_return": task_return})
+        walks.append(own)
+    return [row | {"coverage": c} for row, c in zip(rows, coverages(walks), strict=True)]
 
 
-def coverage(task: Task, policy: Policy, seeds: list[int]) -> dict[str, float]:
-    """Return the means of an episode's distinct count keys and of its task return."""
-    key = Feature(task.offers.get("key", whole_observation), digest)
+def coverages(snapshots: list[list[Walk]]) -> list[float]:
+    """Return each snapshot's mean number of distinct places in an episode.
 
-    seen: dict[int, set[bytes]] = {seed: set() for seed in seeds}
+    Floats never repeat, so they are rounded to half their standard deviation over all snapshots.
+    """
+    spread = np.std([x for walks in snapshots for walk in walks for _, x in walk], axis=0)
+
+    def distinct(walk: Walk) -> int:
+        return len({(key, *np.round(2 * x / (spread + 1e-12))) for key, x in walk})
+
+    return [statistics.fmean(map(distinct, walks)) for walks in snapshots]
+
+
+def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Walk]]:
+    """Return the mean task return, and each episode's count keys or else observations."""
+    walks: dict[int, Walk] = {seed: [] for seed in seeds}
 
     def watch(seed: int, obs: Any, info: Any) -> None:
-        seen[seed].add(key.read(obs, info).tobytes())
+        if "key" in task.offers:
+            exact, floats = Feature(task.offers["key"], digest).read(obs, info), []
+        else:
+            parts = [np.ravel(part) for part in jax.tree.leaves(obs)]
+            exact = digest([part for part in parts if part.dtype.kind != "f"])
+            floats = [part for part in parts if part.dtype.kind == "f"]
+        walks[seed].append((exact.tobytes(), np.concatenate([[], *floats])))
 
-    episodes = list(evaluation.play(task, policy, seeds, watch))
-    return {
-        "coverage": statistics.fmean(map(len, seen.values())),
-        "task_return": statistics.fmean(episode["task_return"] for episode in episodes),
-    }
+    episodes = evaluation.play(task, policy, seeds, watch)
+    return statistics.fmean(e["task_return"] for e in episodes), list(walks.values())
 
 
 def start_file(path: Path) -> Path:

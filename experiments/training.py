@@ -6,6 +6,7 @@ import signal
 import statistics
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -58,6 +59,7 @@ class Trainer:
         ]
         self.visits = [Visits(settings.steps, document.get("visits")) for document in documents]
         self._successes: deque[float] = deque(documents[0].get("successes", ()), SOLVED_EPISODES)
+        self._hears_of_success = any(self._successes)
         self._processes = [psutil.Process(), *psutil.Process().children()]
         self._recent: deque[Metrics] = deque(maxlen=10 * len(directories))
 
@@ -123,6 +125,14 @@ class Trainer:
             visits.add(before, cells)
         if settings.stop_at_success and row["episodes"]:
             self._successes += [row.get("episode/success", 0.0)] * row["episodes"]
+            self._hears_of_success |= "episode/success" in row
+            if len(self._successes) == SOLVED_EPISODES and not self._hears_of_success:
+                self._hears_of_success = True
+                warnings.warn(
+                    "No episode has reported info['is_success'], without which stop_at_success "
+                    "never stops the run.",
+                    stacklevel=1,
+                )
         done = [
             steps * settings.snapshots // settings.steps for steps in (before, self._agent.steps)
         ]

@@ -28,7 +28,9 @@ from shaping.intrinsic.catalog import SCALES
 from shaping.settings import build
 
 METHODS = tuple(bonus.name for bonus in SCALES)
-BUDGETS = {"DoorKey": 250_000, "KeyCorridor": 500_000}
+BUDGETS = {"DoorKey": 250_000, "MultiRoom": 250_000, "KeyCorridor": 500_000}
+# The rest have MultiRoom as their second task: so short a KeyCorridor trial shows too little.
+KEYED = ("count", "episodic_count", "first_visit", "ride", "noveld")
 SCHEDULE = 2_000_000  # the steps over which the learning rate would fall to zero
 FIRST_SEED = 100
 WEIGHTS = (0.002, 0.006, 0.02)
@@ -76,12 +78,15 @@ def choice(trials: pd.DataFrame) -> dict[str, Any]:
     """Return the best scale of one method's trials.
 
     The normalisation and the weight are those with the best mean over both tasks and both decays,
-    and of equals the lightest. Decay must win by a margin, since long runs outlast it.
+    and of equals the lightest. Long runs outlast a decay, so it must win by a margin, both there
+    and over all trials.
     """
     means = trials.groupby(["weight", "center", "normalize"])["score"].mean().round(2)
     weight, center, normalize = means.idxmax()
-    by_decay = trials.groupby("half_life")["score"].mean()
-    half_life = HALF_LIFE if by_decay[HALF_LIFE] > by_decay[NEVER] + DECAY_MARGIN else None
+    chosen = trials[(trials["weight"] == weight) & (trials["center"] == center)]
+    by_decay = [part.groupby("half_life")["score"].mean() for part in (trials, chosen)]
+    wins = all(means[HALF_LIFE] > means[NEVER] + DECAY_MARGIN for means in by_decay)
+    half_life = HALF_LIFE if wins else None
     return {"weight": weight, "center": center, "normalize": normalize, "half_life": half_life}
 
 
@@ -104,6 +109,8 @@ def _command(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     warnings.filterwarnings("ignore", "The bonus")  # some trials are meant to be too heavy
     for method, task in itertools.product(settings.methods, BUDGETS):
+        if task == ("MultiRoom" if method in KEYED else "KeyCorridor"):
+            continue
         path = settings.train / f"{choose('method', method, METHODS)}-{task}.csv"
         with measuring.claim(path) as ours:
             if ours and not path.exists():

@@ -16,7 +16,6 @@ from shaping.errors import ShapingError, first_line
 from shaping.spaces import stack
 
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
-_NUMERIC = (int, float, np.number, np.ndarray)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -85,14 +84,15 @@ class Feature:
         """On the host, ``read`` each subject and info, and stack the results."""
         if not self.encode_rows:
             return stack([self.read(*reading, starting) for reading in readings])
-        # A function may return one array each time, and overwrite it.
-        values = [_kept(self._value(*reading, starting)) for reading in readings]
-        kinds = {(type(v), getattr(v, "dtype", None), getattr(v, "shape", ())) for v in values}
-        if len(kinds) == 1 and isinstance(values[0], _NUMERIC):
-            rows = np.array(values)
-            if rows.dtype.kind in "biuf":
-                return self._guarded(self.encode_rows, rows)
-        return stack([self._guarded(self.encode, value) for value in values])
+        values: list[Any] = []
+        pending = iter(readings)
+        for reading in pending:  # a function may return one object each time, and overwrite it
+            value = self._value(*reading, starting)
+            if not _stacks_with(value, values[0] if values else value):
+                done = [self._guarded(self.encode, each) for each in [*values, value]]
+                return stack(done + [self.read(*rest, starting) for rest in pending])
+            values.append(value.copy() if isinstance(value, np.ndarray) else value)
+        return self._guarded(self.encode_rows, np.array(values))
 
     def _value(self, subject: Any, info: Mapping[str, Any], starting: bool) -> Any:
         source = self.source
@@ -119,8 +119,16 @@ class Feature:
             raise ShapingError(f"{self.name} gave no usable value. {first_line(error)}") from error
 
 
-def _kept(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value
+def _stacks_with(value: Any, first: Any) -> bool:
+    """Whether both are numbers of one type and shape, which an array would hold as they are."""
+    if type(value) is not type(first):
+        return False
+    if isinstance(value, np.ndarray | np.number):
+        return (value.dtype, value.shape) == (
+            first.dtype,
+            first.shape,
+        ) and value.dtype.kind in "biuf"
+    return type(value) is float or (type(value) is int and abs(value) < 2**63)
 
 
 def number(value: Any) -> Array:

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.contract import Tree
@@ -20,6 +21,20 @@ def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False
         return Moments.create(part.shape or ()) if wanted and fits else None
 
     return jax.tree.map(of, leaves(space))
+
+
+def guess_from_bounds(space: Space[Any], statistics: Tree) -> Tree:
+    """Until the first batch replaces them, take bounded numbers to be uniform."""
+
+    def part(box: Any, moments: Moments | None) -> Moments | None:
+        if moments is None:
+            return None
+        low, high = (np.clip(x.astype(float), -1e12, 1e12) for x in (box.low, box.high))
+        bounded = high - low < 1e9  # the largest float often stands for no bound
+        mean, variance = jnp.where(bounded, (low + high) / 2, 0), (high - low) ** 2 / 12
+        return moments.replace(mean=mean, variance=jnp.where(bounded, variance, 1))
+
+    return jax.tree.map(part, leaves(space), statistics)
 
 
 def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:

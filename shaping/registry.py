@@ -80,6 +80,10 @@ def resolve(
     terms = [term.split("*") for term in name.split("+")]
     if terms == [[name]]:
         return _method(name, dict(settings), offered, prefix)
+    if any("none" in term and term[1:] for term in terms):
+        raise ShapingError(f"{name} multiplies by none, which pays nothing. Leave it out.")
+    settings = dict(settings)
+    guards = {key: settings.pop(key, False) for key in GUARDS}
     addresses = _addresses([factor for term in terms for factor in term])
     for key, value in settings.items():
         if key not in addresses.values() or not isinstance(value, Mapping):
@@ -100,7 +104,9 @@ def resolve(
         if len(factors) > 1:
             product = _product(factors)
             factors = {product.name: product}
-        streams |= factors
+        ((key, shaper),) = factors.items()
+        streams[key], guarded = (shaper, {}) if term == ["none"] else _guard(shaper, guards, prefix)
+        resolved |= guarded
     return combine(**streams) if terms[1:] else next(iter(streams.values())), resolved
 
 
@@ -148,11 +154,17 @@ def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: s
         shaper, resolved = _around(arms, AIRS, settings, prefix, [*chosen, *GUARDS])
     else:
         shaper, resolved = _plain(method, settings, offered, prefix, [*chosen, *GUARDS])
+    shaper, guarded = _guard(shaper, guards, prefix)
+    return shaper, chosen | resolved | guarded
+
+
+def _guard(shaper: Shaper, guards: Settings, prefix: str) -> Resolved:
+    resolved = {}
     for key, wanted in guards.items():
         if isinstance(wanted, Mapping) or checked(prefix + key, wanted, bool):
             given = dict(wanted) if isinstance(wanted, Mapping) else {}
             shaper, resolved[key] = _around(shaper, GUARDS[key], given, f"{prefix}{key}.", [])
-    return shaper, chosen | resolved
+    return shaper, resolved
 
 
 def _plain(
@@ -175,7 +187,7 @@ def _plain(
 def _around(
     inner: Shaper, outer: type[Modifier], settings: Settings, prefix: str, also: list[str]
 ) -> Resolved:
-    shaper = build(outer, settings | {"inner": inner}, prefix, also)
+    shaper = build(outer, settings, prefix, also, fixed={"inner": inner})
     return shaper, {key: value for key, value in settings_of(shaper).items() if key != "inner"}
 
 

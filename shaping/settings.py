@@ -35,16 +35,20 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
 
 
 def build(
-    cls: type[T], settings: Mapping[str, Any], prefix: str = "", also: Iterable[str] = ()
+    cls: type[T],
+    settings: Mapping[str, Any],
+    prefix: str = "",
+    also: Iterable[str] = (),
+    fixed: Mapping[str, Any] | None = None,
 ) -> T:
     """Construct the dataclass ``cls``, refusing unknown, missing and nonsensical settings.
 
     ``prefix`` is how the user addresses these settings, such as ``"agent."``. ``also`` names
     settings that the caller has already taken out, so that a misspelling can be matched to them.
+    ``fixed`` holds the fields that are not the user's to set.
     """
-    fields = {prefix + field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-    annotations = typing.get_type_hints(cls, include_extras=True)
-    values = {}
+    values, annotations = dict(fixed or {}), typing.get_type_hints(cls, include_extras=True)
+    fields = {prefix + f.name: f for f in dataclasses.fields(cls) if f.name not in values}  # type: ignore[arg-type]
     for key, value in settings.items():
         address = prefix + key
         if address not in fields:

@@ -73,10 +73,11 @@ def with_policy(learner: Learner, archive: Archive) -> Learner:
     """Give a new learner the policy in ``archive``. Its critic stays new, for a new reward."""
     own = learner.weights.params["params"]
     acting = {name: part for name, part in own.items() if name not in ("value", "Torso_1")}
-    theirs = archive.under("learner/weights/params/params/Torso_0")
-    if len(theirs) != len(jax.tree.leaves(own["Torso_0"])):
-        raise ShapingError(f"{archive.path} holds a network with other layers.")
     wanted = {"params": {"params": acting}, "observations": learner.weights.observations}
+    parts = {"params/params/Torso_0": own["Torso_0"], "observations": wanted["observations"]}
+    for path, part in parts.items():
+        if len(archive.under(f"learner/weights/{path}")) != len(jax.tree.leaves(part)):
+            raise ShapingError(f"{archive.path} holds a network with other layers or statistics.")
     stored = archive.fill({"learner": {"weights": wanted}})["learner"]["weights"]
     params = {"params": own | stored["params"]["params"]}
     weights = learner.weights.replace(params=params, observations=stored["observations"])

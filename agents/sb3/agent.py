@@ -75,7 +75,7 @@ class SB3Agent:
         return [np.array(self._tally.cells)]
 
     def start_from(self, archive: Archive) -> None:
-        checkpoints.restore_networks(self._model, archive)
+        checkpoints.restore_policy(self._model, archive)
 
     def snapshots(self) -> list[Snapshot]:
         (arrays, document), shaper = checkpoints.snapshot(self._model), self._envs.shaper

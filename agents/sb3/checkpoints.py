@@ -1,5 +1,6 @@
 """A stable-baselines3 model as plain arrays. Its own files run code when they are loaded."""
 
+import re
 from typing import Any
 
 import jax
@@ -49,6 +50,19 @@ def restore_networks(model: Any, archive: Archive) -> None:
     statistics = _statistics(model)
     for name, stored in archive.fill({"statistics": statistics}, np.array)["statistics"].items():
         statistics[name].update(stored)
+
+
+def restore_policy(model: Any, archive: Archive) -> None:
+    """Take what acting needs, and leave the critics, the optimisers and the rewards' scale new."""
+    own, stored = model.policy.state_dict(), archive.under("model/policy")
+    statistics = {k: v for k, v in _statistics(model).items() if k == "obs_rms"}
+    if own.keys() != stored.keys() or bool(statistics) != bool(archive.under("statistics/obs_rms")):
+        raise ShapingError(f"{archive.path} holds a network with other layers or statistics.")
+    acting = {k: v for k, v in own.items() if not re.search("value_net|vf_features|critic", k)}
+    found = archive.fill({"model": {"policy": acting}, "statistics": statistics}, np.array)
+    model.policy.load_state_dict(own | jax.tree.map(torch.tensor, found["model"]["policy"]))
+    for name, moments in found["statistics"].items():
+        statistics[name].update(moments)
 
 
 def restore(model: Any, archive: Archive) -> None:

@@ -1,6 +1,6 @@
 """AIRS: a bandit that chooses among bonuses."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +18,12 @@ class Bandit(struct.PyTreeNode):
     """What is known of each arm.
 
     Attributes:
-        queues: ``[arms, W]``, the latest task values that followed each arm's updates.
+        queues: ``[arms, W]``, each arm's latest results.
         results: How many of those each arm has had in all.
         plays: How often each has been chosen.
         arm: The one that pays for the present rollout.
         last: The one that paid for the rollout before, or -1.
+        worth: The mean task value in that rollout.
     """
 
     queues: jax.Array
@@ -30,10 +31,7 @@ class Bandit(struct.PyTreeNode):
     plays: jax.Array
     arm: jax.Array
     last: jax.Array
-
-    @property
-    def values(self) -> jax.Array:
-        return self.queues.sum(axis=1) / jnp.clip(self.results, 1, self.queues.shape[1])
+    worth: jax.Array
 
 
 def upper_bounds(values: jax.Array, plays: jax.Array, exploration: float) -> jax.Array:
@@ -46,13 +44,16 @@ class AIRS(Modifier):
 
     .. math:: \text{arm} = \arg\max \, Q(\text{arm}) + c \sqrt{\log t / N(\text{arm})}
 
-    One arm pays for each rollout, and all of them keep learning. ``Q`` is the mean of the critic's
-    task values in the rollouts that came after the arm's last ``W`` updates.
+    One arm pays for each rollout, and all of them keep learning. ``Q`` is the mean of an arm's last
+    ``W`` results, each from the critic's mean task value in the rollout after its update.
 
     Attributes:
         inner: The arms, as a sum.
         weight: Scales whichever arm pays.
-        exploration: ``c``, in units of task return.
+        credit: Whether a result is that value, as in the paper, or its rise since the rollout
+            before, in units of the root mean square of all arms' gains.
+        hold: The rollouts between choices.
+        exploration: ``c``.
         window: ``W``.
     """
 
@@ -60,8 +61,10 @@ class AIRS(Modifier):
 
     inner: Sum
     weight: Finite = 1.0
-    exploration: NonNegative = 0.1
-    window: Annotated[Size, Field(le=10_000)] = static(10)
+    credit: Literal["value", "gain"] = static("gain")
+    hold: Size = 4
+    exploration: NonNegative = 0.5
+    window: Annotated[Size, Field(le=10_000)] = static(40)
 
     @property
     def needs(self) -> frozenset[str]:
@@ -79,7 +82,7 @@ class AIRS(Modifier):
     def init(self, key: jax.Array, spec: Spec) -> State:
         none = jnp.zeros(len(self._names), int)
         queues = jnp.zeros((len(none), self.window))
-        bandit = Bandit(queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1))
+        bandit = Bandit(queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1), jnp.zeros(()))
         return with_inner(State({"bandit": bandit}, {}), self.inner.init(key, spec))
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
@@ -94,19 +97,28 @@ class AIRS(Modifier):
         old: Bandit = state.shared["bandit"]
         # This rollout was played and valued after the last arm's update, so it judges that arm.
         judged = jnp.arange(len(old.plays)) == old.last
-        pushed = jnp.roll(old.queues, 1, axis=1).at[:, 0].set(jnp.mean(extras.value["task"]))
+        worth = jnp.mean(extras.value["task"])
+        result = worth - old.worth if self.credit == "gain" else worth
+        pushed = jnp.roll(old.queues, 1, axis=1).at[:, 0].set(result)
         queues = jnp.where(judged[:, None], pushed, old.queues)
-        new = old.replace(queues=queues, results=old.results + judged, last=old.arm)
-        arm = jnp.argmax(upper_bounds(new.values, new.plays, self.exploration))
+        new = old.replace(queues=queues, results=old.results + judged, last=old.arm, worth=worth)
+        arm = jnp.argmax(upper_bounds(self._values(new), new.plays, self.exploration))
+        arm = jnp.where(old.plays.sum() % self.hold == 0, arm, old.arm)
         new = new.replace(arm=arm, plays=new.plays.at[arm].add(1))
         return state.replace(shared=state.shared | {"bandit": new}), streams
 
     def diagnostics(self, state: State) -> Metrics:
         bandit: Bandit = state.shared["bandit"]
-        metrics = super().diagnostics(state)
+        metrics, values = super().diagnostics(state), self._values(bandit)
         for i, name in enumerate(self._names):
-            metrics |= {f"chosen/{name}": bandit.last == i, f"value/{name}": bandit.values[i]}
+            metrics |= {f"chosen/{name}": bandit.last == i, f"value/{name}": values[i]}
         return metrics
+
+    def _values(self, bandit: Bandit) -> jax.Array:
+        """Return each arm's ``Q``."""
+        kept = jnp.clip(bandit.results, 1, self.window)
+        unit = jnp.sqrt((bandit.queues**2).sum() / kept.sum() + 1e-20)
+        return bandit.queues.sum(axis=1) / kept / (unit if self.credit == "gain" else 1)
 
     @property
     def _names(self) -> list[str]:

@@ -13,6 +13,9 @@ from shaping.tables import Capacity, CountTable
 
 @traceable
 def whole_observation(obs: Any) -> Any:
+    """Leave out a Dict's text if it has more, as compiled environments must."""
+    if isinstance(obs, dict):
+        return {name: part for name, part in obs.items() if not isinstance(part, str)} or obs
     return obs
 
 

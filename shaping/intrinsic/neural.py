@@ -94,6 +94,7 @@ class Neural(Shaper):
             space, spec.action_space, self.hidden, self.dimension, self._module
         )
         statistics = normalizing.init_statistics(space, self.standardize, images=True)
+        statistics = normalizing.guess_from_bounds(space, statistics)
         obs, no = zeros(space, 1), np.zeros(1, bool)
         obs = normalizing.standardize(obs, statistics)
         step = Transition(obs, zeros(spec.action_space, 1), np.zeros(1), obs, no, no, ~no, {}, {})
@@ -143,10 +144,17 @@ class Neural(Shaper):
         self.embed(nets, step.obs)
 
     def _checked_dimension(self, networks: Networks, key: jax.Array, obs: Tree) -> int:
-        remedy = "It must map a batch of N observations to an array [N, features]."
+        remedy = (
+            "It must map a batch of N observations to an array [N, features], with no dropout and "
+            "no running statistics."
+        )
+
+        def embed(nets: Nets) -> jax.Array:
+            return self.embed(nets, obs)
+
         try:
-            embed = nn.init_with_output(lambda nets: self.embed(nets, obs), networks)
-            shape = jax.eval_shape(embed, key)[0].shape
+            params = jax.eval_shape(nn.init(embed, networks), key)
+            shape = jax.eval_shape(nn.apply(embed, networks), params).shape
         except Exception as error:  # this may run the user's code
             raise ShapingError(
                 f"{self.name}'s encoder failed. {first_line(error)} {remedy}"

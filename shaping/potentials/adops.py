@@ -64,6 +64,8 @@ class ADOPS(Modifier):
         correction = jnp.where(
             advantage < 0, jnp.minimum(room - self.epsilon, 0), jnp.maximum(room, 0)
         )
+        # Until the task has paid, its critic is 0, and raising every bonus would only inflate V_I.
+        correction = jnp.where((advantage == 0) & (extras.value["task"] == 0), 0.0, correction)
         share = jnp.where(clock.steps < self.ramp, clock.steps / jnp.maximum(self.ramp, 1), 1.0)
         state = state.replace(shared=state.shared | {"clock": clock.advance(rollout.valid)})
         return state, {self.name: bonus + share * correction}

@@ -95,6 +95,11 @@ def test_adops_changes_only_a_bonus_that_would_overrule_the_task(q, bonus, expec
     assert paid == pytest.approx(expected, abs=2e-7)
 
 
+def test_adops_leaves_a_bonus_alone_until_the_task_has_paid():
+    shaper = ADOPS(Wage(), gamma=0.9)
+    assert relabelled(shaper, shaper.init(jax.random.key(0), SPEC), 0.25, (0, 5), (0, 1))[1] == 0.25
+
+
 def test_adops_ignores_the_values_after_a_termination_and_can_ramp_up():
     shaper = ADOPS(Wage(), ramp=2, gamma=0.9)
     state, paid = shaper.init(jax.random.key(0), SPEC), []
@@ -120,7 +125,13 @@ def test_the_upper_bounds_of_airs():
 
 
 def test_airs_tries_each_arm_and_credits_it_with_the_rollout_after_its_update():
-    shaper = shaping.make("airs", arms={"a": Wage(), "b": Wage(), "c": Wage()}, exploration=0.01)
+    shaper = shaping.make(
+        "airs",
+        arms={"a": Wage(), "b": Wage(), "c": Wage()},
+        exploration=0.01,
+        credit="value",
+        hold=1,
+    )
     state, chosen, worth = shaper.init(jax.random.key(0), SPEC), "", {"a": 0.2, "b": 0.7, "c": 0.4}
     for _ in range(8):
         value = worth.get(chosen[-1:], 100), -100
@@ -136,8 +147,38 @@ def test_airs_tries_each_arm_and_credits_it_with_the_rollout_after_its_update():
     "env", [JaxScript((0, 1), "truncated"), lambda: Script(([0, 1], "truncated"))]
 )
 def test_airs_pays_the_arm_that_it_logs(env):
-    shaper = shaping.make("airs", arms={"none": shaping.make("none"), "wage": Wage(3.0)})
+    shaper = shaping.make("airs", arms={"none": shaping.make("none"), "wage": Wage(3.0)}, hold=2)
     rows = train(start(env, shaper), 6)
     assert [row["reward/airs"] for row in rows] == [3 * row["shaping/chosen/wage"] for row in rows]
-    assert [row["shaping/chosen/wage"] for row in rows[:2]] == [0, 1]
+    assert [row["shaping/chosen/wage"] for row in rows[:4]] == [0, 0, 1, 1]
     assert max(row["shaping/value/wage"] for row in rows) < 1  # the task pays nothing
+
+
+class Lever(shaping.JaxEnv):
+    """Pays 1 a step, and a tenth more for action 1. Any policy's value rises for a long time."""
+
+    observation_space = action_space = Script.action_space
+
+    def reset(self, key):
+        return 0
+
+    def step(self, key, t, action):
+        return t + 1, 1 + 0.1 * action, False, t == 23
+
+    def observe(self, t):
+        return 0 * t, {}
+
+
+class Bribe(Wage):
+    action: int = 0
+
+    def score(self, state, transition, record):
+        return 0.3 * (transition.action == self.action)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.filterwarnings("ignore:The bonus")
+def test_airs_follows_the_useful_arm_whichever_comes_first(first):
+    shaper = shaping.make("airs", arms={"a": Bribe(action=first), "b": Bribe(action=1 - first)})
+    rows = train(start(Lever(), shaper, learning_rate=3e-3), 300)
+    assert np.mean([row["reward/task"] for row in rows[-50:]]) > 1.05

@@ -7,6 +7,7 @@ import yaml
 import shaping
 from experiments import runs
 from experiments.run import main
+from experiments.snapshots import coverages
 from experiments.visits import Visits
 from tests.experiments.run_files import SMALL, interrupted, rows, summary
 
@@ -57,6 +58,33 @@ def test_a_snapshot_that_does_not_fit_is_refused(curious, other, tmp_path, capsy
     assert not (tmp_path / "a").exists()
 
 
+def test_coverage_rounds_floats_alike_for_all_snapshots():
+    def walk(*places):
+        return [(b"", np.array([x])) for x in places]
+
+    assert coverages([[walk(0, 0.01, 0.02, 0.03)], [walk(-3, 0, 3, 3.01), walk(1)]]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("agent", "actor", "critic", "unlike"),
+    [
+        (SMALL[:3], "policy/kernel", "Torso_1/Dense_0/kernel", "agent.normalize_observations"),
+        (["agent=sb3_a2c"], "action_net.weight", "value_net.weight", "agent.normalize"),
+    ],
+)
+def test_a_start_takes_the_actor_and_its_statistics_alone(agent, actor, critic, unlike, tmp_path):
+    def run(name, *settings):
+        common = ["env=Pendulum-v1", "steps=1", "eval_episodes=1", "agent.learning_rate=1e-12"]
+        return main([*common, *agent, *settings, f"out={tmp_path / name}"])
+
+    assert run("a", "snapshots=1") == run("b", "seed=1", f"start={tmp_path / 'a'}") == 0
+    assert run("c", f"{unlike}=false", f"start={tmp_path / 'a'}") == 1
+    a, b = (runs.RunDirectory(tmp_path / name).latest_checkpoint().arrays for name in "ab")
+    for part, kept in (actor, True), (critic, False):
+        key = next(key for key in a if key.endswith(part) and "optimizer" not in key)
+        assert np.allclose(a[key], b[key], atol=1e-6) == kept
+
+
 def test_a_run_stops_once_solved_and_stays_stopped(tmp_path):
     arguments = [*CORRIDOR, "stop_at_success=0.9", "steps=1e5", "seeds=2", f"out={tmp_path}"]
     assert main(arguments) == 0
@@ -67,6 +95,8 @@ def test_a_run_stops_once_solved_and_stays_stopped(tmp_path):
     for path in tmp_path, tmp_path / "seed-0":
         assert main([f"resume={path}"]) == 0
     assert [int(rows(tmp_path / f"seed-{seed}")[-1]["step"]) for seed in (0, 1)] == steps
+    assert main([f"resume={tmp_path}", "stop_at_success=null", f"steps={max(steps) + 64}"]) == 0
+    assert summary(tmp_path / "seed-0")["steps"] == max(steps) + 64
 
 
 @pytest.mark.parametrize("how", [[], ["compiled=false"], ["agent=sb3_a2c"]])
@@ -93,11 +123,18 @@ def test_visits_are_rows_by_columns_and_their_spans_merge():
 
 def test_a_product_and_a_head_are_set_from_the_command_line_and_resume(tmp_path):
     settings = ["shaping=first_visit*count+rnd", "shaping.count.weight=2", "shaping.rnd.hidden=[]"]
-    settings += ["agent.heads.rnd.gamma=0.9", "shaping.first_visit.key=null"]
+    settings += [
+        "agent.heads.rnd.gamma=0.9",
+        "agent.heads.count*first_visit.episodic=false",
+        "shaping.first_visit.key=null",
+    ]
     assert main([*CORRIDOR, *settings, "steps=64", f"out={tmp_path}"]) == 0
     assert main([f"resume={tmp_path}", "steps=128"]) == 0
     config = yaml.safe_load((tmp_path / "config.yaml").read_text())
-    assert config["agent"]["heads"] == {"rnd": {"gamma": 0.9, "episodic": False}}
+    assert config["agent"]["heads"] == {
+        "rnd": {"gamma": 0.9, "episodic": False},
+        "count*first_visit": {"gamma": 0.99, "episodic": False},
+    }
     assert config["shaping"]["count"]["weight"] == 2
     assert all(float(row["reward/count*first_visit"]) for row in rows(tmp_path))
     assert runs.load_policy(tmp_path).act(0) in (0, 1)

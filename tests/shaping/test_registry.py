@@ -38,6 +38,8 @@ def test_numbers_are_leaves():
         ("oni", {"goal": "Win.", "varient": "ranking"}, "Did you mean 'variant'"),
         ("count+first_visit", {"weight": 1}, r"count\.weight"),
         ("count+count", {}, "twice"),
+        ("none*count", {}, "multiplies by none"),
+        ("airs", {"inner": 3}, "Unknown setting 'inner'"),
         ("e3b*", {}, "Unknown shaping method ''"),
         ("e3b*rnd", {"weight": 1}, r"e3b\.weight"),
         ("rnd", {"normalize": "yes"}, "'none', 'bonus' or 'return'"),

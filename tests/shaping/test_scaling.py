@@ -73,8 +73,8 @@ def test_a_product_is_one_stream_at_the_scale_of_its_first_factor():
 
 
 def test_later_factors_have_a_size_of_one_by_default():
-    product, alone = (shaping.make(name) for name in ("first_visit*count", "first_visit"))
-    assert paid(product, 1, 2, 3) == pytest.approx(paid(alone, 1, 2, 3))
+    product = shaping.make("first_visit*count", first_visit={"weight": 2, "center": False})
+    assert paid(product, 1, 2, 3) == pytest.approx([2, 2, 2])
 
 
 def test_e3b_times_rnd_conforms():
@@ -89,6 +89,7 @@ def test_a_potential_is_no_factor():
 
 
 def test_an_invariant_product_sums_to_zero():
-    rewards = paid(shaping.invariant(shaping.make("count*first_visit")), 1, 2, 3)
+    shaper = shaping.make("count*first_visit", count={"center": False}, invariant=True)
+    rewards = paid(shaper, 1, 2, 3)
     assert rewards[0] > 0
     assert np.polyval(rewards[::-1], 0.9) == pytest.approx(0, abs=1e-6)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import shaping
+from shaping.intrinsic.counts import whole_observation
 from tests.toys import Script, play_episode, raw
 
 A, B, START = 1, 2, 9
@@ -42,6 +43,25 @@ def test_simhash_counts_directions_from_the_running_mean():
     env = shaping.wrap(Script(([0, 9, 11, 9, 11], "truncated")), raw("simhash"), update_every=4)
     assert play_episode(env) == pytest.approx(np.array([1, 2, 3, 4]) ** -0.5)  # all lie above 0
     assert play_episode(env) == pytest.approx(np.array([1, 5, 2, 6]) ** -0.5)  # and now about 10
+
+
+@pytest.mark.parametrize("scratch", [[0], np.zeros(1)])
+def test_a_key_function_may_overwrite_what_it_returns(scratch):
+    def key(obs):
+        scratch[0] = obs[0]
+        return scratch
+
+    base = gym.vector.SyncVectorEnv(
+        [lambda i=i: Script(([START, i], "truncated")) for i in range(3)]
+    )
+    env = shaping.wrap(base, raw("count", key=key))
+    env.reset()
+    assert env.step(np.zeros(3, int))[1].tolist() == [1, 1, 1]
+
+
+def test_the_whole_observation_is_what_a_compiled_environment_shows():
+    assert whole_observation({"image": 1, "mission": "Go."}) == {"image": 1}
+    assert whole_observation({"mission": "Go."}) == {"mission": "Go."}
 
 
 def test_resetting_one_environment_leaves_the_others_alone():

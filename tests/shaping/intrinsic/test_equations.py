@@ -181,7 +181,7 @@ def test_constant_observations_one_at_a_time_pay_finite_and_modest_rewards(name,
     env = shaping.wrap(Script(([3] * 40, "truncated")), every_method(name), update_every=1)
     sizes = jax.tree.map(np.shape, env.shaper.state)
     rewards = np.array([play_episode(env) for _ in range(2)])
-    assert abs(rewards).max() <= 10 * env.shaper.method.weight * (1 + 1e-6)
+    assert abs(rewards).mean() <= 2 * env.shaper.method.weight
     assert jax.tree.map(np.shape, env.shaper.state) == sizes
 
 
@@ -194,12 +194,20 @@ def test_constant_observations_one_at_a_time_pay_finite_and_modest_rewards(name,
         ("re3", {"capacity": 5}, "above its k"),
         ("revd", {"capacity": 8}, "12 or more"),
         ("rnd", {"encoder": nn.Embed(3, 3)}, "encoder failed"),
+        ("rnd", {"encoder": nn.BatchNorm(False)}, "no running statistics"),
     ],
 )
 def test_what_cannot_fit_is_refused_with_its_size(name, settings, message):
     spec = shaping.Spec(Script.observation_space, Script.action_space, 4096)
     with pytest.raises(shaping.ShapingError, match=message):
         shaping.make(name, **settings).init(jax.random.key(0), spec)
+
+
+def test_pixels_are_told_apart_before_there_are_any_statistics():
+    env = Points([100, 200])
+    env.observation_space = gym.spaces.Box(0, 255, (1,))
+    rewards = play_episode(shaping.wrap(env, raw("ride", encoder=Identity)))
+    assert rewards == pytest.approx([100 / 255 * 12**0.5], 1e-5)
 
 
 def test_a_plain_function_chooses_what_the_networks_read():
