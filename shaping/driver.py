@@ -1,5 +1,6 @@
 """Runs a pure shaper from the host, for wrappers and for learners on host environments."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,7 @@ class Driver(Steward):
         super().__init__(shaper, spec)
         self.frozen = frozen
         self._seed = np.uint32(seed)
+        self._placed: tuple[Shaper | None, Shaper] = None, self.method
         self.state = State()
         if forking.jax_is_usable():  # or else `reset` says why not, where a worker can report it
             # Each call donates the state, so that tables change in place: no two leaves may be one.
@@ -95,7 +97,7 @@ class Driver(Steward):
     def step(self, transition: Transition, starts: np.ndarray, view: View) -> tuple[Streams, Tree]:
         """Do ``advance``, in two calls, since most steps start no episode."""
         streams, record = self._call(_step, transition)
-        if starts.any():
+        if np.count_nonzero(starts):
             self.reset(starts, view)
         return self._accept(transition, streams), record
 
@@ -115,14 +117,18 @@ class Driver(Steward):
     def _accept(self, transition: Transition, streams: Streams) -> Streams:
         """Bring rewards to the host, and stop at the first that is not finite."""
         on_host: dict[str, Any] = {name: np.asarray(reward) for name, reward in streams.items()}
-        self.check_rewards({"task": transition.reward} | on_host)
+        if not math.isfinite(sum(on_host.values(), transition.reward).sum()):
+            self.check_rewards({"task": transition.reward} | on_host)
         self.steps += int(np.count_nonzero(transition.valid))
         return on_host
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         """Run ``function(method, state, *arguments)``, keep its state, and return its result."""
         forking.require_usable_jax()
-        self.state, result = _compiled(function, self.frozen, self.method, self.state, *arguments)
+        if self._placed[0] is not self.method:  # sending its numbers takes as long as a small step
+            self._placed = self.method, jax.device_put(self.method)
+        method = self._placed[1]
+        self.state, result = _compiled(function, self.frozen, method, self.state, *arguments)
         return result
 
 

@@ -146,5 +146,5 @@ def number(value: Any) -> Array:
 def numbers(rows: np.ndarray) -> np.ndarray:
     """Do ``number`` for each row."""
     result = rows.astype(np.float32).ravel()
-    fine = len(result) == len(rows) and np.isfinite(result).all()
+    fine = len(result) == len(rows) and all(map(math.isfinite, result.tolist()))
     return result if fine else np.array([*map(number, rows)])

@@ -32,7 +32,12 @@ def digest_rows(rows: np.ndarray) -> np.ndarray:
     """Return the ``digest`` of each row, many times faster."""
     if (words := _words(rows.ravel())) is None:
         return np.array([*map(digest, rows)])
-    return _mix(_salt(_outline(rows[0], [])), words.reshape(len(rows), 1, -1))
+    return _mix(_salt_of_numbers(rows.shape[1:]), words.reshape(len(rows), -1))
+
+
+@functools.lru_cache(maxsize=32)
+def _salt_of_numbers(shape: tuple[int, ...]) -> np.ndarray:
+    return _salt(_outline(np.zeros(shape, np.uint8), []))
 
 
 def _salt(outline: Any) -> np.ndarray:
@@ -41,8 +46,7 @@ def _salt(outline: Any) -> np.ndarray:
 
 def _mix(salt: np.ndarray, words: Array) -> Array:
     # A product carries no change downwards, so the high bits are folded in before and after it.
-    products = (words ^ (words >> 16)) * _multipliers(words.shape[-1])
-    hashed = salt + products.sum(-1, dtype=np.uint32)
+    hashed = salt + (words ^ (words >> 16)) @ _multipliers(words.shape[-1]).T
     return hashed ^ (hashed >> 16)
 
 

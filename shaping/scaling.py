@@ -18,20 +18,20 @@ RETURN_GAMMA = 0.99  # of the running sums, as in RND
 class Clock(struct.PyTreeNode):
     """A count of steps, which neither wraps round nor stalls as one 32-bit number would."""
 
-    laps: jax.Array
-    rest: jax.Array
+    laps_and_rest: jax.Array
 
     @classmethod
     def create(cls) -> Self:
-        return cls(jnp.int32(0), jnp.int32(0))
+        return cls(jnp.zeros(2, jnp.int32))
 
     @property
     def steps(self) -> jax.Array:
-        return self.laps * 2.0**20 + self.rest
+        return self.laps_and_rest[0] * 2.0**20 + self.laps_and_rest[1]
 
     def advance(self, valid: jax.Array) -> Self:
-        laps, rest = jnp.divmod(self.rest + jnp.sum(valid, dtype=jnp.int32), 2**20)
-        return self.replace(laps=self.laps + laps, rest=rest)
+        laps, rest = self.laps_and_rest
+        more, rest = jnp.divmod(rest + jnp.sum(valid, dtype=jnp.int32), 2**20)
+        return self.replace(laps_and_rest=jnp.stack([laps + more, rest]))
 
 
 class Scaled(Modifier):
@@ -65,10 +65,11 @@ class Scaled(Modifier):
         return self.inner.head
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        shared = {"clock": Clock.create(), "bonuses": Moments.create()}
-        own = State(shared, {})
+        own = State({"clock": Clock.create()}, {})
+        if self.center or self.normalize != "none":
+            own.shared["bonuses"] = Moments.create()
         if self.normalize == "return":
-            own = State(shared | {"returns": Moments.create()}, {"sums": jnp.zeros(spec.num_envs)})
+            own.shared["returns"], own.episodic["sums"] = Moments.create(), jnp.zeros(spec.num_envs)
         return with_inner(own, self.inner.init(key, spec))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
@@ -76,7 +77,7 @@ class Scaled(Modifier):
         shared, episodic, valid = dict(state.shared), dict(state.episodic), transition.valid
         bonus = jnp.where(valid, self.inner.score(inner, transition, record), 0.0)
         shared["clock"] = shared["clock"].advance(valid)
-        if self.center or self.normalize != "none":
+        if "bonuses" in shared:
             shared["bonuses"] = shared["bonuses"].update(bonus, valid, self.window)
         if self.normalize == "return":  # the sums run on across episodes, and start with the rest
             past = jnp.where(shared["returns"].count > 0, episodic["sums"], 0.0)

@@ -1,6 +1,6 @@
 """The wrapper for a stable-baselines3 ``VecEnv``, which restarts an episode within the step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,25 +44,22 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
 
     def reset(self) -> Any:
         obs = self.venv.reset()
-        self.stepper.reset(self._starts(rows(obs, self.num_envs), np.ones(self.num_envs, bool)))
+        self.stepper.reset(self._starts(rows(obs, self.num_envs), range(self.num_envs)))
         return obs
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = list(np.array(actions))
+        self._actions = np.array(actions)
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
         each = [] if self._raw else rows(obs, self.num_envs)
-        truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos])
-        shaped, streams = self.stepper.step(
-            self._actions,
-            rewards,
-            dones & ~truncated,
-            truncated,
-            self._successors(each, dones, infos),
-            self._starts(each, dones),
-        )
+        ended = [i for i, done in enumerate(dones.tolist()) if done]
+        terminated, truncated = [False] * self.num_envs, [False] * self.num_envs
+        for i in ended:
+            (truncated if infos[i].get("TimeLimit.truncated") else terminated)[i] = True
+        seen = self._successors(each, ended, infos), self._starts(each, ended)
+        shaped, streams = self.stepper.step(self._actions, rewards, terminated, truncated, *seen)
         bonuses = {name: stream.tolist() for name, stream in streams.items()}
         infos = [
             {**info, "task_reward": task, "shaping": {name: b[i] for name, b in bonuses.items()}}
@@ -79,10 +76,10 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         self.shaper.close()
         self.venv.close()
 
-    def _successors(self, each: list[Any], dones: np.ndarray, infos: Any) -> Mapping[int, Raw]:
+    def _successors(self, each: list[Any], ended: list[int], infos: Any) -> Mapping[int, Raw]:
         if self._raw:
             return dict(self._raw.raw_successors)
-        finals = {i: infos[i].get("terminal_observation") for i in np.flatnonzero(dones).tolist()}
+        finals = {i: infos[i].get("terminal_observation") for i in ended}
         if any(final is None for final in finals.values()):
             raise ShapingError(
                 "This VecEnv ended an episode without info['terminal_observation'], so the last "
@@ -90,8 +87,8 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
             )
         return {i: (finals.get(i, obs), infos[i]) for i, obs in enumerate(each)}
 
-    def _starts(self, each: list[Any], mask: np.ndarray) -> Mapping[int, Raw]:
+    def _starts(self, each: list[Any], started: Iterable[int]) -> Mapping[int, Raw]:
         if self._raw:
             return dict(self._raw.raw_starts)
         infos = self.venv.unwrapped.reset_infos  # a wrapper's own list is never filled
-        return {i: (each[i], infos[i]) for i in np.flatnonzero(mask).tolist()}
+        return {i: (each[i], infos[i]) for i in started}

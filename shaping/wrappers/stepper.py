@@ -75,7 +75,9 @@ class Stepper:
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
         self._options, self._finals = options, finals
         self._num_envs = num_envs
+        self._none, self._all = np.zeros(num_envs, bool), np.ones(num_envs, bool)
         self.calls = 0
+        self._learns = self.driver.method.learns
         self._balance = Balance(self.driver.method, options.gamma)
         self._rollout: list[tuple[Transition, Streams]] = []
 
@@ -115,10 +117,7 @@ class Stepper:
 
     def _learn_on_schedule(self, transition: Transition, streams: Streams) -> None:
         self.calls += 1
-        if not self.driver.method.learns:  # only the rewards and the endings are read
-            unread = dict.fromkeys(["obs", "action", "next_obs", "features", "next_features"], ())
-            transition = transition.replace(**unread)
-        self._rollout.append((transition, streams))
+        self._rollout.append((transition if self._learns else _rewards_of(transition), streams))
         if self.calls % self._options.update_every:
             return
         (rollout, streams), self._rollout = stack(self._rollout), []
@@ -127,4 +126,11 @@ class Stepper:
         self._balance.add(*measure(paid, rollout.terminated, rollout.done, rollout.valid))
 
     def _mask(self, members: Mapping[int, Raw]) -> np.ndarray:
+        if len(members) in (0, self._num_envs):
+            return self._all if members else self._none
         return np.array([i in members for i in range(self._num_envs)])
+
+
+def _rewards_of(step: Transition) -> Transition:
+    """Drop what only a method that learns would read."""
+    return Transition((), (), step.reward, (), step.terminated, step.truncated, step.valid, (), ())

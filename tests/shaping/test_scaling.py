@@ -53,8 +53,8 @@ def test_decay_counts_steps_and_survives_saving(tmp_path):
 
 
 def test_the_clock_counts_single_steps_beyond_32_bits():
-    clock = Clock(np.int32(2**13), np.int32(2**20 - 1)).advance(np.array([True, True, False]))
-    assert (clock.laps, clock.rest) == (2**13 + 1, 1)
+    clock = Clock(np.int32([2**13, 2**20 - 1])).advance(np.array([True, True, False]))
+    assert clock.laps_and_rest.tolist() == [2**13 + 1, 1]
 
 
 def test_a_product_is_one_stream_at_the_scale_of_its_first_factor():
