@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import shaping
 from shaping.intrinsic.catalog import SCALES
+from shaping.intrinsic.episodic import Episodic
 from shaping.intrinsic.neighbours import Neighbours
 from shaping.intrinsic.neural import Neural
 
@@ -190,6 +191,8 @@ def every_method(name, **settings):
     small = {}
     if name in BONUSES and issubclass(BONUSES[name], Neural):
         small = {"hidden": (), "dimension": 4}  # layers take time to compile
+        if issubclass(BONUSES[name], Episodic):  # or else it would see only a number's sign
+            small["hidden"] = (8,)
         if issubclass(BONUSES[name], Neighbours):
             small |= {"k": 2, "capacity": 8, "stride": 1}
     return shaping.make(name, **small | needed.get(name, {}) | settings)

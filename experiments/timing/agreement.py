@@ -29,7 +29,7 @@ def compare(plan: Run, one: Any, other: Any) -> dict[str, float]:
     program = jax.jit(functools.partial(iterate, model, encoding))
 
     def outcome(device: Any) -> tuple[np.ndarray, np.ndarray]:
-        training, _, streams, _ = program(*jax.device_put((first, inputs), device))
+        training, _, streams, *_ = program(*jax.device_put((first, inputs), device))
         assert streams["task"].devices() == {device}
         weights = jax.tree.leaves(training.learner.weights.params)
         return np.array(list(streams.values())), np.concatenate(weights, axis=None)

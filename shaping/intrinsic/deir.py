@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Spec, State, Transition, Tree, static
+from shaping.intrinsic.episodic import Episodic
 from shaping.intrinsic.memories import Episodes
 from shaping.intrinsic.networks import MLP, Networks
-from shaping.intrinsic.neural import Nets, Trained
+from shaping.intrinsic.neural import Nets
 from shaping.settings import Size
 
 
@@ -29,8 +30,8 @@ class Discriminator(Networks):
         return self.verdict(self.with_action(both, action), 1)[:, 0]
 
 
-class DEIR(Trained):
-    r"""The discriminative-model bonus (Wan et al., 2023), which is the record.
+class DEIR(Episodic):
+    r"""The discriminative-model bonus (Wan et al., 2023).
 
     .. math:: b = \min_i \lVert e_i - e_{t+1} \rVert^2 / (\lVert h_{i-1} - h_t \rVert + 10^{-6})
 
@@ -55,26 +56,21 @@ class DEIR(Trained):
         )
         return State(episodic=(seen, routes, jnp.zeros((spec.num_envs, self.dimension))))
 
-    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        (seen, routes, route), first = state.episodic, self.embed_first(state, mask, obs, features)
+    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        seen, routes, route = memory
         blank = jnp.zeros_like(route)
-        route = jnp.where(mask[:, None], state.shared.nets.extend(blank, first), route)
-        episodic = seen.restart(first, mask), routes.restart(blank, mask), route
-        return state.replace(episodic=episodic)
+        route = jnp.where(mask[:, None], nets.extend(blank, first), route)
+        return seen.restart(first, mask), routes.restart(blank, mask), route
 
-    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        (seen, routes, route), valid = state.episodic, transition.valid
-        there = self.embed_next(state, transition)
+    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        seen, routes, route = state.episodic
         seen, newness = seen.add(there, valid)
         routes, detour = routes.add(route, valid)
         ratios = jnp.where(newness == jnp.inf, jnp.inf, _ratio(newness, detour))
         i = jnp.argmin(ratios, axis=1, keepdims=True)
         bonus = _ratio(seen.distances(there, i), routes.distances(route, i))[:, 0]
         route = jnp.where(valid[:, None], state.shared.nets.extend(route, there), route)
-        return state.replace(episodic=(seen, routes, route)), jnp.where(seen.added > 1, bonus, 0.0)
-
-    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return jnp.asarray(record)
+        return state.replace(episodic=(seen, routes, route)), bonus
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         def follow(route: jax.Array, transition: Transition) -> tuple[jax.Array, jax.Array]:
@@ -82,7 +78,9 @@ class DEIR(Trained):
             onward = (step.valid & ~step.done)[:, None]
             return jnp.where(onward, nets.extend(route, nets.phi(step.obs)), 0.0), route
 
-        _, routes = jax.lax.scan(follow, jnp.zeros_like(state.episodic[2]), rollout)
+        _, routes = jax.lax.scan(
+            follow, jnp.zeros((rollout.valid.shape[1], self.dimension)), rollout
+        )
         rollout = rollout.replace(features=rollout.features | {"route": routes})
         return super().update(state, rollout, key)
 
@@ -96,7 +94,7 @@ class DEIR(Trained):
         return -(believed + jnp.where(is_fake, doubted, 0.0)) / 2
 
     def diagnostics(self, state: State) -> Metrics:
-        seen: Episodes = state.episodic[0]
+        seen: Episodes = state.episodic[1][0]
         return seen.diagnostics()
 
 

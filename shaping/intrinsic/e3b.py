@@ -6,18 +6,19 @@ import jax
 import jax.numpy as jnp
 
 from shaping.batching import anywhere
-from shaping.contract import Spec, State, Transition, Tree
+from shaping.contract import Spec, State, Tree
+from shaping.intrinsic.episodic import Episodic
 from shaping.intrinsic.memories import require_room
-from shaping.intrinsic.neural import Controllable
+from shaping.intrinsic.neural import Nets
 from shaping.settings import Positive
 
 
-class E3B(Controllable):
-    r"""The elliptical episodic bonus (Henaff et al., 2022), which is the record.
+class E3B(Episodic):
+    r"""The elliptical episodic bonus (Henaff et al., 2022).
 
     .. math:: b = \phi(s')^T M \phi(s'), \quad M = (\lambda I + \textstyle\sum \phi \phi^T)^{-1}
 
-    The sum is over the episode so far, and the episodic state is ``M``.
+    The sum is over the episode so far, and the memory is ``M``.
 
     Attributes:
         ridge: :math:`\lambda`.
@@ -32,23 +33,16 @@ class E3B(Controllable):
         require_room("E3B's matrices", shape, "its dimension")
         return State(episodic=jnp.zeros(shape))
 
-    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        first = self.embed_first(state, mask, obs, features)
-
+    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
         def restart(inverse: jax.Array) -> jax.Array:
             blank = jnp.eye(first.shape[1]) / self.ridge
             return _absorb(jnp.where(mask[:, None, None], blank, inverse), first, mask)[0]
 
-        inverse = jax.lax.cond(anywhere(mask), restart, lambda same: same, state.episodic)
-        return state.replace(episodic=inverse)
+        return jax.lax.cond(anywhere(mask), restart, lambda same: same, memory)
 
-    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        there = self.embed_next(state, transition)
-        inverse, bonus = _absorb(state.episodic, there, transition.valid)
+    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        inverse, bonus = _absorb(state.episodic, there, valid)
         return state.replace(episodic=inverse), bonus
-
-    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return jnp.asarray(record)
 
 
 def _absorb(inverse: jax.Array, phi: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:

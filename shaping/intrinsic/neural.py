@@ -15,7 +15,6 @@ from gymnasium import spaces
 from pydantic import Field
 
 from shaping import normalizing
-from shaping.batching import anywhere
 from shaping.contract import Array, Metrics, Shaper, Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError, first_line
 from shaping.features import Feature, Source
@@ -115,16 +114,6 @@ class Neural(Shaper):
         nets, step = self.prepare(state, transition)
         return self.embed(nets, step.next_obs)
 
-    def embed_first(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> jax.Array:
-        """Embed first observations, at no cost in the many steps where no episode starts."""
-
-        def embed() -> jax.Array:
-            return self.embed(state.shared.nets, self._read(state.shared, obs, features))
-
-        return jnp.asarray(
-            jax.lax.cond(anywhere(mask), embed, lambda: jnp.zeros(jax.eval_shape(embed).shape))
-        )
-
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         inputs = rollout.next_features.get("inputs", rollout.next_obs)
         statistics = normalizing.observe(inputs, state.shared.statistics, rollout.valid)
@@ -201,7 +190,11 @@ class Trained(Neural):
             value, grads = jax.value_and_grad(loss)(model.params)
             updates, optimizer = optax.adam(self.learning_rate).update(grads, model.optimizer)
             params = optax.apply_updates(model.params, updates)
-            return model.replace(params=params, optimizer=optimizer), value
+            learned = model.replace(params=params, optimizer=optimizer)
+            # With nothing to learn from, Adam's momentum would still move the weights.
+            return jax.tree.map(
+                functools.partial(jnp.where, batch.valid.any()), learned, model
+            ), value
 
         drawn = math.ceil(self.passes * rollout.valid.size)
         size = min(self.batch_size, drawn)

@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Spec, State, Transition, Tree, static
+from shaping.intrinsic.episodic import Episodic
 from shaping.intrinsic.memories import Episodes
-from shaping.intrinsic.neural import Controllable, Nets, with_memory
+from shaping.intrinsic.neural import Nets, with_memory
 from shaping.intrinsic.rnd import novelty
 from shaping.moments import Moments
 from shaping.settings import Positive, Size
 
 
-class PseudoCounts(Controllable):
-    r"""The episodic bonus of Badia et al. (2020), which is the record.
+class PseudoCounts(Episodic):
+    r"""The episodic bonus of Badia et al. (2020).
 
     .. math:: b = 1 / (\sqrt{\textstyle\sum \epsilon / (d + \epsilon)} + 0.001)
 
@@ -35,12 +36,10 @@ class PseudoCounts(Controllable):
         episodes = Episodes.create(spec.num_envs, max(self.capacity, self.k), dimension)
         return State({"distances": Moments.create()}, episodes)
 
-    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        first = self.embed_first(state, mask, obs, features)
-        return state.replace(episodic=state.episodic.restart(first, mask))
+    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        return memory.restart(first, mask)
 
-    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        there, valid = self.embed_next(state, transition), transition.valid
+    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
         episodes, rough = state.episodic.add(there, valid)
         closeness, slots = jax.lax.top_k(-rough, self.k)
         found = closeness != -jnp.inf
@@ -53,11 +52,8 @@ class PseudoCounts(Controllable):
         state = with_memory(state, state.shared.memory | {"distances": usual})
         return state.replace(episodic=episodes), found[:, 0] * (divisor <= 8) / divisor
 
-    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return jnp.asarray(record)
-
     def diagnostics(self, state: State) -> Metrics:
-        episodes: Episodes = state.episodic
+        episodes: Episodes = state.episodic[1]
         return episodes.diagnostics()
 
 

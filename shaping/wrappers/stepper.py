@@ -89,7 +89,7 @@ class Stepper:
 
     def step(
         self,
-        actions: Sequence[Any],
+        actions: Sequence[Any] | np.ndarray,
         reward: Any,
         terminated: Any,
         truncated: Any,

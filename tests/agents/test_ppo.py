@@ -104,7 +104,7 @@ def test_the_critic_bootstraps_from_the_true_last_observation(ending, worth):
     agent, _ = train(make, 40, gamma=0.5)
     carry, obs = np.zeros((2, 2, 0)), np.array([[0.0], [5.0]])
     *_, value = agent._model.act(agent._learner.weights, carry, obs, np.ones(2, bool), 0.0)
-    np.testing.assert_allclose(value, [worth, 0], atol=0.1)
+    np.testing.assert_allclose(value[:, 0], [worth, 0], atol=0.1)
 
 
 def image(shape, where):
@@ -164,7 +164,7 @@ def test_the_update_replays_the_gru_exactly_as_it_acted():
         agent._learner.weights, experience.carry[0], experience.obs, experience.first
     )
     replayed = policy.log_prob(experience.action)
-    np.testing.assert_allclose(replayed, experience.extras.log_prob, atol=1e-6)
+    np.testing.assert_allclose(replayed, experience.log_prob, atol=1e-6)
 
 
 def test_with_no_reward_the_policy_stays_uniform():

@@ -8,7 +8,7 @@ from shaping.contract import Extras
 from shaping.driver import Driver
 from shaping.tables import CountTable
 from shaping.views import View
-from tests.toys import Script, mentions_goal, play_episode
+from tests.toys import Script, mentions_goal, play_episode, raw
 
 WALK = ([0, 1, 1, 2], "terminated")
 SPEC = shaping.Spec(Script.observation_space, Script.action_space, num_envs=1)
@@ -140,6 +140,8 @@ def test_replay_rescores_a_record_with_the_current_model():
 def test_a_sweep_can_map_over_a_shapers_numbers():
     zero, no = np.zeros(1), np.zeros(1, bool)
     transition = shaping.Transition(zero, zero, zero, zero, no, no, ~no, (), ())
-    shapers = shaping.make("count").replace(weight=jnp.array([1.0, 3.0]))
-    scores = jax.vmap(lambda s: s.score(shaping.State(), transition, jnp.array([4.0])))(shapers)
+    count = raw("count", capacity=16)
+    shapers = jax.tree.map(lambda *x: jnp.array(x), count, count.replace(weight=3.0))
+    state = count.init(jax.random.key(0), SPEC)
+    scores = jax.vmap(lambda s: s.score(state, transition, jnp.array([4.0])))(shapers)
     assert scores.tolist() == [[0.5], [1.5]]

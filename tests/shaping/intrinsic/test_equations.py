@@ -161,7 +161,7 @@ def test_e3b_keeps_the_inverse_of_the_covariance_first_observation_included():
     covariance = 0.1 * np.eye(5) + before.T @ before
     assert last == pytest.approx(points[-1] @ np.linalg.solve(covariance, points[-1]), 1e-3)
     expected = np.linalg.inv(0.1 * np.eye(5) + points.T @ points)
-    np.testing.assert_allclose(env.shaper.state.episodic["inner"][0], expected, atol=1e-5)
+    np.testing.assert_allclose(env.shaper.state.episodic["inner"][1][0], expected, atol=1e-5)
 
 
 def test_deir_divides_by_the_difference_of_routes_and_pays_no_revisit():

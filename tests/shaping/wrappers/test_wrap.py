@@ -118,7 +118,8 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
 @pytest.mark.parametrize("name", wrappable())
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
-    settings = PPOSettings(num_envs=2, rollout_steps=4, minibatch_size=8, epochs=1, hidden=())
+    size = 1 if name == "revd" else 2  # which pays nothing if each step has a twin
+    settings = PPOSettings(num_envs=size, rollout_steps=4, minibatch_size=4, epochs=1, hidden=())
     script, learned_from = JaxScript((2, 1, 1, 4), ending, 0.25), []
     agent = CompiledPPO(settings, script, default_encoding(script.observation_space), shaper(name))
     program = agent._iterate
@@ -134,10 +135,10 @@ def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
     agent.close()
 
     make = functools.partial(Script, (script.states, ending), reward=0.25)
-    base = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode="SameStep")
+    base = gym.vector.SyncVectorEnv([make] * size, autoreset_mode="SameStep")
     env = shaping.wrap(base, shaper(name), update_every=4)
     env.reset()
-    paid = [env.step(np.zeros(2, int))[1] for _ in range(STEPS)]
+    paid = [env.step(np.zeros(size, int))[1] for _ in range(STEPS)]
     np.testing.assert_allclose(np.concatenate(learned_from), paid, atol=1e-6)
     assert (np.ptp(paid) > 0) == (name != "none")
 
