@@ -19,23 +19,23 @@ from shaping.intrinsic.rnd import RND
 from shaping.intrinsic.selmo import SelMo
 from shaping.intrinsic.simhash import SimHash
 
-# Settings of ``Scaled``.
+# Settings of ``Scaled``, where they are not its own defaults.
 SCALES: dict[type[Shaper], dict[str, Any]] = {
-    Count: {"weight": 0.005, "normalize": "none"},
-    EpisodicCount: {"weight": 0.005, "normalize": "none"},
-    FirstVisit: {"weight": 0.005, "normalize": "none"},
-    SimHash: {"weight": 0.005, "normalize": "none"},
-    ICM: {"weight": 0.005},
-    RND: {"weight": 0.005},
-    Disagreement: {"weight": 0.005},
-    SelMo: {"weight": 0.005},
-    RIDE: {"weight": 0.005},
-    NovelD: {"weight": 0.005},
-    PseudoCounts: {"weight": 0.005},
-    NGU: {"weight": 0.005},
-    RE3: {"weight": 0.005},
-    RISE: {"weight": 0.005},
-    REVD: {"weight": 0.005},
-    E3B: {"weight": 0.005},
-    DEIR: {"weight": 0.005},
+    Count: {"weight": 0.002, "normalize": "none", "half_life": 500000.0},
+    EpisodicCount: {"weight": 0.002, "normalize": "none"},
+    FirstVisit: {"weight": 0.006, "normalize": "none"},
+    SimHash: {"weight": 0.002, "center": True, "normalize": "none"},
+    ICM: {"weight": 0.002, "center": True},
+    RND: {"weight": 0.002, "center": True},
+    Disagreement: {"weight": 0.002},
+    SelMo: {"weight": 0.002, "center": True},
+    RIDE: {"weight": 0.002, "center": True},
+    NovelD: {"weight": 0.006, "center": True},
+    PseudoCounts: {"weight": 0.006},
+    NGU: {"weight": 0.006},
+    RE3: {"weight": 0.002, "center": True},
+    RISE: {"weight": 0.002, "center": True},
+    REVD: {"weight": 0.002},
+    E3B: {"weight": 0.002, "center": True},
+    DEIR: {"weight": 0.006},
 }
