@@ -14,7 +14,9 @@ def test_names_ignore_case():
 
 
 def test_a_sum_by_name_sets_its_members():
-    shaper = shaping.make("count+first_visit", count={"weight": 2}, first_visit={"weight": 3})
+    shaper = shaping.make(
+        "count+first_visit", count={"weight": 2, "half_life": None}, first_visit={"weight": 3}
+    )
     assert play_episode(shaping.wrap(Script(([0, 1], "truncated")), shaper)) == [5]
 
 

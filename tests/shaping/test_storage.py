@@ -4,13 +4,13 @@ import pytest
 
 import shaping
 from shaping import storage
-from tests.toys import Script, play_episode
+from tests.toys import Script, play_episode, raw
 
 WALK = ([0, 1], "terminated")
 
 
 def counting(env, **settings):
-    return shaping.wrap(env, shaping.make("count", **{"weight": 1, "capacity": 64} | settings))
+    return shaping.wrap(env, raw("count", **{"capacity": 64} | settings))
 
 
 def test_a_saved_shaper_loads_under_any_number_of_environments(tmp_path):

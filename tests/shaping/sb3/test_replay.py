@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import shaping
 from shaping.sb3 import recompute_in_replay
-from tests.toys import Script, mentions_goal
+from tests.toys import Script, mentions_goal, raw
 
 
 def script(as_dict=False):
@@ -82,9 +82,9 @@ def test_old_steps_get_the_present_labels_and_weight():
 
 
 def test_normalisation_applies_to_the_recomputed_reward():
-    env = VecNormalize(shaping.wrap(make_vec_env(script), "first_visit"), norm_obs=False)
+    env = VecNormalize(shaping.wrap(make_vec_env(script), raw("first_visit")), norm_obs=False)
     model = filled(env)
-    assert sampled(model)[1][0] == pytest.approx(env.normalize_reward(np.array(1.005)))
+    assert sampled(model)[1][0] == pytest.approx(env.normalize_reward(np.array(2.0)))
 
 
 def test_a_saved_buffer_works_once_it_is_connected_again(tmp_path):
