@@ -62,7 +62,7 @@ class Visits:
             for axis in axes.xaxis, axes.yaxis:
                 axis.set_major_locator(MaxNLocator(6, integer=True))
         figure.colorbar(image, ax=figure.axes, label="visits (grey: none)", shrink=0.8)
-        figure.suptitle(f"{title}: visits to each cell, by training steps", parse_math=False)
+        figure.suptitle(f"{title}\nVisits by training steps", size=11, parse_math=False)
         with replacing(folder / "visits.png") as file:
             figure.savefig(file, format="png", dpi=110)
 
