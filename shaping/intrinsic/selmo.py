@@ -5,7 +5,8 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from shaping.contract import State, Transition, Tree
+from shaping.contract import Spec, State, Transition, Tree
+from shaping.intrinsic.memories import require_room
 from shaping.intrinsic.neural import Nets, Trained
 from shaping.settings import Positive
 
@@ -23,6 +24,11 @@ class SelMo(Trained):
 
     def embed(self, nets: Nets, obs: Tree) -> jax.Array:
         return jnp.asarray(nets.random(obs) if nets.encoder else nets.flat(obs))
+
+    def init_memory(self, spec: Spec, dimension: int) -> State:
+        layer = dimension, self.hidden[-1] if self.hidden else dimension
+        require_room("selmo's forward model", layer, "its last hidden width, or give it one")
+        return State()
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jnp.tanh(self.scale * self._error(*self.prepare(state, transition)))

@@ -203,6 +203,12 @@ def test_what_cannot_fit_is_refused_with_its_size(name, settings, message):
         shaping.make(name, **settings).init(jax.random.key(0), spec)
 
 
+def test_a_forward_model_from_every_pixel_to_every_pixel_is_refused():
+    spec = shaping.Spec(gym.spaces.Box(0, 255, (210, 160, 3), np.uint8), Script.action_space, 1)
+    with pytest.raises(shaping.ShapingError, match=r"forward model would take 37\.9 GiB"):
+        shaping.make("selmo", hidden=()).init(jax.random.key(0), spec)
+
+
 def test_pixels_are_told_apart_before_there_are_any_statistics():
     env = Points([100, 200])
     env.observation_space = gym.spaces.Box(0, 255, (1,))

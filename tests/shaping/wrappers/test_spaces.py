@@ -86,6 +86,7 @@ def for_any_env(name, env):
 
     settings = {
         "potential": {"phi": texture},
+        "selmo": {"hidden": (4,)},
         "goal_distance": {"target": obs, "updates": 1, "batch_size": 4},
         "oni": {"goal": "Kind", "caption": lambda obs: f"Kind {texture(obs)}."},
     }
