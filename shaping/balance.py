@@ -49,19 +49,31 @@ def measure(streams: Streams, terminated: Array, done: Array, valid: Array) -> t
 class Balance:
     """Sets each bonus against the task's reward, and warns once of each fault.
 
-    It says nothing of streams that keep the optimal policy, nor before the task has paid.
+    It says nothing of streams that keep the optimal policy or that an outer loop weighs, nor
+    before the task has paid.
 
     Args:
         endless: Streams whose returns run on across episodes, and so lose nothing by an ending.
+        said: The faults already warned of, which the seeds of one run share.
     """
 
-    def __init__(self, shaper: Shaper, gamma: float | None, endless: Collection[str] = ()) -> None:
-        self._names = [name for name, part in shaper.parts.items() if not part.discounts]
+    def __init__(
+        self,
+        shaper: Shaper,
+        gamma: float | None,
+        endless: Collection[str] = (),
+        said: set[tuple[str, str]] | None = None,
+    ) -> None:
+        self._names = [
+            name
+            for name, part in shaper.parts.items()
+            if not part.discounts and "gradients" not in part.needs
+        ]
         self._horizon = 1 / max(1 - (DEFAULT_GAMMA if gamma is None else gamma), 1e-4)
         self._endless = endless
         self._tally: Tally | None = None
         self._peaks = Peaks()
-        self._said: set[tuple[str, str]] = set()
+        self._said = set() if said is None else said
 
     def add(self, tally: Tally, peaks: Peaks) -> None:
         self._peaks = Peaks(*map(max, self._peaks, peaks))

@@ -1,7 +1,15 @@
-"""Control flow that stays cheap when a program is mapped over seeds."""
+"""Control flow over a batch of environments, which stays cheap when it is mapped over seeds."""
 
 import jax
+import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
+
+from shaping.contract import Tree
+
+
+def select(mask: jax.Array, new: Tree, old: Tree) -> Tree:
+    """Take the rows of ``new`` where ``mask``, and elsewhere those of ``old``."""
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(mask, new, old), new, old)
 
 
 @custom_vmap

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 
 from shaping.contract import Array, Tree, static
 from shaping.errors import ShapingError, first_line
+from shaping.features import Choice
 from shaping.jax_env import JaxEnv
-from shaping.spaces import leaves, zeros
+from shaping.spaces import default_encoding, is_text, leaves, zeros
 
 
 def checked(env: JaxEnv) -> JaxEnv:
@@ -20,7 +21,7 @@ def checked(env: JaxEnv) -> JaxEnv:
         return env
     key = jax.eval_shape(jax.random.key, 0)
     with _blaming(env, "observation_space and action_space", "Define both, as Gymnasium spaces"):
-        _, action = zeros(env.observation_space), zeros(env.action_space)
+        _, action = zeros(default_encoding(env.observation_space).space), zeros(env.action_space)
     with _blaming(env, "reset", "Return the state, as a pytree of arrays"):
         state = jax.eval_shape(type(env).reset, env, key)
     with _blaming(env, "step", "Return a state like reset's, a reward, terminated and truncated"):
@@ -86,6 +87,10 @@ def _live(part: Array, dtype: Any) -> Array:
 
 
 def _fitted(space: Any, part: Array) -> Array:
+    if is_text(space):
+        if not isinstance(part, Choice):
+            raise TypeError("text must be a shaping.Choice")
+        return part
     return jnp.asarray(part, jax.dtypes.canonicalize_dtype(space.dtype)).reshape(space.shape)
 
 

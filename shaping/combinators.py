@@ -1,14 +1,16 @@
 """Shapers made of other shapers."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from shaping.contract import (
+    Array,
     Extras,
     Metrics,
     Service,
@@ -22,6 +24,8 @@ from shaping.contract import (
 from shaping.errors import ShapingError
 
 RESERVED = ("task", "total")
+
+S = TypeVar("S", bound=Shaper)
 
 
 def combine(**members: Shaper) -> Shaper:
@@ -88,7 +92,7 @@ class Sum(Shaper):
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         return _unzip(
-            {n: m.remember(_part(state, n), _seen_by(transition, n)) for n, m in self._sorted()}
+            {n: m.remember(_part(state, n), seen_by(transition, n)) for n, m in self._sorted()}
         )
 
     def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
@@ -96,7 +100,7 @@ class Sum(Shaper):
             self.outer_name(name, inner): reward
             for name, member in self._sorted()
             for inner, reward in member.streams(
-                _part(state, name), _seen_by(transition, name), record[name]
+                _part(state, name), seen_by(transition, name), record[name]
             ).items()
         }
 
@@ -107,7 +111,7 @@ class Sum(Shaper):
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         state, metrics = _unzip(
             {
-                name: member.update(_part(state, name), _seen_by(rollout, name), k)
+                name: member.update(_part(state, name), seen_by(rollout, name), k)
                 for name, member, k in self._with_keys(key)
             }
         )
@@ -121,7 +125,7 @@ class Sum(Shaper):
                 {"task": heads["task"]} | self.own(heads, name)
                 for heads in (extras.value, extras.next_value)
             )
-            seen = _part(state, name), _seen_by(rollout, name), self.own(streams, name)
+            seen = _part(state, name), seen_by(rollout, name), self.own(streams, name)
             return member.relabel(*seen, extras.replace(value=value, next_value=next_value))
 
         state, parts = _unzip({name: relabel(name, member) for name, member in self._sorted()})
@@ -154,16 +158,11 @@ class Sum(Shaper):
         return [(n, m, jax.random.fold_in(key, i)) for i, (n, m) in enumerate(self._sorted())]
 
 
-class Product(Sum):
-    """The product of its members, as one stream."""
+class Merged(Sum):
+    """Members whose rewards make one stream."""
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "*".join(sorted(self.members))
-
-    @property
-    def kind(self) -> str:
-        return "*".join(member.kind for _, member in self._sorted())
+    def merge(self, rewards: list[Array]) -> Array:
+        raise NotImplementedError
 
     @property
     def parts(self) -> dict[str, Shaper]:
@@ -174,12 +173,13 @@ class Product(Sum):
         for name, member in bound.members.items():
             if member.discounts or member.needs:
                 raise ShapingError(
-                    f"A product would undo what {name} guarantees or relies on. Add it with +."
+                    f"The {type(self).__name__.lower()} would undo what {name} guarantees or "
+                    "relies on. Add it with +."
                 )
         return bound
 
     def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
-        return {self.name: math.prod(super().streams(state, transition, record).values())}
+        return {self.name: self.merge([*super().streams(state, transition, record).values()])}
 
     def relabel(
         self, state: State, rollout: Transition, streams: Streams, extras: Extras
@@ -188,6 +188,58 @@ class Product(Sum):
 
     def own(self, streams: Streams, name: str) -> Streams:
         return {self.members[name].name: streams[self.name]}
+
+
+class Product(Merged):
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "*".join(sorted(self.members))
+
+    @property
+    def kind(self) -> str:
+        return "*".join(member.kind for _, member in self._sorted())
+
+    def merge(self, rewards: list[Array]) -> Array:
+        return math.prod(rewards)
+
+
+@dataclasses.dataclass(frozen=True)
+class Member(Generic[S]):
+    """A method that stands alone, or under ``key`` in a sum."""
+
+    method: S
+    key: str | None = None
+
+    @classmethod
+    def find(cls, shaper: Shaper, kind: type[S]) -> "Member[S] | None":
+        """Return the method of this ``kind``, if there is just one and it is not nested."""
+        if isinstance(shaper, kind):
+            return cls(shaper)
+        members = shaper.members if type(shaper) is Sum else {}
+        found = [cls(member, key) for key, member in members.items() if isinstance(member, kind)]
+        return found[0] if len(found) == 1 else None
+
+    @property
+    def stream(self) -> str:
+        return self.key or self.method.name
+
+    @property
+    def prefix(self) -> str:
+        """What the names of its metrics, and of its saved arrays, begin with."""
+        return f"{self.key}/" if self.key else ""
+
+    def state(self, whole: State) -> State:
+        return _part(whole, self.key) if self.key else whole
+
+    def put(self, whole: State, own: State) -> State:
+        if not self.key:
+            return own
+        return State(
+            whole.shared | {self.key: own.shared}, whole.episodic | {self.key: own.episodic}
+        )
+
+    def seen(self, steps: Transition) -> Transition:
+        return seen_by(steps, self.key) if self.key else steps
 
 
 class _Services(Service):
@@ -206,14 +258,14 @@ class _Services(Service):
         return _join({n: s.prepare(_part(state, n)) for n, s in self._services.items()})
 
     def annotate(self, steps: Transition) -> Tree:
-        return {n: s.annotate(_seen_by(steps, n)) for n, s in self._services.items()}
+        return {n: s.annotate(seen_by(steps, n)) for n, s in self._services.items()}
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
         state, metrics = _unzip(
             {
-                n: s.exchange(_part(state, n), _seen_by(rollout, n), self._shaper.own(streams, n))
+                n: s.exchange(_part(state, n), seen_by(rollout, n), self._shaper.own(streams, n))
                 for n, s in self._services.items()
             }
         )
@@ -254,7 +306,7 @@ def _unzip(results: Mapping[str, tuple[State, Any]]) -> tuple[State, dict[str, A
     return _join(states), {name: result[1] for name, result in results.items()}
 
 
-def _seen_by(transition: Transition, name: str) -> Transition:
+def seen_by(transition: Transition, name: str) -> Transition:
     return transition.replace(
         features=transition.features[name], next_features=transition.next_features[name]
     )

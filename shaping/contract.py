@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from shaping.errors import ShapingError
+from shaping.nodes import Node
 from shaping.settings import Fraction
 
 Array: TypeAlias = Any  # of JAX in compiled code, of NumPy on the host
@@ -80,6 +81,14 @@ class State(struct.PyTreeNode):
 
     shared: Tree = ()
     episodic: Tree = ()
+
+
+class Checklist(struct.PyTreeNode):
+    """A part of the episodic state that ``experiments.play`` shows."""
+
+    def items(self, row: int) -> list[tuple[str, bool]]:
+        """Return what one environment's episode is to achieve, and whether it has."""
+        raise NotImplementedError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +159,7 @@ def static(default: Any = dataclasses.MISSING, help: str = "it is required") -> 
     return struct.field(pytree_node=False, default=default, metadata={"help": help})
 
 
-class Shaper(struct.PyTreeNode):
+class Shaper(Node):
     """A reward-shaping method: its numbers, and pure functions over an explicit ``State``.
 
     A method implements ``score``, and only those other hooks that it needs. Adapters call

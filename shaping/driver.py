@@ -1,6 +1,5 @@
 """Runs a pure shaper from the host, for wrappers and for learners on host environments."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from shaping import forking, storage
 from shaping.contract import Array, Extras, Metrics, Shaper, Spec, State, Streams, Transition, Tree
 from shaping.errors import ShapingError
 from shaping.features import Served
-from shaping.steward import Steward
+from shaping.steward import MAX_REWARD, Steward
 from shaping.views import View
 
 
@@ -128,9 +127,9 @@ class Driver(Steward):
         return steps.replace(next_features=self.service.annotate(steps)) if self._served else steps
 
     def _accept(self, transition: Transition, streams: Streams) -> Streams:
-        """Bring rewards to the host, and stop at the first that is not finite."""
+        """Bring rewards to the host, and stop at the first that is of no use."""
         on_host: dict[str, Any] = {name: np.asarray(reward) for name, reward in streams.items()}
-        if not math.isfinite(sum(on_host.values(), transition.reward).sum()):
+        if not abs(sum(on_host.values(), transition.reward)).sum() <= MAX_REWARD:
             self.check_rewards({"task": transition.reward} | on_host)
         self.steps += int(np.count_nonzero(transition.valid))
         return on_host

@@ -90,13 +90,13 @@ class Encoder(nn.Module):
             return ImageEncoder()(x)
         x = x.reshape(len(x), -1)
         if ranges := symbol_ranges(space):
-            return _one_hot(x - ranges[0], ranges[1])
+            return one_hot(x - ranges[0], ranges[1])
         return x.astype(jnp.float32)
 
 
-def _one_hot(symbols: jax.Array, sizes: np.ndarray) -> jax.Array:
+def one_hot(symbols: jax.Array, sizes: np.ndarray) -> jax.Array:
     """Encode ``[N, K]`` symbols, whose column ``k`` has ``sizes[k]`` values."""
     if np.all(sizes == sizes[0]):
         return jax.nn.one_hot(symbols, int(sizes[0])).reshape(len(symbols), -1)
-    groups = [_one_hot(symbols[:, sizes == n], sizes[sizes == n]) for n in np.unique(sizes)]
+    groups = [one_hot(symbols[:, sizes == n], sizes[sizes == n]) for n in np.unique(sizes)]
     return jnp.concatenate(groups, axis=1)

@@ -55,6 +55,7 @@ class Feature:
         at_reset: Stands in at an episode's start, where there is no transition yet and ``info``
             may lack the key. None makes the key required.
         encode_rows: Does ``encode`` for each row of an array of numbers, in less time.
+        optional: Whether ``at_reset`` also stands in at any step whose ``info`` lacks the key.
     """
 
     source: Source
@@ -62,6 +63,7 @@ class Feature:
     of_transition: bool = False
     at_reset: Any = None
     encode_rows: Callable[[np.ndarray], Tree] | None = None
+    optional: bool = False
 
     @property
     def why_on_host(self) -> str:
@@ -102,11 +104,13 @@ class Feature:
         missing = isinstance(source, str) and source not in info
         if starting and self.at_reset is not None and (missing or self.of_transition):
             return self.at_reset
+        if missing and self.optional:
+            return self.at_reset
         if missing:
             when = "every step" if self.at_reset is not None else "both reset and step"
             raise ShapingError(
                 f"The environment's info has no {source!r}. Supply it from {when}, "
-                "or pass a function of the observation instead."
+                "or name another source."
             )
         return info[source] if isinstance(source, str) else self._guarded(source, subject)
 
@@ -118,6 +122,8 @@ class Feature:
                 f"{self.name} cannot be compiled ({type(error).__name__}). Write it with "
                 "jax.numpy and without `if`, or set compiled=false."
             ) from error
+        except ShapingError:
+            raise
         except Exception as error:
             raise ShapingError(f"{self.name} gave no usable value. {first_line(error)}") from error
 

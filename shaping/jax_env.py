@@ -4,12 +4,12 @@ from typing import Any
 
 import gymnasium as gym
 import jax
-from flax import struct
 
 from shaping.contract import Array, Tree
+from shaping.nodes import Node
 
 
-class JaxEnv(struct.PyTreeNode):
+class JaxEnv(Node):
     """One environment, as pure functions of its state. The trainer maps it and restarts it.
 
     Its fields are inputs of the compiled program, unless they are declared with ``static``.
@@ -32,5 +32,5 @@ class JaxEnv(struct.PyTreeNode):
         raise NotImplementedError
 
     def observe(self, state: Tree) -> tuple[Tree, dict[str, Any]]:
-        """Return the observation and the ``info``, whose values are arrays or ``Choice``s."""
+        """Return the observation and the ``info``, of arrays, with a ``Choice`` for any text."""
         raise NotImplementedError

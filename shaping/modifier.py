@@ -1,11 +1,14 @@
 """The base of shapers that change what another shaper pays."""
 
+import warnings
 from typing import Any, Self
 
 import jax
 from pydantic import InstanceOf
 
+from shaping.combinators import seen_by
 from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams, Transition, Tree
+from shaping.errors import ShapingError
 
 
 class Modifier(Shaper):
@@ -43,27 +46,53 @@ class Modifier(Shaper):
     def bind(self, spec: Spec) -> Self:
         return self.replace(inner=self.inner.bind(spec))
 
+    def refuse_needs(self, guard: str, but: frozenset[str] = frozenset()) -> None:
+        if needs := self.inner.needs - but:
+            raise ShapingError(
+                f"{self.name} works on the learner's {' and '.join(sorted(needs))}, which "
+                f"{guard} cannot follow. Leave out {guard}."
+            )
+
+    def warn_of_guarantee(self, guard: str) -> Self:
+        if self.inner.discounts:
+            warnings.warn(
+                f"{self.name} keeps the optimal policy as it is, but not under {guard}. "
+                f"Leave out {guard} to keep that guarantee.",
+                stacklevel=1,
+            )
+        return self
+
+    def signals(self) -> dict[str, Tree]:
+        """Name its own features. With any, those of ``inner`` lie under ``"inner"``."""
+        return {}
+
+    def seen(self, steps: Transition) -> Transition:
+        """Return ``steps`` with the features of ``inner``."""
+        return seen_by(steps, "inner") if self.signals() else steps
+
     def features(self) -> Tree:
-        return self.inner.features()
+        signals, inner = self.signals(), self.inner.features()
+        return signals | {"inner": inner} if signals else inner
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         return with_inner(State({}, {}), self.inner.init(key, spec))
 
     def start_service(self, seed: int) -> Service:
-        return _InnerService(self.inner.start_service(seed))
+        return _InnerService(self, self.inner.start_service(seed))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        features = features["inner"] if self.signals() else features
         return with_inner(state, self.inner.reset(inner_of(state), mask, obs, features))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        inner, record = self.inner.remember(inner_of(state), transition)
+        inner, record = self.inner.remember(inner_of(state), self.seen(transition))
         return with_inner(state, inner), record
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return self.inner.score(inner_of(state), transition, record)
+        return self.inner.score(inner_of(state), self.seen(transition), record)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
-        inner, metrics = self.inner.update(inner_of(state), rollout, key)
+        inner, metrics = self.inner.update(inner_of(state), self.seen(rollout), key)
         return with_inner(state, inner), metrics
 
     def diagnostics(self, state: State) -> Metrics:
@@ -79,19 +108,22 @@ def with_inner(state: State, inner: State) -> State:
 
 
 class _InnerService(Service):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, modifier: Modifier, service: Service) -> None:
+        self._modifier, self._service = modifier, service
 
     def prepare(self, state: State) -> State:
         return with_inner(state, self._service.prepare(inner_of(state)))
 
     def annotate(self, steps: Transition) -> Tree:
-        return self._service.annotate(steps)
+        inner = self._service.annotate(self._modifier.seen(steps))
+        return steps.next_features | {"inner": inner} if self._modifier.signals() else inner
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
-        inner, metrics = self._service.exchange(inner_of(state), rollout, streams)
+        inner, metrics = self._service.exchange(
+            inner_of(state), self._modifier.seen(rollout), streams
+        )
         return with_inner(state, inner), metrics
 
     def summary(self) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from shaping.batching import select
 from shaping.checked_env import checked
 from shaping.contract import Array, Tree
 from shaping.features import Choice
 from shaping.jax_env import JaxEnv
-from shaping.spaces import leaves, rows
+from shaping.spaces import is_text, leaves, rows
 from shaping.views import Raw
 
 
@@ -65,7 +65,9 @@ class BatchOnHost:
             return np.asarray(value).tolist() if value.ndim == 1 else np.array(value)
 
         parts = leaves(self.observation_space)
-        obs = jax.tree.map(lambda part, x: np.array(x, part.dtype), parts, obs)
+        obs = jax.tree.map(
+            lambda part, x: listed(x) if is_text(part) else np.array(x, part.dtype), parts, obs
+        )
         info = jax.tree.map(listed, info, is_leaf=lambda value: isinstance(value, Choice))
         return list(zip(rows(obs, self._size), rows(info, self._size), strict=True))
 
@@ -102,7 +104,7 @@ def _reset(env: JaxEnv, bits: Array) -> Any:
 @jax.jit
 def _restart(env: JaxEnv, bits: Array, state: Tree, done: Array) -> Any:
     fresh, seen = _reset(env, bits)
-    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, state), seen
+    return select(done, fresh, state), seen
 
 
 @jax.jit

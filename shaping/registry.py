@@ -11,19 +11,26 @@ from shaping.code.progress_counts import ProgressCounts
 from shaping.combinators import Product, combine
 from shaping.contract import Shaper
 from shaping.errors import ShapingError, choose
+from shaping.guards.catalog import GUARDS, guarded
 from shaping.intrinsic.airs import AIRS
 from shaping.intrinsic.catalog import SCALES
+from shaping.language.eager import EAGER
+from shaping.language.learn import LEARN
+from shaping.language.similarity import CaptionSimilarity, TrajectorySimilarity
+from shaping.learned.bilevel import BARFI, LIRPG, BiPaRS
+from shaping.learned.explors import ExploRS
+from shaping.learned.heron import HERON
+from shaping.learned.heuristic import Heuristic
+from shaping.learned.teacher import ExpAdaRD, ExpRD
 from shaping.llm.baselines import ELLM, DirectScore
 from shaping.llm.episode_judge import EpisodeJudge
 from shaping.llm.motif import Motif
 from shaping.llm.oni import Classification, Ranking, Retrieval
 from shaping.modifier import Modifier
-from shaping.potentials.adops import ADOPS
 from shaping.potentials.goal_distance import GoalDistance
-from shaping.potentials.invariant import Invariant
 from shaping.potentials.potential import Potential
 from shaping.scaling import Scaled
-from shaping.settings import build, checked, imported, settings_of
+from shaping.settings import Menu, build, checked, imported, settings_of
 
 # A method with several variants lists them, the default first.
 METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
@@ -33,8 +40,11 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     "airs": AIRS,
     "oni": {"retrieval": Retrieval, "classification": Classification, "ranking": Ranking},
     **{m.name: m for m in (Motif, ELLM, DirectScore, EpisodeJudge, ProgressCounts, CARD)},
+    "eager": EAGER,
+    "learn": LEARN,
+    "goal_similarity": {"caption": CaptionSimilarity, "trajectory": TrajectorySimilarity},
+    **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
 }
-GUARDS: dict[str, type[Modifier]] = {"invariant": Invariant, "adops": ADOPS}
 DEFAULT_ARMS = ("none", "re3")
 _SCALE = [field.name for field in dataclasses.fields(Scaled) if field.name != "inner"]
 _FACTOR = {"weight": 1.0, "center": False, "normalize": "bonus", "half_life": None}
@@ -52,8 +62,8 @@ def make(name: str, **settings: Any) -> Shaper:
     """Make a method by name, with its defaults and any ``settings``.
 
     ``"e3b+rnd"`` is a sum and ``"e3b*rnd"`` a product, whose members are set by
-    ``e3b={"weight": 0.1}``. ``"module:Class"`` names a method of your own. ``invariant=True`` and
-    ``adops=True``, or a dict of their settings, keep a bonus from changing the optimal policy.
+    ``e3b={"weight": 0.1}``. ``"module:Class"`` names a method of your own. It also takes
+    the arguments of ``guard``, such as ``invariant=True``.
     """
     return resolve(name, settings)[0]
 
@@ -90,7 +100,7 @@ def resolve(
         raise ShapingError(f"{name} multiplies by none, which pays nothing. Leave it out.")
     settings = dict(settings)
     guards = {key: settings.pop(key, False) for key in GUARDS}
-    addresses = _addresses([factor for term in terms for factor in term])
+    addresses = members(name)
     for key, value in settings.items():
         if key not in addresses.values() or not isinstance(value, Mapping):
             raise ShapingError(
@@ -110,10 +120,15 @@ def resolve(
         if len(factors) > 1:
             product = _product(factors)
             factors = {product.name: product}
-        ((key, shaper),) = factors.items()
-        streams[key], guarded = (shaper, {}) if term == ["none"] else _guard(shaper, guards, prefix)
-        resolved |= guarded
-    return combine(**streams) if terms[1:] else next(iter(streams.values())), resolved
+        streams |= factors
+    whole = combine(**streams) if terms[1:] else next(iter(streams.values()))
+    shaper, around = guarded(whole, guards, prefix)
+    return shaper, resolved | around
+
+
+def members(name: str) -> dict[str, str]:
+    """Return the address of each method in a ``canonical`` name."""
+    return _addresses(re.split(r"[+*]", name))
 
 
 def _addresses(names: list[str]) -> dict[str, str]:
@@ -144,33 +159,38 @@ def _import(path: str) -> type[Shaper]:
 
 def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolved:
     if name == "none":
-        if settings:
+        if own := settings.keys() - {"redistribute"}:  # which can move the task's own reward
             raise ShapingError(
                 f"The method 'none' has no settings. Choose a method, or leave out "
-                f"{prefix}{min(settings)}."
+                f"{prefix}{min(own)}."
             )
-        return combine(), {}
+        return guarded(combine(), settings, prefix)
     method, chosen = METHODS.get(name) or _import(name), {}
-    guards = {key: settings.pop(key, False) for key in GUARDS}
     if isinstance(method, dict):
         variant = choose(f"{prefix}variant", settings.pop("variant", next(iter(method))), method)
+        _point_to_variants(method, variant, settings, prefix)
         method, chosen = method[variant], {"variant": variant}
+    fields = {field.name for field in dataclasses.fields(method)}
+    guards = {key: settings.pop(key, False) for key in GUARDS.keys() - fields}
     if method is AIRS:
         arms, chosen = _arms(settings, offered, prefix)
         shaper, resolved = _around(arms, AIRS, settings, prefix, [*chosen, *GUARDS])
     else:
         shaper, resolved = _plain(method, settings, offered, prefix, [*chosen, *GUARDS])
-    shaper, guarded = _guard(shaper, guards, prefix)
-    return shaper, chosen | resolved | guarded
+    shaper, around = guarded(shaper, guards, prefix)
+    return shaper, chosen | resolved | around
 
 
-def _guard(shaper: Shaper, guards: Settings, prefix: str) -> Resolved:
-    resolved = {}
-    for key, wanted in guards.items():
-        if isinstance(wanted, Mapping) or checked(prefix + key, wanted, bool):
-            given = dict(wanted) if isinstance(wanted, Mapping) else {}
-            shaper, resolved[key] = _around(shaper, GUARDS[key], given, f"{prefix}{key}.", [])
-    return shaper, resolved
+def _point_to_variants(
+    variants: Mapping[str, type[Shaper]], chosen: str, settings: Settings, prefix: str
+) -> None:
+    fields = {name: {f.name for f in dataclasses.fields(cls)} for name, cls in variants.items()}
+    for key in sorted(settings.keys() - fields[chosen] - GUARDS.keys()):
+        if owners := [name for name in variants if key in fields[name]]:
+            raise ShapingError(
+                f"The variant {chosen} has no {prefix}{key}. Leave it out, or set "
+                f"{prefix}variant={owners[0]}."
+            )
 
 
 def _plain(
@@ -181,7 +201,10 @@ def _plain(
     also: list[str],
 ) -> Resolved:
     """Build a method, and an exploration bonus inside its scale."""
-    known = {f.name: offered[f.name] for f in dataclasses.fields(method) if f.name in offered}
+    names = [f.name for f in dataclasses.fields(method) if f.metadata.get("offered", True)]
+    known = {name: offered[name] for name in names if name in offered}
+    menus = {name: offer for name, offer in known.items() if isinstance(offer, Menu)}
+    settings |= {name: menu.pick(prefix + name, settings.get(name)) for name, menu in menus.items()}
     if method not in SCALES:
         return (shaper := build(method, known | settings, prefix, also)), settings_of(shaper)
     scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}

@@ -47,6 +47,7 @@ class Scaled(Modifier):
         normalize: Whether :math:`\sigma` is 1, the running root mean square of ``b - c``, or the
             running standard deviation of a discounted running sum of ``b``.
         half_life: ``h``, in steps of all environments together. None never decays.
+        until: If set, the weight also falls in a straight line, to zero at this step.
         window: The steps that the statistics remember.
     """
 
@@ -54,6 +55,7 @@ class Scaled(Modifier):
     center: bool = static(False)
     normalize: Literal["none", "bonus", "return"] = static("bonus")
     half_life: Positive | None = None
+    until: Positive | None = None
     window: Positive = 10_000.0
 
     @property
@@ -93,6 +95,8 @@ class Scaled(Modifier):
             bonus = jnp.clip(bonus / self._sigma(state.shared, centre), -LIMIT, LIMIT)
         if self.half_life is not None:
             bonus *= 0.5 ** (state.shared["clock"].steps / self.half_life)
+        if self.until is not None:
+            bonus *= jnp.maximum(1 - state.shared["clock"].steps / self.until, 0)
         return self.weight * bonus
 
     def _sigma(self, shared: Tree, centre: Array) -> jax.Array:

@@ -1,6 +1,7 @@
 """Settings are dataclass fields. Their annotations state the allowed values, once."""
 
 import dataclasses
+import difflib
 import pkgutil
 import typing
 from collections.abc import Iterable, Mapping
@@ -8,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from shaping.errors import ShapingError, first_line, unknown
+from shaping.errors import ShapingError, choose, first_line, unknown
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -21,6 +22,18 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 T = TypeVar("T")
 
 
+class Menu(dict[str, Any]):
+    """Values that a task offers for one setting, by name. The first is the default."""
+
+    def pick(self, setting: str, given: Any = None) -> Any:
+        """Return what ``given`` names, or ``given`` itself if it is like none of the names."""
+        if given is None:
+            return next(iter(self.values()))
+        if isinstance(given, str) and difflib.get_close_matches(given.lower(), self, cutoff=0.8):
+            return self[choose(setting, given, self)]
+        return given
+
+
 def checked(name: str, value: Any, annotation: Any) -> Any:
     """Return ``value`` converted to ``annotation``, such as 1e6 to an integer."""
     config = ConfigDict(arbitrary_types_allowed=True)
@@ -31,6 +44,7 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
         if isinstance(own := first.get("ctx", {}).get("error"), ShapingError):
             raise ShapingError(f"In {name}: {own}") from None  # the value may be long, or secret
         reason = first["msg"].replace("Input should", "it should")
+        reason = reason.replace("a valid tuple", "a list in brackets, such as [a,b]")
         raise ShapingError(f"{name}={value!r} is not allowed: {reason}.") from None
     if isinstance(value, bool) and not isinstance(converted, bool):
         raise ShapingError(f"{name}={value!r} is not allowed: it should be a number.")

@@ -32,11 +32,25 @@ class Encoding:
     def encode(self, observations: Sequence[Any]) -> Tree:
         return self.convert(self.gather(observations))
 
+    def encode_one(self, observation: Any) -> Tree:
+        """Return a batch of one, on the host or in compiled code."""
+        if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(observation)):
+            return self.convert(jax.tree.map(lambda x: x[None], observation))
+        return self.encode([observation])
+
 
 def default_encoding(space: Space[Any]) -> Encoding:
     """Keep every array of ``space`` as it is, and drop its text."""
     numeric = _without_text(space)
-    return Encoding(numeric, functools.partial(_batch, numeric))
+    gather, parts = functools.partial(_batch, numeric), leaves(space)
+    if not any(map(is_text, jax.tree.leaves(parts))):
+        return Encoding(numeric, gather)
+    drop = functools.partial(jax.tree.map, lambda part, x: () if is_text(part) else x, parts)
+    return Encoding(numeric, gather, drop)  # compiled environments give their text as a Choice
+
+
+def is_text(space: Space[Any]) -> bool:
+    return space.dtype is not None and space.dtype.kind == "U"
 
 
 def leaves(space: Space[Any]) -> Tree:
@@ -74,7 +88,7 @@ def _without_text(space: Space[Any]) -> Space[Any]:
         return spaces.Dict({name: _without_text(part) for name, part in space.items()})
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([_without_text(part) for part in space])
-    if space.dtype is not None and space.dtype.kind == "U":
+    if is_text(space):
         return spaces.Tuple([])
     raise ShapingError(
         f"The space {space} has no fixed shape. Wrap the environment so that it uses only Box, "

@@ -10,6 +10,26 @@ from shaping import storage
 from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams
 from shaping.errors import ShapingError
 
+MAX_REWARD = 1e15
+# What to say, once, when a metric with such an ending is first above zero.
+WARNINGS = {
+    "overflows": "A count table is full ({}), so some new keys count as seen. "
+    "Raise the shaper's capacity, or count a coarser key.",
+    "skipped_steps": "An outer step was skipped, since its gradient was not finite or its series "
+    "diverged. If {} keeps rising, lower the shaper's learning_rate, or BARFI's eta.",
+    "awaiting_reward": "The task has paid nothing, so the outer loop has nothing to learn from "
+    "yet ({}). The reward stays as it began. An exploration bonus may help.",
+    "awaiting_preference": "No two segments have differed by a margin ({}), so the reward is "
+    "still 0. Lower margin or segment, and check that the signals vary.",
+    "awaiting_outcome": "No episode has said whether it succeeded ({}), so all count as "
+    "failures. Set info['is_success'] on the last step, or check the setting success.",
+}
+EXPORT = (
+    "A bi-level method learns from the gradients of agent=ppo, which are not available here. Train "
+    "with that, and then use the reward frozen: shaping=run:DIR, or in Python "
+    "shaping.wrap(env, experiments.runs.load_reward(DIR))."
+)
+
 
 class Steward:
     """A shaper, fitted to ``spec``, and its service.
@@ -20,10 +40,12 @@ class Steward:
     """
 
     def __init__(self, shaper: Shaper, spec: Spec) -> None:
+        if "gradients" in shaper.needs - spec.offers:
+            raise ShapingError(EXPORT)
         if unmet := shaper.needs - spec.offers:
             raise ShapingError(
                 f"This method needs the learner's {' and '.join(sorted(unmet))}, which are not "
-                "available here. Train it with experiments.run and an agent that offers them."
+                "available here. Train it with experiments.run and agent=ppo."
             )
         self.method = shaper.bind(spec)
         for path, leaf in jax.tree.leaves_with_path(self.method):
@@ -34,7 +56,7 @@ class Steward:
                 )
         self.steps = 0
         self.metrics: Metrics = {}
-        self._warned = False
+        self._warned: set[str] = set()
         self.service = Service()
 
     def start_service(self, seed: int) -> None:
@@ -65,22 +87,23 @@ class Steward:
         return state.replace(shared=shared)
 
     def check_rewards(self, streams: Streams) -> None:
-        """Stop at the first reward that is not finite, among those of the coming steps."""
+        """Stop at the first reward that is not finite, or too large, in the coming steps."""
         for name, reward in streams.items():
             check_finite(f"The reward stream {name!r}", reward, self.steps + 1)
+            if (size := np.abs(reward).max(initial=0)) > MAX_REWARD:
+                raise ShapingError(
+                    f"The reward stream {name!r} reaches {size:.3g}, whose square a learner's "
+                    "single precision cannot add up. Scale down that reward or its heuristic."
+                )
 
     def check_metrics(self, metrics: Metrics) -> Metrics:
         """Check and keep what the method reported."""
         self.metrics = {name: float(value) for name, value in metrics.items()}
         for name, value in self.metrics.items():
             check_finite(f"The shaper's {name}", value, self.steps)
-            if name.endswith("overflows") and value and not self._warned:
-                self._warned = True
-                warnings.warn(
-                    f"A count table is full ({name}), so some new keys count as seen. "
-                    "Raise the shaper's capacity, or count a coarser key.",
-                    stacklevel=2,
-                )
+            for ending in filter(name.endswith, WARNINGS.keys() - self._warned if value else ()):
+                self._warned.add(ending)
+                warnings.warn(WARNINGS[ending].format(name), stacklevel=2)
         return self.metrics
 
 

@@ -59,7 +59,8 @@ class CountTable(struct.PyTreeNode):
 
     def add(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
         """Count a visit where ``mask``; return each key's count, this batch's visits included."""
-        add = self._add_apart if len(self.epoch) == len(keys) else self._add_together
+        # A single row is usually a large one, which only the second way never copies.
+        add = self._add_apart if 1 < len(self.epoch) == len(keys) else self._add_together
         table, visits = add(keys, mask)
         return table, jnp.maximum(visits, 1).astype(jnp.float32)
 

@@ -1,5 +1,6 @@
 """Environments and judges whose right answers are known."""
 
+import functools
 import os
 import re
 import time
@@ -9,6 +10,7 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import shaping
@@ -16,8 +18,13 @@ from shaping.intrinsic.catalog import SCALES
 from shaping.intrinsic.episodic import Episodic
 from shaping.intrinsic.neighbours import Neighbours
 from shaping.intrinsic.neural import Neural
+from shaping.language.demonstrations import Demonstrations
 
 BONUSES = {bonus.name: bonus for bonus in SCALES}
+PRETRAINED = ("eager", "learn")
+TABULAR = ("exprd", "expadard")
+# One method for each kind of state and feature. The conformance test takes all of them.
+SAMPLE = ("none", "potential", "first_visit", "rnd", "e3b", "oni", "eager", "heuristic")
 RECORDING = Path(__file__).parent / "data" / "script-captions.csv"
 
 
@@ -52,7 +59,8 @@ class Script(gym.Env):
     def _show(self):
         state = self.states[self.t]
         self.array[0] = self.t if isinstance(state, str) else state
-        return self.array, {"caption": state if isinstance(state, str) else f"At {state}."}
+        caption = state if isinstance(state, str) else f"At {state}."
+        return self.array, {"caption": caption, "number": float(self.array[0])}
 
 
 class JaxScript(shaping.JaxEnv):
@@ -75,7 +83,8 @@ class JaxScript(shaping.JaxEnv):
 
     def observe(self, t):
         captions = tuple(f"At {state}." for state in self.states)
-        return jnp.array(self.states, float)[t][None], {"caption": shaping.Choice(t, captions)}
+        number = jnp.array(self.states, float)[t]
+        return number[None], {"caption": shaping.Choice(t, captions), "number": number}
 
 
 def play_episode(env):
@@ -183,12 +192,21 @@ def raw(name, **settings):
 
 
 def wrappable():
-    """The methods that need no learner. A test holds that ``wrap`` refuses the others."""
-    return [name for name in shaping.available() if not every_method(name).needs]
+    """The methods that need no learner and no table. ``wrap`` refuses the others on ``Script``."""
+    names = [name for name in shaping.available() if name not in TABULAR]
+    return [name for name in names if name in PRETRAINED or not every_method(name).needs]
+
+
+def sampled(names, quick=SAMPLE):
+    """The cases of a test, of which all but ``quick`` are left to ``make test-slow``."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
 
 
 def every_method(name, **settings):
     """Make a method, with what it needs to run on ``Script``, and to learn there quickly."""
+    if name in PRETRAINED:
+        model = counting_model(name, int(Script.action_space.n))
+        return shaping.make(name, **{"goal": "Count upwards.", "model": model} | settings)
     judged = {"goal": "1", "judge": mentions_goal}
     needed = {
         "potential": {"phi": first_entry},
@@ -196,8 +214,13 @@ def every_method(name, **settings):
         **{name: judged | {"synchronous": True} for name in ("oni", "ellm", "direct_score")},
         "motif": judged | {"captions": RECORDING, "pairs": 32, "batch_size": 32},
         "episode_judge": judged,
+        "goal_similarity": {"goal": "At 2.", "encoder": letters},
         "progress_counts": {"code": "def progress(x): return [x], [True]", "state": first_entry},
         "card": {"code": "def reward(x, action): return x, {}", "state": first_entry},
+        **{name: {"aux": rise} for name in ("heuristic", "barfi", "bipars")},
+        **{name: {"task": frozen_lake} for name in TABULAR},
+        "explors": {"capacity": 64},
+        "heron": {"signals": ["number"], "margin": 0, "hidden": (), "updates": 2, "capacity": 32},
         "airs": {"arms": ["none", "first_visit"]},
     }
     small = {}
@@ -210,9 +233,43 @@ def every_method(name, **settings):
     return shaping.make(name, **small | needed.get(name, {}) | settings)
 
 
+def letters(text):
+    return np.bincount(np.frombuffer(text.encode(), np.uint8) % 32, minlength=32)
+
+
+def counting(actions=2, episodes=200):
+    """Demonstrations for ``Script``: its number goes up with action 0, and down with the last."""
+    random = np.random.default_rng(0)
+    down, lengths = random.integers(2, size=episodes), random.integers(2, 6, episodes)
+    counts = [(1 - 2 * d) * np.arange(1, n + 1) for d, n in zip(down, lengths, strict=True)]
+    return Demonstrations(
+        Script.observation_space,
+        actions,
+        [("Count upwards.", "Count downwards.")[d] for d in down],
+        lengths,
+        np.ones(episodes),
+        np.repeat(down * (actions - 1), lengths),
+        np.concatenate(counts, dtype=np.float32)[:, None],
+    )
+
+
+@functools.cache
+def counting_model(name, actions=2, **settings):
+    return shaping.make(name, updates=40, **settings).make_model(counting(actions))
+
+
 @shaping.traceable
 def first_entry(obs):
     return obs[0]
+
+
+@shaping.traceable
+def rise(step):
+    return step.next_obs[0] - step.obs[0]
+
+
+def frozen_lake():
+    return gym.make("FrozenLake-v1")
 
 
 def fails_on_demand(goal, caption):
@@ -230,3 +287,8 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
+
+
+@shaping.traceable
+def turns(step):
+    return 1.0 * (step.action < 2)

@@ -18,7 +18,7 @@ class Bandit(struct.PyTreeNode):
     """What is known of each arm.
 
     Attributes:
-        queues: ``[arms, W]``, each arm's latest results.
+        queues: ``[2, arms, W]``, each arm's latest results: the task's value, and its gain.
         results: How many of those each arm has had in all.
         plays: How often each has been chosen.
         arm: The one that pays for the present rollout.
@@ -39,6 +39,17 @@ def upper_bounds(values: jax.Array, plays: jax.Array, exploration: float) -> jax
     return jnp.where(plays > 0, values + exploration * doubt, jnp.inf)
 
 
+def progress(worth: jax.Array, gain: jax.Array, kept: jax.Array) -> jax.Array:
+    """Each value's place in the range of all, plus its gain in their root mean squares.
+
+    Values alone favour whichever arm came last while all learn. Gains alone cannot tell an arm that
+    keeps the task solved from one that keeps it failed.
+    """
+    above = jnp.where(kept, worth - jnp.min(worth, where=kept, initial=jnp.inf), 0)
+    spread = jnp.sqrt((gain**2).sum() / jnp.maximum(kept.sum(), 1) + 1e-20)
+    return above / (above.max() + 1e-10) + gain / spread
+
+
 class AIRS(Modifier):
     r"""Automatic intrinsic reward shaping (Yuan, Li, Jin and Zeng, 2023).
 
@@ -50,8 +61,7 @@ class AIRS(Modifier):
     Attributes:
         inner: The arms, as a sum.
         weight: Scales whichever arm pays.
-        credit: Whether a result is that value, as in the paper, or its rise since the rollout
-            before, in units of the root mean square of all arms' gains.
+        credit: Whether a result is that value, as in the paper, or its ``progress``.
         hold: The rollouts between choices. After a change of arm, the critic needs several to
             forget the last one's returns.
         exploration: ``c``.
@@ -62,7 +72,7 @@ class AIRS(Modifier):
 
     inner: Sum
     weight: Finite = 1.0
-    credit: Literal["value", "gain"] = static("gain")
+    credit: Literal["value", "progress"] = static("progress")
     hold: Size = 16
     exploration: NonNegative = 1.0
     window: Annotated[Size, Field(le=10_000)] = static(40)
@@ -82,7 +92,7 @@ class AIRS(Modifier):
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         none = jnp.zeros(len(self._names), int)
-        queues = jnp.zeros((len(none), self.window))
+        queues = jnp.zeros((2, len(none), self.window))
         bandit = Bandit(queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1), jnp.zeros(()))
         return with_inner(State({"bandit": bandit}, {}), self.inner.init(key, spec))
 
@@ -99,8 +109,8 @@ class AIRS(Modifier):
         # This rollout was played and valued after the last arm's update, so it judges that arm.
         judged = jnp.arange(len(old.plays)) == old.last
         worth = jnp.mean(extras.value["task"])
-        result = worth - old.worth if self.credit == "gain" else worth
-        pushed = jnp.roll(old.queues, 1, axis=1).at[:, 0].set(result)
+        result = jnp.array([worth, worth - old.worth])
+        pushed = jnp.roll(old.queues, 1, axis=-1).at[..., 0].set(result[:, None])
         queues = jnp.where(judged[:, None], pushed, old.queues)
         new = old.replace(queues=queues, results=old.results + judged, last=old.arm, worth=worth)
         arm = jnp.argmax(upper_bounds(self._values(new), new.plays, self.exploration))
@@ -117,9 +127,9 @@ class AIRS(Modifier):
 
     def _values(self, bandit: Bandit) -> jax.Array:
         """Return each arm's ``Q``."""
-        kept = jnp.clip(bandit.results, 1, self.window)
-        unit = jnp.sqrt((bandit.queues**2).sum() / kept.sum() + 1e-20)
-        return bandit.queues.sum(axis=1) / kept / (unit if self.credit == "gain" else 1)
+        (worth, gain), kept = bandit.queues, jnp.arange(self.window) < bandit.results[:, None]
+        results = worth if self.credit == "value" else progress(worth, gain, kept)
+        return (results * kept).sum(axis=1) / jnp.maximum(kept.sum(axis=1), 1)
 
     @property
     def _names(self) -> list[str]:

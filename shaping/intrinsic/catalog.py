@@ -1,6 +1,6 @@
 """The exploration bonuses by name, each with the scale that it is paid at by default.
 
-``python -m paper_figs.bonus_tuning`` measures those scales.
+``paper_figs.bonus_tuning`` measures those scales.
 """
 
 from typing import Any

@@ -6,16 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, traceable
+from shaping.features import Choice, Feature, Source, traceable
 from shaping.hashing import digest, digest_rows
 from shaping.tables import Capacity, CountTable
 
 
 @traceable
 def whole_observation(obs: Any) -> Any:
-    """Leave out a Dict's text if it has more, as compiled environments must."""
+    """Leave out a Dict's text, if it has more."""
     if isinstance(obs, dict):
-        return {name: part for name, part in obs.items() if not isinstance(part, str)} or obs
+        return {k: part for k, part in obs.items() if not isinstance(part, str | Choice)} or obs
     return obs
 
 

@@ -104,6 +104,10 @@ class Store(struct.PyTreeNode):
         """How many entries are newer than each slot's. It is ``size`` or more for an empty one."""
         return (self.cursor - 1 - jnp.arange(len(self.ids))) % len(self.ids)
 
+    @property
+    def filled(self) -> jax.Array:
+        return self.ages < self.size
+
     def add(self, items: jax.Array, valid: jax.Array, one_in: int = 1) -> tuple[Self, jax.Array]:
         """Number the valid steps, and keep an even share of them. Return their numbers."""
         ids = self.steps + jnp.cumsum(valid, dtype=jnp.uint32)
@@ -124,7 +128,7 @@ class Store(struct.PyTreeNode):
         self, items: jax.Array, ids: jax.Array, k: int, among: jax.Array | bool = True
     ) -> jax.Array:
         """Return the distances ``[N, k]`` to the nearest other entries, or 0 past the last one."""
-        others = among & (self.ages < self.size) & (self.ids != ids[:, None])
+        others = among & self.filled & (self.ids != ids[:, None])
         products = jnp.matmul(items, self.items.T, precision="highest")
         closeness = jnp.where(others, 2 * products - squared(self.items), -jnp.inf)
         best, chosen = jax.lax.top_k(closeness, k)

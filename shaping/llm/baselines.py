@@ -37,7 +37,7 @@ class ELLM(Lookup):
 
     judge: JudgeSetting = static(DEFAULT_ENCODER)
     server: None = static(None)
-    threshold: Fraction = static(0.4)
+    threshold: Fraction = static(0.35)
 
     @property
     def helpful_above(self) -> float:

@@ -28,7 +28,7 @@ def serve(kind: str, name: str) -> None:
         # the holes that they leave in its heap.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
         trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: None)
-        model = _load(next(known for known in KINDS if known.__name__ == kind), name)
+        model = load(next(known for known in KINDS if known.__name__ == kind), name)
         reply()
         for request in sys.stdin:
             start = time.process_time()
@@ -45,14 +45,14 @@ def serve(kind: str, name: str) -> None:
         reply(error=f"{type(error).__name__}: {cause}.")
 
 
-def _load(kind: Any, name: str) -> Any:
+def load(kind: Any, name: str) -> Any:
     """Reach the hub only for a model that is not on this machine yet."""
     import transformers
 
     transformers.logging.disable_progress_bar()
     with contextlib.suppress(OSError):
         return kind(name, offline=True)
-    print(f"Downloading the judge, once: {name}", file=sys.stderr)
+    print(f"Downloading a model, once: {name}", file=sys.stderr)
     transformers.logging.enable_progress_bar()
     return kind(name)
 

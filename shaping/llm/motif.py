@@ -15,14 +15,13 @@ from shaping.contract import Service, State, Tree, static
 from shaping.errors import JudgeError, ShapingError
 from shaping.llm import caption_files, captions
 from shaping.llm.caption_bonus import CaptionBonus
-from shaping.llm.caption_networks import CaptionModel, NetworkName
+from shaping.llm.caption_networks import NetworkName, caption_scorer
 from shaping.llm.captions import Caption
 from shaping.llm.chat import Usage
 from shaping.llm.judges import ask_all
 from shaping.llm.ledger import Ledger
 from shaping.llm.questions import PREFERENCE, Question
-from shaping.moments import Moments
-from shaping.preferences import bradley_terry_loss, preference_by
+from shaping.preferences import Members, bradley_terry_loss, preference_by
 from shaping.settings import Finite, Fraction, Positive, Size
 
 Pair = tuple[str, str]
@@ -48,6 +47,7 @@ class Motif(CaptionBonus):
     pairs: Annotated[Size, Field(le=10**7)] = static(5000)
     quantile: Fraction = static(0.5)
     network: NetworkName = static("ngram")
+    members: Members = static(1)
     learning_rate: Positive = 1e-3
     batch_size: Size = static(128)
     epochs: Size = static(10)
@@ -57,7 +57,7 @@ class Motif(CaptionBonus):
         return 0.0  # its ledger holds ``f``, not the judge's scores
 
     def init_model(self, key: jax.Array) -> Tree:
-        return {"model": CaptionModel.create(self.network, key), "cut": jnp.zeros(())}
+        return {"model": caption_scorer(self.network, key, self.members), "cut": jnp.zeros(())}
 
     def helpfulness(self, model: Tree, caption: Caption) -> jax.Array:
         return model["model"].standard_score_above(model["cut"], caption.text)
@@ -109,10 +109,9 @@ class Motif(CaptionBonus):
             order = np.resize(rng.permutation(len(pairs)), shape)
             batches = text[sides[order].reshape(len(order), -1)], np.array(preferences)[order]
             model, _ = model.fit(_pair_loss, self.learning_rate, *batches)
-        scores = model.predict_all(text)
-        moments = Moments.create().update(scores[sides.ravel()])
-        cut = jnp.quantile(moments.standardize(scores), self.quantile)
-        return {"model": model.replace(moments=moments), "cut": cut}
+        scores = model.all_scores(text)
+        model = model.replace(moments=model.moments.update(scores[sides.ravel()]))
+        return {"model": model, "cut": jnp.quantile(model.standardized(scores), self.quantile)}
 
 
 def _pair_loss(outputs: jax.Array, preferences: jax.Array) -> jax.Array:
@@ -146,7 +145,7 @@ class _Pretraining(Ledger):
             )
         shared = method.train(state.shared, pairs, [known[pair] for pair in pairs], rng)
         texts, model = _distinct(pairs), shared["model"]
-        z = model.moments.standardize(model.predict_all(captions.encode_all(texts).text))
+        z = model.standardized(model.all_scores(captions.encode_all(texts).text))
         self.labels.add(dict(zip(texts, (z * (z > shared["cut"])).tolist(), strict=True)))
         self._counts = {"pairs": len(pairs), "decisive_pairs": decisive}
         return state.replace(shared=shared)

@@ -13,12 +13,12 @@ import optax
 from pydantic import Field
 
 from shaping.contract import Metrics, State, Transition, Tree, static
-from shaping.llm.caption_networks import CaptionModel, NetworkName
+from shaping.llm.caption_networks import NetworkName, caption_scorer
 from shaping.llm.captions import Caption
 from shaping.llm.judges import HELPFUL
 from shaping.llm.ledger import Labels
 from shaping.llm.online import Lookup, Online
-from shaping.preferences import bradley_terry_loss, preference_by
+from shaping.preferences import Members, Scorer, bradley_terry_loss, preference_by
 from shaping.settings import Finite, Fraction, Positive, Size
 from shaping.spaces import stack
 
@@ -37,6 +37,7 @@ class Learned(Online):
 
     Attributes:
         network: ``"ngram"``, or the paper's ``"convolution"``, which wants a GPU.
+        members: The size of its ensemble.
         burst: Gradient steps whenever labels arrive, until there are ``burst_until`` labels.
             Otherwise there is one step a rollout.
     """
@@ -44,6 +45,7 @@ class Learned(Online):
     name: ClassVar[str] = "oni"
 
     network: NetworkName = static("ngram")
+    members: Members = static(1)
     learning_rate: Positive = 1e-3
     batch_size: Annotated[int, Field(ge=2)] = static(128)
     burst: Size = static(32)
@@ -55,7 +57,7 @@ class Learned(Online):
         raise NotImplementedError
 
     def init_model(self, key: jax.Array) -> Tree:
-        return CaptionModel.create(self.network, key)
+        return caption_scorer(self.network, key, self.members)
 
     def absorb(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
@@ -73,8 +75,8 @@ class Classification(Learned):
 
     threshold: Fraction = 0.5
 
-    def helpfulness(self, model: CaptionModel, caption: Caption) -> jax.Array:
-        probability = jax.nn.sigmoid(model.predict(caption.text))
+    def helpfulness(self, model: Scorer, caption: Caption) -> jax.Array:
+        probability = jax.nn.sigmoid(model.scores(caption.text)).mean(axis=1)
         return jnp.where(model.trained & (probability > self.threshold), 1.0, 0.0)
 
     @staticmethod
@@ -100,10 +102,10 @@ class Ranking(Learned):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         model, caption = state.shared, transition.next_features["caption"]
         counts = transition.valid & model.trained
-        moments = model.moments.update(model.predict(caption.text), counts, self.horizon)
+        moments = model.moments.update(model.scores(caption.text), counts, self.horizon)
         return super().remember(state.replace(shared=model.replace(moments=moments)), transition)
 
-    def helpfulness(self, model: CaptionModel, caption: Caption) -> jax.Array:
+    def helpfulness(self, model: Scorer, caption: Caption) -> jax.Array:
         return model.standard_score_above(self.threshold, caption.text)
 
     @staticmethod

@@ -1,6 +1,7 @@
 """The embedded models beside ``LocalModel``. Each scores texts against a goal, from 0 to 1."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from shaping.llm.english import split_goal
 from shaping.llm.local_model import Reader
@@ -23,9 +24,11 @@ class Similarity:
     def actions(self, goal: str) -> list[str]:
         return split_goal(goal, lambda word: len(self._encoder.tokenizer.tokenize(word)) == 1)
 
+    def embed(self, texts: str | list[str]) -> Any:
+        return self._encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+
     def __call__(self, goal: str, captions: Sequence[str]) -> list[float]:
-        texts = [*captions, *self.actions(goal)]
-        vectors = self._encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        vectors = self.embed([*captions, *self.actions(goal)])
         cosines = vectors[: len(captions)] @ vectors[len(captions) :].T
         return cosines.max(axis=1).clip(0, 1).tolist()
 

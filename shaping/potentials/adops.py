@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Array, Extras, Spec, State, Streams, Transition
-from shaping.errors import ShapingError
 from shaping.modifier import Modifier, with_inner
 from shaping.potentials.discounting import agreed_gamma
 from shaping.scaling import Clock
@@ -40,10 +39,7 @@ class ADOPS(Modifier):
         return self.inner.discounts | ({self.gamma} if self.gamma is not None else set())
 
     def bind(self, spec: Spec) -> Self:
-        if self.inner.needs:
-            raise ShapingError(
-                f"{self.name} rewrites whole rollouts, which adops cannot follow. Leave out adops."
-            )
+        self.refuse_needs("adops")
         return super().bind(spec).replace(gamma=agreed_gamma("adops", self.gamma, spec.gamma))
 
     def init(self, key: jax.Array, spec: Spec) -> State:

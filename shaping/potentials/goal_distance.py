@@ -1,6 +1,5 @@
 """A potential from a learned count of the steps to a goal."""
 
-import functools
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
@@ -11,6 +10,7 @@ from flax import struct
 from gymnasium import Space, spaces
 
 from shaping import normalizing
+from shaping.batching import select
 from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
 from shaping.encoders import Encoder
 from shaping.errors import ShapingError, first_line
@@ -168,8 +168,7 @@ class GoalDistance(Shaper):
         keys = jax.random.split(key, self.updates + 1)
         model, losses = jax.lax.scan(descend, old, keys[1:])
         steps, _ = _hindsight(rollout, keys[0], self.bridges)
-        pick = functools.partial(jax.vmap(jnp.where), steps.valid)
-        bridges = jax.tree.map(pick, steps.obs, old.bridges)
+        bridges = select(steps.valid, steps.obs, old.bridges)
         model = model.replace(bridges=bridges, version=model.version + 1)
         return state.replace(shared=model), {"loss": losses.mean()}
 

@@ -7,34 +7,13 @@ import jax
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.combinators import Product, Sum
-from shaping.contract import Shaper, Spec, State, Transition, Tree, static
+from shaping.contract import Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError
 from shaping.modifier import Modifier, inner_of, with_inner
 from shaping.moments import Moments
 from shaping.potentials.discounting import agreed_gamma
-from shaping.settings import build
 
 MAX_INTEREST = 1000.0
-
-
-def invariant(
-    shaper: Shaper, delay: int = 1, centered: bool = False, gamma: float | None = None
-) -> Shaper:
-    """Pay each of ``shaper``'s bonuses, and take it back with interest ``delay`` steps later.
-
-    Every episode's discounted shaping then sums to zero, so optimal policies are unchanged.
-    """
-    if isinstance(shaper, Sum) and not isinstance(shaper, Product):
-        # The rule is linear, and this way each stream keeps its name.
-        members = shaper.members.items()
-        return Sum({name: invariant(member, delay, centered, gamma) for name, member in members})
-    if not isinstance(shaper, Shaper):
-        raise ShapingError(
-            f"invariant got {shaper!r}, which is no shaper. Pass shaping.make(name)."
-        )
-    settings = {"inner": shaper, "delay": delay, "centered": centered, "gamma": gamma}
-    return build(Invariant, settings)
 
 
 class Invariant(Modifier):
@@ -58,11 +37,7 @@ class Invariant(Modifier):
         return self.inner.discounts | ({self.gamma} if self.gamma else set())
 
     def bind(self, spec: Spec) -> Self:
-        if self.inner.needs:
-            raise ShapingError(
-                f"{self.inner.kind} rewrites whole rollouts, which invariant cannot follow. "
-                "Use it without invariant."
-            )
+        self.refuse_needs("invariant")
         gamma = agreed_gamma("invariant", self.gamma, spec.gamma)
         if gamma**self.delay < 1 / MAX_INTEREST:
             longest = int(math.log(MAX_INTEREST) / -math.log(gamma)) if gamma else 0

@@ -1,6 +1,7 @@
 """Logging the task's return apart from the shaped one."""
 
 import collections
+import os
 import statistics
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 
+from shaping.goodhart import Watch
 from shaping.sb3.terms import agreed_terms
 from shaping.sb3.vec_env import ShapedVecEnv
 
@@ -16,14 +18,19 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
     """Logs ``shaping/task_return``, ``shaping/shaped_return`` and ``shaping/stream/<name>``.
 
     Each is a mean over the last ``window`` episodes. At the start of training, it refuses a model
-    that does not fit the shaper, such as one with another discount than a potential's.
+    that does not fit the shaper, such as one with another discount than a potential's. It warns
+    if the shaped return rises while the task's falls.
+
+    Args:
+        best: Where to save the model, after each ``window`` episodes with the best task return yet.
 
     Attributes:
         episodes: Those last episodes, as dicts by the same names, with their ``length``.
     """
 
-    def __init__(self, window: int = 100) -> None:
+    def __init__(self, window: int = 100, best: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
+        self._watch, self._window, self._best = Watch(), window, best
         self.episodes: collections.deque[dict[str, float]] = collections.deque(maxlen=window)
         self._running: dict[int, dict[str, float]] = {}
         self._seen_steps = 0
@@ -31,6 +38,10 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
     def on_episode(self, episode: dict[str, float], info: Mapping[str, Any]) -> None:
         """Take in an episode that has ended, with the ``info`` of its last step."""
         self.episodes.append(episode)
+        self._watch.add(1, episode["task_return"], episode["shaped_return"])
+        full = len(self._watch.readings) >= self._window
+        if full and self._watch.close_period(self.num_timesteps) and self._best:
+            self.model.save(os.fspath(self._best))
 
     def _on_training_start(self) -> None:
         self._task_weight = agreed_terms(self.model).task_weight

@@ -16,6 +16,19 @@ from shaping.wrappers.vector import ShapedVectorEnv
 E = TypeVar("E")
 
 
+def refuse_shaped(env: Any, remedy: str = "") -> None:
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        if isinstance(env, ShapedEnv | ShapedVectorEnv):
+            raise ShapingError(
+                f"This environment is shaped. {remedy}" if remedy else ALREADY_SHAPED
+            )
+        if isinstance(env, gym.wrappers.Autoreset):
+            raise ShapingError(
+                "Autoreset's step that only resets would be shaped. Put Autoreset outside wrap."
+            )
+        env = env.env
+
+
 def wrap(
     env: E,
     shaper: Shaper | str,
@@ -46,15 +59,7 @@ def wrap(
             f"wrap got {shaper!r}, which is no shaper. Pass a name from shaping.available(), "
             "shaping.make(name, ...) or shaping.Potential(function)."
         )
-    inner: Any = env
-    while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
-        if isinstance(inner, ShapedEnv | ShapedVectorEnv):
-            raise ShapingError(ALREADY_SHAPED)
-        if isinstance(inner, gym.wrappers.Autoreset):
-            raise ShapingError(
-                "Autoreset's step that only resets would be shaped. Put Autoreset outside wrap."
-            )
-        inner = inner.env
+    refuse_shaped(env)
     settings: dict[str, Any] = {
         "gamma": gamma,
         "task_weight": task_weight,

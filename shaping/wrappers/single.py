@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -9,19 +10,25 @@ import jax
 from gymnasium.envs.registration import EnvSpec
 
 from shaping.contract import Shaper
-from shaping.spaces import default_encoding
+from shaping.spaces import Encoding, default_encoding
 from shaping.wrappers.stepper import Options, Stepper, refuse_relabelling
 
 
 class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """See ``shaping.wrap``."""
 
-    def __init__(self, env: gym.Env[Any, Any], shaper: Shaper, options: Options) -> None:
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        shaper: Shaper,
+        options: Options,
+        encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding,
+    ) -> None:
         gym.utils.RecordConstructorArgs.__init__(
-            self, shaper=shaper, options=options, _disable_deepcopy=True
+            self, shaper=shaper, options=options, encoding=encoding, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        observations = default_encoding(env.observation_space)
+        observations = encoding(env.observation_space)
         self.stepper = Stepper(shaper, observations, env.action_space, 1, options)
         self.shaper, self.shaping_terms = self.stepper.driver, self.stepper.terms
         if env.has_wrapper_attr("compute_reward"):

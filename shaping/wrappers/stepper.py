@@ -12,6 +12,7 @@ from shaping.balance import Balance, measure
 from shaping.contract import Shaper, Spec, Streams, Transition, Tree
 from shaping.driver import Driver
 from shaping.errors import ShapingError, naming_the_step
+from shaping.learned.frozen import check_task_reward
 from shaping.settings import Finite, Fraction, Seed, Size
 from shaping.spaces import Encoding, default_encoding, stack
 from shaping.views import Outcome, Raw, Reader
@@ -70,6 +71,7 @@ class Stepper:
         spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
         if frozen:  # it only scores, for which it needs no learner
             spec = dataclasses.replace(spec, offers=shaper.needs)
+        check_task_reward(shaper, options.task_weight == 1)
         self.driver = Driver(shaper, spec, options.seed, frozen)
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)

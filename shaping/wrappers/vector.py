@@ -18,7 +18,6 @@ class ShapedVectorEnv(VectorWrapper):
     """See ``shaping.wrap``."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], shaper: Shaper, options: Options) -> None:
-        super().__init__(env)
         # Vector environments of one class share their metadata, so it is the second choice.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
@@ -29,6 +28,7 @@ class ShapedVectorEnv(VectorWrapper):
             shaper, observations, env.single_action_space, env.num_envs, options, finals
         )
         self.shaper = self._stepper.driver
+        super().__init__(env)  # last, since a wrapper that was refused would close env when deleted
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # Read first: the environment removes the mask from the options.

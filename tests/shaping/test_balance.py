@@ -48,7 +48,7 @@ def test_stalling_needs_an_ending_that_costs_the_bonus():
 
 
 def test_an_invariant_bonus_may_be_any_size():
-    assert faults(SPARSE, 5, shaping.invariant(Wage(), gamma=0.99)) == []
+    assert faults(SPARSE, 5, shaping.guard(Wage(), invariant={"gamma": 0.99})) == []
 
 
 def test_wrap_warns_unless_the_task_is_switched_off(monkeypatch):
@@ -62,3 +62,8 @@ def test_wrap_warns_unless_the_task_is_switched_off(monkeypatch):
         play()
     with warnings.catch_warnings(action="error"):
         play(task_weight=0)
+
+
+def test_the_seeds_of_a_run_warn_once_between_them():
+    said = set()
+    assert [faults([1] * 200, 2.5, said=said) for _ in range(2)] == [["outweighs"], []]

@@ -4,18 +4,20 @@ import jax.numpy as jnp
 import pytest
 
 import shaping
-from tests.toys import Script, every_method
+from tests.toys import TABULAR, Script, every_method, frozen_lake
 
 SCRIPT = ([1, 2, 2, 4], "terminated"), ([3, 1, 5], "truncated")
 
 
 @pytest.mark.parametrize("name", shaping.available())
 def test_every_method_conforms(name):
-    shaping.check_shaper(every_method(name), Script(*SCRIPT))
+    env = frozen_lake() if name in TABULAR else Script(*SCRIPT)
+    shaping.check_shaper(every_method(name), env)
 
 
 def test_sums_and_invariants_conform():
-    shaping.check_shaper(shaping.invariant(shaping.make("count+first_visit"), 3, centered=True))
+    invariant = {"delay": 3, "centered": True}
+    shaping.check_shaper(shaping.make("count+first_visit", invariant=invariant))
 
 
 class Clock(shaping.Shaper):

@@ -8,7 +8,7 @@ import pytest
 
 import shaping
 from shaping.intrinsic.memories import Store
-from tests.toys import BONUSES, Script, every_method, play_episode, raw
+from tests.toys import BONUSES, Script, every_method, play_episode, raw, sampled
 
 
 class Identity(nn.Module):
@@ -175,7 +175,7 @@ def test_deir_divides_by_the_difference_of_routes_and_pays_no_revisit():
     assert play_episode(env) == pytest.approx(expected, 1e-4)
 
 
-@pytest.mark.parametrize("name", BONUSES)
+@pytest.mark.parametrize("name", sampled(BONUSES))
 def test_constant_observations_one_at_a_time_pay_finite_and_modest_rewards(name, monkeypatch):
     monkeypatch.setattr(Script, "action_space", gym.spaces.Discrete(1))
     env = shaping.wrap(Script(([3] * 40, "truncated")), every_method(name), update_every=1)

@@ -6,6 +6,7 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import shaping
 from tests.toys import BONUSES
@@ -79,6 +80,7 @@ def test_rnd_finds_a_distant_cluster_novel_and_never_moves_its_target():
     assert jax.tree.all(jax.tree.map(np.array_equal, *targets))
 
 
+@pytest.mark.slow
 def test_deir_learns_to_tell_real_transitions_from_fakes():
     def walk(key):
         action = jax.random.randint(key, (4, 256), 0, 2)

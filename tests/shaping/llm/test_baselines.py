@@ -32,6 +32,7 @@ def test_ellm_pays_the_cosine_above_its_threshold():
     assert second_episode(shaper, "0.3", "0.35") == pytest.approx([0, 0.4 * 0.35])
 
 
+@pytest.mark.slow
 def test_ellm_reads_with_a_real_sentence_encoder():
     shaper = shaping.make("ellm", goal="Eat food and open doors.", synchronous=True, weight=1)
     same, near, far = second_episode(shaper, "open doors", "The door opens.", "You swap places.")
@@ -59,7 +60,7 @@ def test_motif_ranks_the_stages_by_a_servers_pairs_and_pays_from_the_first_step(
         first = play_episode(env)
     assert len(server.asked) == 2 * 6  # each ordered pair once, and never a caption with itself
     model = env.shaper.state.shared["model"]
-    start, key, door = model.moments.standardize(model.predict(captions.encode_all(STAGES).text))
+    start, key, door = model.standardized(model.scores(captions.encode_all(STAGES).text))
     assert start < key < door
     assert np.mean([start, key, door]) == pytest.approx(0, abs=0.15)
     assert np.std([start, key, door]) == pytest.approx(1, abs=0.1)
@@ -88,7 +89,7 @@ def test_a_three_to_one_preference_trains_to_a_gap_of_log_three():
     motif = shaping.make("motif", goal="Go.", batch_size=4, epochs=300, learning_rate=0.003)
     shared, rng = motif.init_model(jax.random.key(0)), np.random.default_rng(0)
     model = motif.train(shared, [("first", "second")] * 4, [1.0, 1.0, 1.0, 0.0], rng)["model"]
-    first, second = model.predict(captions.encode_all(["first", "second"]).text)
+    first, second = model.scores(captions.encode_all(["first", "second"]).text)[:, 0]
     assert first - second == pytest.approx(math.log(3), abs=0.01)
 
 

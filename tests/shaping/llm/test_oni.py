@@ -8,10 +8,9 @@ import pytest
 
 import shaping
 from shaping.llm import captions
-from shaping.llm.caption_networks import CaptionModel
 from shaping.llm.ledger import Labels
 from shaping.moments import Moments
-from shaping.preferences import bradley_terry_loss
+from shaping.preferences import Scorer, bradley_terry_loss
 from shaping.spaces import stack
 from tests.toys import Script, mentions_goal, play_episode
 
@@ -116,7 +115,7 @@ def test_ranking_pays_the_standardised_score(monkeypatch, score, sighting, rewar
     shaper = oni(variant="ranking", weight=1, threshold=1)
     state = shaper.init(jax.random.key(0), SPEC)
     model = state.shared.replace(trained=True, moments=Moments(1.0, 4.0, 100.0))
-    monkeypatch.setattr(CaptionModel, "predict", lambda *_: jnp.array([score]))
+    monkeypatch.setattr(Scorer, "scores", lambda *_: jnp.array([[score]]))
     transition = shaping.Transition(*[None] * 8, next_features={"caption": batch("any")})
     paid = shaper.score(state.replace(shared=model), transition, jnp.array([sighting * 1.0]))
     assert paid == pytest.approx(reward)
@@ -125,10 +124,11 @@ def test_ranking_pays_the_standardised_score(monkeypatch, score, sighting, rewar
 def test_ranking_learns_the_order_of_stages():
     stages = {"You start.": 0.1, "You hold the key.": 0.7, "The door is open.": 0.9}
     shaper = oni(variant="ranking")
-    start, key, door = trained(shaper, stages, 2).predict(batch(*stages).text)
+    start, key, door = trained(shaper, stages, 2).scores(batch(*stages).text)
     assert start < key < door
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["ngram", "convolution"])
 def test_the_classifier_covers_captions_that_were_never_judged(network):
     foes = ["newt", "jackal", "rat", "goblin", "lichen", "fox"]
@@ -140,7 +140,7 @@ def test_the_classifier_covers_captions_that_were_never_judged(network):
 
 @pytest.mark.parametrize("variant", ["classification", "ranking"])
 def test_learned_variants_pay_nothing_at_first_and_then_what_is_helpful(variant):
-    texts = ["", "A wall.", "A door.", *[""] * 7, "You kill it!"]
+    texts = ["", *["A wall."] * 9, "You kill it!"]
     env = shaping.wrap(Script((texts, "terminated")), oni(variant=variant), update_every=10)
     assert play_episode(env) == [0] * 10
     *others, kill = [play_episode(env) for _ in range(10)][-1]

@@ -17,7 +17,7 @@ class Arrival(shaping.Shaper):
 
 
 def rewards(episodes, gamma, **settings):
-    env = shaping.wrap(Script(*episodes), shaping.invariant(Arrival(), **settings), gamma=gamma)
+    env = shaping.wrap(Script(*episodes), shaping.guard(Arrival(), invariant=settings), gamma=gamma)
     return [play_episode(env) for _ in episodes]
 
 
@@ -56,7 +56,7 @@ def test_a_delay_whose_repayment_would_explode_is_refused():
 
 def test_a_sum_keeps_its_streams_and_a_judge_its_labels(tmp_path):
     oni = shaping.make("oni", goal="1", judge=mentions_goal, synchronous=True)
-    shaper = shaping.invariant(shaping.combine(arrival=Arrival(), oni=oni), gamma=0.5)
+    shaper = shaping.guard(shaping.combine(arrival=Arrival(), oni=oni), invariant={"gamma": 0.5})
     env = shaping.wrap(Script(([0, 1, 2], "terminated")), shaper, update_every=1)
     play_episode(env)
     env.shaper.save(tmp_path / "saved")
@@ -71,5 +71,5 @@ def test_a_sum_keeps_its_streams_and_a_judge_its_labels(tmp_path):
 
 def test_it_is_a_setting_of_every_method():
     shaper = shaping.make("count", weight=2, invariant={"delay": 3})
-    assert shaper == shaping.invariant(shaping.make("count", weight=2), delay=3)
+    assert shaper == shaping.guard(shaping.make("count", weight=2), invariant={"delay": 3})
     assert shaping.make("count", invariant=True).delay == 1

@@ -11,7 +11,7 @@ import shaping
 from envs import catalog
 from shaping.sb3 import ShapingCallback
 from shaping.sb3.terms import agreed_terms
-from tests.toys import Script, every_method, wrappable
+from tests.toys import Script, every_method, sampled, wrappable
 
 SPEED = shaping.Potential(lambda obs: abs(obs[1]), gamma=0.9)
 
@@ -20,7 +20,7 @@ def cart_poles():
     return make_vec_env("CartPole-v1", 2)
 
 
-@pytest.mark.parametrize("name", wrappable())
+@pytest.mark.parametrize("name", sampled(wrappable()))
 def test_its_checker_passes(name):
     check_env(shaping.wrap(Script(([1, 2, 3], "truncated")), every_method(name)), warn=False)
 

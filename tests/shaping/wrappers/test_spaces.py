@@ -16,7 +16,7 @@ from envs import catalog
 from shaping.flattening import flattened
 from shaping.hashing import digest
 from shaping.spaces import default_encoding, rows
-from tests.toys import Script, every_method, raw, wrappable
+from tests.toys import PRETRAINED, Script, every_method, raw, sampled, wrappable
 
 OBSERVATIONS = {
     "scalar": spaces.Box(0, 1, (), np.float64),
@@ -52,7 +52,7 @@ class Noise(gym.Env):
         return self.observation_space.sample(), 0.0, True, False, {}
 
 
-@pytest.mark.parametrize("kind", OBSERVATIONS)
+@pytest.mark.parametrize("kind", sampled(OBSERVATIONS, quick=["channels last", "nested"]))
 def test_every_space_works_with_a_table_and_with_a_network(kind):
     space, actions = OBSERVATIONS[kind], ACTIONS[list(OBSERVATIONS).index(kind) % 4]
     space.seed(0)
@@ -71,7 +71,10 @@ def test_every_space_works_with_a_table_and_with_a_network(kind):
     assert rows(flat.encode([space.sample()]), 1)[0] in flat.space
 
 
-@pytest.mark.parametrize("name", wrappable())
+ANYWHERE = [name for name in wrappable() if name not in (*PRETRAINED, "heron")]  # it reads info
+
+
+@pytest.mark.parametrize("name", sampled(ANYWHERE))
 @pytest.mark.filterwarnings("ignore:.*WARN")
 def test_gymnasiums_checker_passes(name):
     env = gym.make("MountainCar-v0")
@@ -87,9 +90,12 @@ def for_any_env(name, env):
     judged = {"goal": "Kind", "caption": lambda obs: f"Kind {texture(obs)}."}
     settings = {
         "potential": {"phi": texture},
+        "heuristic": {"aux": lambda step: texture(step.next_obs)},
         "selmo": {"hidden": (4,)},
         "goal_distance": {"target": obs, "updates": 1, "batch_size": 4},
-        **dict.fromkeys(["oni", "ellm", "direct_score", "episode_judge"], judged),
+        **dict.fromkeys(
+            ["oni", "ellm", "direct_score", "episode_judge", "goal_similarity"], judged
+        ),
         "motif": judged
         | {"corrections": {f"Kind {kind}.": True for kind in range(3)}, "goal": "1"},
         "progress_counts": {"state": texture},
@@ -98,6 +104,7 @@ def for_any_env(name, env):
     return every_method(name, **settings.get(name, {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env_id",
     [
@@ -106,13 +113,13 @@ def for_any_env(name, env):
         "MiniGrid-DoorKey-5x5-v0",
         "BabyAI-GoToObj-v0",
         "NetHack",
-        pytest.param("ale_py:ALE/Pong-v5", marks=pytest.mark.slow),
-        pytest.param("Hopper-v5", marks=pytest.mark.slow),
+        "ale_py:ALE/Pong-v5",
+        "Hopper-v5",
     ],
 )
 def test_every_method_gives_finite_rewards_on_real_environments(env_id):
     with gym.wrappers.TimeLimit(catalog.make(env_id), 25) as base:
-        members = {name: for_any_env(name, base) for name in wrappable()[1:]}
+        members = {name: for_any_env(name, base) for name in ANYWHERE[1:]}
         env = shaping.wrap(base, shaping.combine(**members), update_every=8)
         env.reset(seed=1)
         env.action_space.seed(0)

@@ -1,4 +1,5 @@
 import functools
+import gc
 import itertools
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from shaping.spaces import default_encoding
-from tests.toys import JaxScript, Script, play_episode, raw, wrappable
+from tests.toys import JaxScript, Script, play_episode, raw, sampled, wrappable
 from tests.toys import every_method as shaper
 
 EPISODES = (((1, 2, 2, 4), "terminated"), ((3, 1, 5), "truncated"), ((2, 1, 1, 3), "both"))
@@ -57,7 +58,7 @@ def through_vector(base, name, mode):
     return rewards
 
 
-@pytest.mark.parametrize("name", wrappable())
+@pytest.mark.parametrize("name", sampled(wrappable()))
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
@@ -67,7 +68,7 @@ def test_every_autoreset_mode_pays_what_a_single_environment_does(name, mode):
         assert through_vector(base, name, mode) == pytest.approx(through_single(name), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", wrappable())
+@pytest.mark.parametrize("name", sampled(wrappable()))
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_each_vec_env_pays_what_a_single_environment_does(name):
     for base in DummyVecEnv([make_env]), SubprocVecEnv([copying], "fork"):
@@ -78,7 +79,7 @@ def test_each_vec_env_pays_what_a_single_environment_does(name):
         assert rewards == pytest.approx(through_single(name), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", wrappable())
+@pytest.mark.parametrize("name", sampled(wrappable()))
 def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     def factory():
         turns = itertools.cycle([2, 0, 1])  # PPO makes one environment first, to see its spaces
@@ -96,9 +97,9 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
         [],
     )
 
-    def learn(learner, experience, streams, *rest):
-        learned_from.append(sum(streams.values()))
-        return learner, {}
+    def learn(shaper, learner, state, batch):
+        learned_from.append(sum(batch.streams.values()))
+        return learner, state, {}
 
     agent._learn = learn
     for _ in range(STEPS // 4):
@@ -117,7 +118,7 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in wrappable() if name not in ("episode_judge", "progress_counts", "card")],
+    sampled(n for n in wrappable() if n not in ("episode_judge", "progress_counts", "card")),
 )
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
@@ -150,8 +151,19 @@ def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
 @pytest.mark.parametrize("name", sorted({*shaping.available()} - {*wrappable()}))
 def test_every_other_method_is_refused_by_every_wrapper(name):
     for base in make_env(), gym.vector.SyncVectorEnv([make_env]), DummyVecEnv([make_env]):
-        with pytest.raises(shaping.ShapingError, match="needs the learner's critic"):
+        with pytest.raises(
+            shaping.ShapingError, match=r"learner's critic|load_reward|its task makes"
+        ):
             shaping.wrap(base, shaper(name))
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_refused_wrapper_goes_quietly_and_leaves_its_environment_open():
+    base = gym.vector.SyncVectorEnv([make_env])
+    with pytest.raises(shaping.ShapingError):
+        shaping.wrap(base, "lirpg")
+    gc.collect()
+    assert not base.closed
 
 
 def test_environments_that_end_at_different_times_do_not_mix():

@@ -1,0 +1,112 @@
+"""An audit as one HTML page, with its pictures inside it."""
+
+import base64
+import copy
+import io
+import os
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import gymnasium as gym
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from shaping.auditing.exploits import lap
+from shaping.auditing.report import Report, brief, place
+from shaping.auditing.subject import Episode
+
+FRAMES, FRAME_SIZE = 8, (220, 220)
+COLOURS = ("#D55E00", "#0072B2")
+LABELS = ("The exploit", "The better behaviour")
+
+
+def render(report: Report) -> str:
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+        source
+    )
+    pictures = [
+        {
+            "plot": _plot(finding._drawn, report.gamma) if finding._drawn else None,
+            "films": [_film(report._env, episode) for episode in finding._drawn],
+        }
+        for finding in report.findings
+    ]
+    names = {"brief": brief, "place": place, "labels": LABELS}
+    return template.render(report=report, pictures=pictures, scatter=_scatter(report), **names)
+
+
+def _plot(episodes: Sequence[Episode], gamma: float) -> str:
+    """Draw both returns as they add up, and the way through the observations."""
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    shaped, task, way = figure.subplots(1, 3)
+    numbers: dict[Any, int] = {}
+    for episode, colour, label in zip(episodes, COLOURS, LABELS, strict=True):
+        style = {"color": colour, "marker": "o", "markevery": [-1]}
+        for axes, rewards in (shaped, episode.shaped), (task, episode.task):
+            sums = np.cumsum([0, *rewards * gamma ** np.arange(len(rewards))])
+            axes.plot(sums, label=label, **style)
+        if episode.points is not None and episode.points.shape[1] > 1:
+            way.plot(*episode.points.T[:2], alpha=0.8, **style)
+            way.set(xlabel="observation[0]", ylabel="observation[1]")
+        else:
+            keys = episode.keys[:60]
+            plain = all(isinstance(key, int) and abs(key) < 2**31 for key in keys)
+            way.plot([k if plain else numbers.setdefault(k, len(numbers)) for k in keys], **style)
+            way.set(xlabel="step", ylabel="observation" + ", in order of meeting" * (not plain))
+    shaped.set(title="Shaped return so far", xlabel="step")
+    task.set(title="Task return so far", xlabel="step")
+    way.set_title("The way taken")
+    figure.legend(*task.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return _saved(figure)
+
+
+def _scatter(report: Report) -> str:
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    task, shaped = report._returns.T
+    axes.scatter(task, shaped, s=16, color="#555555", alpha=0.5, linewidths=0)
+    axes.set(xlabel="Task return", ylabel="Shaped return")
+    return _saved(figure)
+
+
+def _film(env: gym.Env[Any, Any] | None, episode: Episode) -> list[tuple[int, str]]:
+    """Return some of the episode's steps, as the environment draws them, if it can."""
+    if env is None or "rgb_array" not in env.metadata.get("render_modes", ()):
+        return []
+    for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
+        os.environ.setdefault(driver, "dummy")
+    steps = set(np.linspace(0, len(episode), FRAMES).round())
+    if loop := len(lap(episode)):  # even distances could show one place each time
+        steps = {0, *range(len(episode) + 1)[:: -1 - loop // FRAMES][: FRAMES - 1]}
+    frames = []
+    try:
+        with copy.deepcopy(env) as own:
+            own.unwrapped.render_mode = "rgb_array"
+            own.reset(seed=episode.seed)
+            for t in range(len(episode) + 1):
+                if t in steps:
+                    picture = Image.fromarray(np.asarray(own.unwrapped.render()))
+                    picture.thumbnail(FRAME_SIZE)
+                    picture.save(file := io.BytesIO(), "png")
+                    frames.append((t, _address(file)))
+                if t < len(episode):
+                    own.step(episode.actions[t])
+    except Exception:  # a renderer may lack its package or its screen; the plots remain
+        return []
+    return frames
+
+
+def _saved(figure: Figure) -> str:
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+        axes.locator_params(nbins=5)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=110)
+    return _address(file)
+
+
+def _address(file: io.BytesIO) -> str:
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

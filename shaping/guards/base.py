@@ -1,0 +1,116 @@
+"""What the guards that pay step by step share: a tally of the episode, and its outcome."""
+
+from typing import ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from shaping.batching import select
+from shaping.contract import Array, Head, Metrics, Spec, State, Transition, Tree, static
+from shaping.features import Feature, Source, number, numbers
+from shaping.modifier import Modifier, inner_of, with_inner
+
+UNKNOWN = -1.0  # an outcome that `info` does not state
+PATIENCE = 20  # episodes without one, before the run says so
+
+
+class Earlier(NamedTuple):
+    """Of ``x`` in the episode before this step. ``best`` starts at 0."""
+
+    total: Array
+    best: Array
+    steps: Array
+
+
+class Score(NamedTuple):
+    """What the guarded shaper would pay for a step, ``[B]``."""
+
+    x: Array
+    earlier: Earlier
+
+    @property
+    def total(self) -> Array:
+        return self.earlier.total + self.x
+
+    @property
+    def mean(self) -> Array:
+        return self.total / (self.earlier.steps + 1)
+
+
+class Guard(Modifier):
+    """Pays ``y`` in place of the ``x`` of ``inner``. Replay recomputes both."""
+
+    guard: ClassVar[str]
+
+    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+        raise NotImplementedError
+
+    def blank(self, spec: Spec) -> dict[str, Tree]:
+        """Return its own part of the shared state."""
+        return {}
+
+    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+        """Return the entries of that part which the valid steps change."""
+        return {}
+
+    @property
+    def head(self) -> Head | None:
+        return self.inner.head
+
+    def bind(self, spec: Spec) -> Self:
+        self.refuse_needs(self.guard)
+        return super().bind(spec).warn_of_guarantee(self.guard)
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        own = State(self.blank(spec), {"earlier": Earlier(*jnp.zeros((3, spec.num_envs)))})
+        return with_inner(own, self.inner.init(key, spec))
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        state = super().reset(state, mask, obs, features)
+        return _with_earlier(state, mask, Earlier(*jnp.zeros((3, len(mask)))))
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        state, record = super().remember(state, transition)
+        x = self.inner.score(inner_of(state), self.seen(transition), record)
+        score = Score(jnp.where(transition.valid, x, 0.0), earlier := state.episodic["earlier"])
+        state = state.replace(shared=state.shared | self.note(state.shared, score, transition))
+        after = Earlier(score.total, jnp.maximum(earlier.best, x), earlier.steps + 1)
+        return _with_earlier(state, transition.valid, after), (record, earlier)
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        x = super().score(state, transition, record[0])
+        return jnp.asarray(self.pay(state.shared, Score(x, record[1]), transition))
+
+
+class OutcomeGuard(Guard):
+    """A guard that must know which episodes succeeded, since a termination may be a death.
+
+    Attributes:
+        success: The ``info`` key that says so on an episode's last step, or a function of that
+            step's ``Transition``.
+    """
+
+    success: Source = static("is_success")
+
+    def signals(self) -> dict[str, Tree]:
+        feature = Feature(self.success, number, True, UNKNOWN, numbers, optional=True)
+        return {"success": feature}
+
+    def succeeded(self, step: Transition) -> Array:
+        return step.done & (step.next_features["success"] > 0)
+
+    def blank(self, spec: Spec) -> dict[str, Tree]:
+        return {"endings": jnp.zeros(2)}
+
+    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+        ended, known = step.done & step.valid, step.next_features["success"] != UNKNOWN
+        return {"endings": shared["endings"] + jnp.stack([ended.sum(), (ended & known).sum()])}
+
+    def diagnostics(self, state: State) -> Metrics:
+        ended, known = state.shared["endings"]
+        return super().diagnostics(state) | {"awaiting_outcome": (ended >= PATIENCE) & (known == 0)}
+
+
+def _with_earlier(state: State, mask: Array, new: Earlier) -> State:
+    earlier = select(mask, new, state.episodic["earlier"])
+    return state.replace(episodic=state.episodic | {"earlier": earlier})

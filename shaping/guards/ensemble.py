@@ -1,0 +1,80 @@
+"""Several rewards as one, which pays less where they disagree."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import jax
+import jax.numpy as jnp
+from pydantic import Field
+
+from shaping.combinators import Merged, Sum
+from shaping.contract import Array, Shaper, Spec, Transition, Tree, static
+from shaping.errors import ShapingError
+from shaping.guards.base import Guard, Score
+from shaping.moments import Moments
+from shaping.settings import Finite, NonNegative, build
+
+
+class Standardized(Guard):
+    guard: ClassVar[str] = "ensemble"
+
+    def warn_of_guarantee(self, guard: str) -> Self:
+        return self  # the ensemble refuses such a member
+
+    def blank(self, spec: Spec) -> dict[str, Tree]:
+        return {"scores": Moments.create()}
+
+    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+        return {"scores": shared["scores"].update(score.x, step.valid)}
+
+    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+        return shared["scores"].standardize(score.x)
+
+
+class Ensemble(Merged):
+    r"""A conservative ensemble (Coste et al., 2023).
+
+    It pays the ``worst`` score, the ``mean``, or the mean less :math:`\lambda` times the variance.
+
+    Attributes:
+        penalty: :math:`\lambda`, in the mode ``uncertainty``. The variance divides by ``K - 1``.
+        standardize: Whether each member's scores are first given mean 0 and variance 1.
+        copies: Makes the members from one method, each with its own random start.
+    """
+
+    name: ClassVar[str] = "ensemble"
+
+    mode: Literal["mean", "worst", "uncertainty"] = static("worst")
+    penalty: NonNegative = 0.1
+    weight: Finite = 1.0
+    standardize: bool = static(True)
+    copies: Annotated[int, Field(ge=2, le=16)] | None = static(None)
+
+    @classmethod
+    def of(cls, shaper: Shaper, settings: dict[str, Any], prefix: str) -> Self:
+        ensemble = build(cls, settings, prefix, fixed={"members": {}})
+        members = shaper.members if type(shaper) is Sum else {shaper.name: shaper}
+        if ensemble.copies:
+            if shaper.has_service:
+                raise ShapingError(
+                    f"Each copy would start its own judge. Leave out {prefix}copies, and add "
+                    "methods with different judges, or set the method's members."
+                )
+            members = {f"{shaper.name}-{i}": shaper for i in range(ensemble.copies)}
+        if len(members) < 2:
+            raise ShapingError(
+                f"An ensemble needs two members or more. Guard a sum, or set {prefix}copies."
+            )
+        if ensemble.standardize:
+            members = {name: Standardized(member) for name, member in members.items()}
+        return ensemble.replace(members=members)
+
+    @property
+    def kind(self) -> str:
+        return f"Ensemble({super().kind})"
+
+    def merge(self, rewards: list[Array]) -> jax.Array:
+        scores = jnp.stack(rewards)
+        if self.mode == "worst":
+            return self.weight * scores.min(axis=0)
+        doubt = self.penalty * scores.var(axis=0, ddof=1) if self.mode == "uncertainty" else 0
+        return self.weight * (scores.mean(axis=0) - doubt)

@@ -1,0 +1,130 @@
+"""Guards that set a score against what is usual, or against a judge's known errors."""
+
+from typing import Annotated, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+from pydantic import Field
+
+from shaping.contract import Array, Spec, Transition, Tree, static
+from shaping.errors import ShapingError
+from shaping.guards.base import Guard, Score
+from shaping.intrinsic.memories import Store
+from shaping.moments import Moments
+from shaping.settings import Finite, Fraction, Positive, Size
+
+MAX_SCORES = 2**16
+SCORES = {"episode": 100, "step": 4096}
+
+
+class Clip(Guard):
+    r""":math:`y = \min(x - \eta, 0)`, so that no loop gains (Gao et al., 2024).
+
+    Attributes:
+        eta: By default the mean of ``x`` over the first ``steps``.
+    """
+
+    guard: ClassVar[str] = "clip"
+
+    eta: Finite | None = None
+    steps: Positive = 10_000.0
+
+    def blank(self, spec: Spec) -> dict[str, Tree]:
+        return {"first": Moments.create()}
+
+    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+        first: Moments = shared["first"]
+        return {"first": first.update(score.x, step.valid & (first.count < self.steps))}
+
+    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+        return jnp.minimum(score.x - (shared["first"].mean if self.eta is None else self.eta), 0)
+
+
+class Remapped(Guard):
+    """Pays ``weight`` times a function of each step's score, or of each episode's total."""
+
+    per: Literal["episode", "step"] = static("episode")
+    weight: Finite = 1.0
+
+    def remap(self, shared: Tree, x: Array) -> Array:
+        raise NotImplementedError
+
+    def due(self, score: Score, step: Transition) -> tuple[Array, Array]:
+        """Return the function's argument, and where it is paid."""
+        if self.per == "step":
+            return score.x, step.valid
+        return score.total, step.valid & step.done
+
+    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+        x, due = self.due(score, step)
+        return jnp.where(due, self.weight * self.remap(shared, x), 0.0)
+
+
+class Reference(Remapped):
+    r"""The mean over reference scores ``b`` of a comparison.
+
+    ``center`` is :math:`x - b` (Shen et al., 2024), ``sigmoid`` is :math:`\sigma(k (x - b))` (Fu et
+    al., 2025), and ``quantile`` is 1 above ``b`` and a half at it (Matrenok et al., 2025). By the
+    step, the last two are less a half, or they would pay for staying alive.
+
+    Attributes:
+        scores: The ``b``. By default they are the first ``size`` that it meets.
+        sharpness: ``k``.
+    """
+
+    guard: ClassVar[str] = "reference"
+
+    mode: Literal["center", "sigmoid", "quantile"] = static("center")
+    scores: Annotated[tuple[Finite, ...], Field(max_length=MAX_SCORES)] = static(())
+    size: Annotated[Size, Field(le=MAX_SCORES)] | None = static(None)
+    sharpness: Positive = 1.0
+
+    def blank(self, spec: Spec) -> dict[str, Tree]:
+        store = Store.create(spec.num_envs, len(self.scores) or self.size or SCORES[self.per], 1)
+        if self.scores:
+            store, _ = store.add(jnp.array(self.scores)[:, None], jnp.ones(len(self.scores), bool))
+        return {"scores": store}
+
+    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+        store, (x, due) = shared["scores"], self.due(score, step)
+        fits = store.size + jnp.cumsum(due) <= len(store.items)
+        return {"scores": store.add(x[:, None], due & fits)[0]}
+
+    def remap(self, shared: Tree, x: Array) -> Array:
+        store: Store = shared["scores"]
+        lead, middle = x[:, None] - store.items[:, 0], 0.5 * (self.per == "step")
+        if self.mode == "sigmoid":
+            lead = jax.nn.sigmoid(self.sharpness * lead) - middle
+        elif self.mode == "quantile":
+            lead = jnp.heaviside(lead, 0.5) - middle
+        return lead.sum(axis=1, where=store.filled) / jnp.maximum(store.size, 1)
+
+
+class Denoise(Remapped):
+    r"""A verdict ``z`` of 0 or 1, corrected for the judge's rates of error (Cai et al., 2025).
+
+    Backward, :math:`y = (z - f_p) / (1 - f_p - f_n)` is unbiased. Forward, :math:`y = z + f_n - 1`.
+    """
+
+    guard: ClassVar[str] = "denoise"
+
+    false_positives: Fraction = static(0.0)
+    false_negatives: Fraction = static(0.0)
+    mode: Literal["backward", "forward"] = static("backward")
+
+    def __post_init__(self) -> None:
+        if self.false_positives + self.false_negatives >= 1:
+            raise ShapingError(
+                "A judge whose false_positives and false_negatives add up to 1 is no better than "
+                "chance. Measure the rates again, or use another judge."
+            )
+        if (self.mode, self.per) == ("forward", "step"):
+            raise ShapingError(
+                "The forward correction adds a constant, which by the step pays for ending. "
+                "Set per=episode or mode=backward."
+            )
+
+    def remap(self, shared: Tree, x: Array) -> Array:
+        if self.mode == "forward":
+            return x + self.false_negatives - 1
+        return (x - self.false_positives) / (1 - self.false_positives - self.false_negatives)

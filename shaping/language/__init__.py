@@ -1,0 +1,1 @@
+"""Rewards from the instruction that comes with a task."""

@@ -1,0 +1,1 @@
+"""Heuristics, and rewards that are learned or designed."""
