@@ -4,15 +4,17 @@ import functools
 import importlib
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
+from pydantic import Field
 
-from envs import control, games, gymnax_env
+from envs import control, games, gymnax_env, navigation, small_tasks
 from envs.task import Compiled, Task
 from shaping.checked_env import checked
 from shaping.errors import ShapingError, choose, first_line, require_extra
 from shaping.jax_env import JaxEnv
+from shaping.language.words import Vocabulary, split
 from shaping.on_host import OnHost
 from shaping.settings import Size, build
 from shaping.settings import checked as checked_value
@@ -46,8 +48,23 @@ def vectorized(task: Task, num_envs: int, compiled: bool) -> Any:
     return TaskVecEnv(task, num_envs, compiled)
 
 
-def find(name: str, **kwargs: Any) -> Task:
-    """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:JaxEnvClass``."""
+def find(name: str, mission_words: Any = None, mission_length: Any = None, **kwargs: Any) -> Task:
+    """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:JaxEnvClass``.
+
+    With ``mission_words``, the policy reads those in the start of the observation's mission.
+    """
+    task = _find(name, **kwargs)
+    if mission_words is None:
+        if mission_length is not None:
+            raise ShapingError("Set env.mission_words too, or leave out env.mission_length.")
+        return task
+    listed = checked_value("env.mission_words", mission_words, list[str])
+    length = 16 if mission_length is None else mission_length
+    length = checked_value("env.mission_length", length, Annotated[Size, Field(le=1000)])
+    return task.with_mission(Vocabulary(tuple(dict.fromkeys(split(" ".join(listed)))), length))
+
+
+def _find(name: str, **kwargs: Any) -> Task:
     env_id = canonical(name)
     bare_id = env_id.rpartition(":")[2]
     if env_id.startswith(gymnax_env.PREFIX):
@@ -67,9 +84,13 @@ def find(name: str, **kwargs: Any) -> Task:
         return task.task(construct, bare_id, kwargs)
     if bare_id in games.GAMES:
         return games.task(construct, bare_id, kwargs)
+    if bare_id == navigation.ID:
+        return navigation.task(construct, kwargs)
     if bare_id in control.TASKS:
         return control.task(construct, bare_id, kwargs)
-    return Task(functools.partial(construct, **kwargs), offers=control.OFFERS.get(bare_id, {}))
+    if bare_id in small_tasks.TASKS:
+        return small_tasks.task(construct, bare_id, kwargs)
+    return Task(functools.partial(construct, **kwargs))
 
 
 def canonical(name: str, also: Sequence[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""Sparse control tasks: Gymnasium's on the host, and gymnax's in compiled code."""
+"""Control tasks: Gymnasium's on the host, and gymnax's in compiled code."""
 
 import importlib.util
 from collections.abc import Callable, Mapping
@@ -8,16 +8,18 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.envs.classic_control.mountain_car import MountainCarEnv
 from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
 from envs import gymnax_env
+from envs.control_hints import OFFERS
 from envs.gymnax_env import Gymnax
 from envs.task import Compiled, Task
 from shaping.contract import Array, Tree
-from shaping.features import traceable
 
 UPRIGHT = 0.95  # the cosine of the angle from the top
 JITTER = 0.1  # of the first angle, which is from the bottom, and of the first speed
+DELAY = 20  # steps between the payments of DelayedPendulum
 
 
 class SparsePendulum(PendulumEnv):
@@ -34,6 +36,56 @@ class SparsePendulum(PendulumEnv):
         obs = super().step(u)[0]
         upright = bool(obs[0] > UPRIGHT)
         return obs, float(upright), False, False, {"is_success": upright}
+
+
+class DelayedPendulum(PendulumEnv):
+    """Pays Pendulum's rewards in one sum, at every ``DELAY``-th step."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._owed: list[float] = []
+        return super().reset(seed=seed, options=options)
+
+    def step(self, u: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, reward, *_ = super().step(u)
+        self._owed.append(float(reward))
+        due = len(self._owed) % DELAY == 0
+        return obs, sum(self._owed[-DELAY:]) * due, False, False, {}
+
+
+class CompiledDelayedPendulum(Gymnax):
+    def reset(self, key: jax.Array) -> Tree:
+        return *super().reset(key), 0.0
+
+    def step(self, key: jax.Array, state: Tree, action: Array) -> tuple[Tree, Array, Array, Array]:
+        (obs, inner), reward, terminated, truncated = super().step(key, state, action)
+        owed, due = state[2] + reward, inner.time % DELAY == 0
+        return (obs, inner, owed * ~due), owed * due, terminated, truncated
+
+
+def pendulum_signals(obs: Array, torque: Array) -> dict[str, Array]:
+    """The squares of the angle from the top, the speed and the torque."""
+    angle = obs.__array_namespace__().atan2(obs[1], obs[0])
+    return {"angle": angle**2, "speed": obs[2] ** 2, "torque": torque**2}
+
+
+class WithSignals(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Adds ``pendulum_signals`` to each step's ``info``."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        signals = pendulum_signals(obs, self.env.get_wrapper_attr("last_u"))
+        return obs, reward, terminated, truncated, info | signals
+
+
+class CompiledWithSignals(Gymnax):
+    def observe(self, state: Tree) -> tuple[Tree, dict[str, Any]]:
+        return state[0], pendulum_signals(state[0], state[1].last_u)
 
 
 class CompiledPendulum(Gymnax):
@@ -57,6 +109,20 @@ class CompiledMountainCar(Gymnax):
         return state[0], {"is_success": self.env.is_terminated(state[1], self.params)}
 
 
+class SparseMountainCar(MountainCarEnv):
+    """Pays 1 at the flag, and nothing before."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, _, terminated, truncated, info = super().step(action)
+        return obs, float(terminated), terminated, truncated, info
+
+
+class CompiledSparseMountainCar(CompiledMountainCar):
+    def step(self, key: jax.Array, state: Tree, action: Array) -> tuple[Tree, Array, Array, Array]:
+        state, _, terminated, truncated = super().step(key, state, action)
+        return state, terminated.astype(float), terminated, truncated
+
+
 class EndsInSuccess(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Adds ``is_success`` to a task that terminates only at its goal."""
 
@@ -69,52 +135,18 @@ class EndsInSuccess(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         return obs, reward, terminated, truncated, info | {"is_success": terminated}
 
 
-@traceable
-def mountain_car_cell(obs: Array) -> Array:
-    """A count key: the position and the speed, on a grid of 18 x 14."""
-    return obs // np.array([0.1, 0.01], np.float32)
-
-
-@traceable
-def pendulum_cell(obs: Array) -> Array:
-    """A count key: the tip's place in steps of 0.25, and the speed in steps of 1."""
-    return obs // np.array([0.25, 0.25, 1], np.float32)
-
-
-@traceable
-def mountain_car_energy(obs: Array) -> Array:
-    """A potential: the car's mechanical energy, as a height that is 100 at the flag."""
-    height = (obs.__array_namespace__().sin(3 * obs[0]) + 1) / 2
-    return 100 * (height + obs[1] ** 2 * 3 / (4 * 0.0025))  # gravity is 0.0025
-
-
-@traceable
-def pendulum_energy(obs: Array) -> Array:
-    """A potential: minus the gap to the energy of balancing, and minus the drop from the top."""
-    energy = obs[0] + obs[2] ** 2 / 30
-    return -10 * abs(energy - 1) - 5 * (1 - obs[0])
-
-
-@traceable
-def cart_pole_balance(obs: Array) -> Array:
-    """A potential: 10 with the pole upright, and 0 at the angle where it has fallen."""
-    return 10 * (1 - abs(obs[2]) / 0.21)
-
-
-_PENDULUM = {"key": pendulum_cell, "phi": pendulum_energy, "target": [1.0, 0.0, 0.0]}
-OFFERS: dict[str, dict[str, Any]] = {
-    "MountainCar-v0": {"key": mountain_car_cell, "phi": mountain_car_energy, "target": [0.5, 0.02]},
-    "SparsePendulum-v0": _PENDULUM,
-    "Pendulum-v1": _PENDULUM,
-    "CartPole-v1": {"phi": cart_pole_balance},
-}
-
 gym.register("SparsePendulum-v0", f"{__name__}:SparsePendulum", max_episode_steps=200)
+gym.register("DelayedPendulum-v0", f"{__name__}:DelayedPendulum", max_episode_steps=200)
+gym.register("SparseMountainCar-v0", f"{__name__}:SparseMountainCar", max_episode_steps=2000)
 
 # By Gymnasium's id: gymnax's id, the compiled class, and the host's wrapper.
 TASKS: dict[str, tuple[str, type[Gymnax], Any]] = {
+    "CartPole-v1": ("CartPole-v1", Gymnax, None),
     "MountainCar-v0": ("MountainCar-v0", CompiledMountainCar, EndsInSuccess),
-    "SparsePendulum-v0": ("Pendulum-v1", CompiledPendulum, lambda env: env),
+    "SparseMountainCar-v0": ("MountainCar-v0", CompiledSparseMountainCar, EndsInSuccess),
+    "Pendulum-v1": ("Pendulum-v1", CompiledWithSignals, WithSignals),
+    "SparsePendulum-v0": ("Pendulum-v1", CompiledPendulum, None),
+    "DelayedPendulum-v0": ("Pendulum-v1", CompiledDelayedPendulum, None),
 }
 
 
@@ -127,9 +159,10 @@ def task(
         obstacle = f"{env_id} has no compiled version with these settings"
     elif not importlib.util.find_spec("gymnax"):
         obstacle = 'its compiled version needs gymnax: pip install ".[gymnax]"'
-    compiled = Compiled(lambda: compiled_class(gymnax_env.load(twin, kwargs)))
+    settings = {"max_episode_steps": gym.spec(env_id).max_episode_steps, **kwargs}
+    compiled = Compiled(lambda: compiled_class(gymnax_env.load(twin, settings)))
     return Task(
-        lambda **more: wrapper(construct(**{**kwargs, **more})),
+        lambda **more: (wrapper or (lambda env: env))(construct(**{**kwargs, **more})),
         offers=OFFERS[env_id],
         compiled=None if obstacle else compiled,
         why_not_compiled=obstacle,

@@ -2,14 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import gymnasium as gym
 
+from shaping.errors import ShapingError
 from shaping.jax_env import JaxEnv
+from shaping.language.words import MISSION, Vocabulary, with_mission
 from shaping.spaces import Encoding, default_encoding
 
 VARIABLES = "variables"  # the key in ``info``
+
+# From the last action, or None at the start, to the next one, or None to give up.
+Advice: TypeAlias = Callable[[int | None], int | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Task:
         settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
         add_variables: Wraps the environment so that its ``info`` holds ``VARIABLES``, for generated
             code. They take time, so they are there only when asked for.
+        expert: Starts to advise on the episode that an environment has just begun.
+        noise: The actions that demonstrations take at random, by default all.
 
     On an episode's last step, ``info["is_success"]`` says whether it succeeded and
     ``info["statistics"]`` holds numbers to log, where the task has such notions. On a grid,
@@ -54,7 +61,20 @@ class Task:
     why_not_compiled: str = ""
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     add_variables: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] = lambda env: env
+    expert: Callable[[gym.Env[Any, Any]], Advice] | None = None
+    noise: tuple[int, ...] = ()
 
     def with_variables(self) -> Self:
         make, add = self.make, self.add_variables
         return dataclasses.replace(self, make=lambda **more: add(make(**more)))
+
+    def with_mission(self, vocabulary: Vocabulary) -> Self:
+        """Let the policy read the observation's mission."""
+        plain = self.encoding
+
+        def encoding(space: gym.Space[Any]) -> Encoding:
+            if not (isinstance(space, gym.spaces.Dict) and MISSION in space.spaces):
+                raise ShapingError(f"The observation has no {MISSION!r}. Leave out mission_words.")
+            return with_mission(plain(space), vocabulary)
+
+        return dataclasses.replace(self, encoding=encoding)

@@ -1,10 +1,11 @@
-"""A grid cell as one integer. From the lowest bit: object, colour, door state, target, contents.
+"""A grid cell as one integer. From the lowest bit: object, colour, door state, contents, marks.
 
-The first three are minigrid's own numbers. The target is the object that the task is about, and
-the contents, of a box, are another cell.
+The first three are minigrid's own numbers, and the contents, of a box, are three more. Marks single
+out the objects that the task is about.
 """
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
@@ -17,19 +18,22 @@ UNSEEN, EMPTY, WALL, FLOOR, DOOR, KEY, BALL, BOX, GOAL, LAVA = (
 )
 OPEN, CLOSED, LOCKED = (STATE_TO_IDX[name] for name in ("open", "closed", "locked"))
 
-_COLOUR, _STATE, _TARGET, _CONTENTS = 4, 7, 9, 10  # the first bit of each
-SYMBOLS = 1 << _TARGET  # cells that differ to the eye are different modulo this
+_COLOUR, _STATE, _CONTENTS, _MARKS = 4, 7, 9, 18  # the first bit of each
+SYMBOLS = 1 << _CONTENTS  # cells that differ to the eye are different modulo this
 OUTSIDE = WALL | COLOR_TO_IDX["grey"] << _COLOUR  # what lies beyond the edge
 
+Marked: TypeAlias = Sequence[Collection[Any]]  # the minigrid objects that have each mark
 
-def pack(thing: Any, target: Any = None) -> int:
+
+def pack(thing: Any, marked: Marked = ()) -> int:
     """Return the cell of a minigrid object, or of None."""
     if thing is None:
         return EMPTY
     kind, colour, state = thing.encode()
-    inside = pack(thing.contains, target) if kind == BOX else 0
+    inside = pack(thing.contains) % SYMBOLS if kind == BOX else 0
+    marks = sum((thing in things) << mark for mark, things in enumerate(marked))
     visible: int = kind | colour << _COLOUR | state << _STATE
-    return visible | (thing is target) << _TARGET | inside << _CONTENTS
+    return visible | inside << _CONTENTS | marks << _MARKS
 
 
 def kind(cell: Array) -> Array:
@@ -50,12 +54,12 @@ def appearance(cell: Array) -> Array:
     return (cell[..., None] >> shifts & masks).astype(np.uint8)
 
 
-def is_target(cell: Array) -> Array:
-    return cell >> _TARGET & 1 == 1
+def is_marked(cell: Array, mark: Array = 0) -> Array:
+    return cell >> _MARKS + mark & 1 == 1
 
 
 def contents(cell: Array) -> Array:
-    return cell >> _CONTENTS
+    return (cell >> _CONTENTS) % SYMBOLS
 
 
 def with_door_state(cell: Array, state: Array) -> Array:

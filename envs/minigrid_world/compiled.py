@@ -1,6 +1,6 @@
 """MiniGrid's rules in JAX, step for step equal to the ``minigrid`` package."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,11 @@ from minigrid.core.constants import DIR_TO_VEC
 
 from envs.minigrid_world import cells, events, sight
 from envs.minigrid_world.cells import colour, door_state, kind
-from envs.minigrid_world.levels import Level
+from envs.minigrid_world.levels import Level, numbered
 from shaping.contract import Array, Tree, static
+from shaping.features import Choice
 from shaping.jax_env import JaxEnv
+from shaping.language.words import LONGEST, MISSION
 
 _AHEAD = np.array(DIR_TO_VEC, np.int32)
 
@@ -22,6 +24,7 @@ class World(NamedTuple):
     """The state of an episode.
 
     Attributes:
+        mission: The number of its text.
         held: The cell that the agent carries, or an empty one.
         event: The number of the last step's caption.
     """
@@ -29,6 +32,7 @@ class World(NamedTuple):
     grid: Array
     position: Array
     direction: Array
+    mission: Array
     held: Array
     steps: Array
     event: Array
@@ -48,77 +52,114 @@ class MiniGrid(JaxEnv):
     levels: Level
     max_steps: int
     step_limit: int
+    missions: tuple[str, ...] = static()
     view_size: int = static()
     see_through_walls: bool = static()
 
+    @classmethod
+    def equal_to(cls, env: Any, bank: Level) -> Self:
+        world = env.unwrapped
+        limit = min(world.max_steps, (env.spec and env.spec.max_episode_steps) or world.max_steps)
+        (levels, missions), sight = numbered(bank), (world.agent_view_size, world.see_through_walls)
+        return cls(levels, world.max_steps, limit, missions, *sight)
+
     @property
     def observation_space(self) -> Space[Any]:
-        image = spaces.Box(0, 255, (self.view_size, self.view_size, 3), np.uint8)
-        return spaces.Dict(direction=spaces.Discrete(4), image=image)
+        return view_space(self.view_size)
 
     @property
     def action_space(self) -> Space[Any]:
         return spaces.Discrete(len(Actions))
 
     def reset(self, key: jax.Array) -> World:
-        # A split key's bits are random already, and drawing from it costs more than a step.
-        return self.start(jax.random.key_data(key)[0] % len(self.levels.grid))
+        return self.start(draw(key, len(self.levels.grid)))
 
     def start(self, index: Array) -> World:
         """Return the first state of one level of the bank."""
-        grid, position, direction = (jnp.asarray(part)[index] for part in self.levels)
-        held, zero = jnp.int32(cells.EMPTY), jnp.int32(0)
-        return World(grid, position, direction, held, zero, zero, jnp.array(False))
+        return first_state(Level(*(jnp.asarray(part)[index] for part in self.levels)), cells.EMPTY)
 
     def step(self, key: jax.Array, state: World, action: Array) -> tuple[Tree, Array, Array, Array]:
-        x, y = ahead = state.position + jnp.asarray(_AHEAD)[state.direction]
-        front = state.grid[y, x]
-        moves = (action == Actions.forward) & ~cells.is_opaque(front) & ~cells.is_portable(front)
-        turn = (action == Actions.right).astype(int) - (action == Actions.left)
-        changed, held = _handle(action, front, state.held)
-
-        opens_target = cells.is_target(changed) & (kind(changed) == cells.DOOR)
-        opens_target &= door_state(changed) == cells.OPEN
-        success = moves & (kind(front) == cells.GOAL) | cells.is_target(held) | opens_target
-        steps = state.steps + 1
-        state = World(
-            grid=state.grid.at[y, x].set(changed),
-            position=jnp.where(moves, ahead, state.position),
-            direction=(state.direction + turn) % 4,
-            held=held,
-            steps=steps,
-            event=events.event(action, front, changed),
-            success=success,
-        )
-        reward = jnp.where(success, 1 - 0.9 * steps / self.max_steps, 0.0)
+        state, front, moves = move(state, action)
+        opens_target = cells.is_marked(front) & (kind(front) == cells.DOOR)
+        opens_target &= door_state(front) == cells.OPEN
+        success = moves & (kind(front) == cells.GOAL) | cells.is_marked(state.held) | opens_target
         terminated = success | moves & (kind(front) == cells.LAVA)
-        return state, reward, terminated, steps >= self.step_limit
+        state = state._replace(success=success)
+        return state, reward(state, self.max_steps), terminated, state.steps >= self.step_limit
 
     def observe(self, state: World) -> tuple[Tree, dict[str, Any]]:
-        image = cells.appearance(self._view(state))
-        info = {
-            "caption": events.captioned(state.event),
-            "count_key": (*state.position, state.held % cells.SYMBOLS),
-            "grid_cell": tuple(state.position),
-            "is_success": state.success,
-        }
-        return {"direction": state.direction, "image": image}, info
+        return observe(state, self.missions, self.view_size, self.see_through_walls)
 
-    def _view(self, state: World) -> Array:
-        """Return the cells ``[across, ahead]``, with the agent in the middle of the last row."""
-        size, (height, width) = self.view_size, state.grid.shape
-        column, row = np.indices((size, size), np.int32)
-        right, forward = column - size // 2, size - 1 - row
-        dx, dy = jnp.asarray(_AHEAD)[state.direction]
-        x = state.position[0] + forward * dx - right * dy
-        y = state.position[1] + forward * dy + right * dx
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        view = state.grid.ravel().at[y * width + x].get(mode="clip")
-        view = jnp.where(inside, view, cells.OUTSIDE)
-        view = jnp.where((right == 0) & (forward == 0), state.held, view)
-        if self.see_through_walls:
-            return view
-        return jnp.where(sight.visible(cells.is_opaque(view)), view, cells.UNSEEN)
+
+def view_space(size: int) -> spaces.Dict:
+    image = spaces.Box(0, 255, (size, size, 3), np.uint8)
+    return spaces.Dict(direction=spaces.Discrete(4), image=image, mission=spaces.Text(LONGEST))
+
+
+def draw(key: jax.Array, levels: int) -> Array:
+    # A split key's bits are random already, and drawing from it costs more than a step.
+    return jax.random.key_data(key)[0] % levels
+
+
+def first_state(level: Level, held: Array) -> World:
+    return World(*level, jnp.int32(held), jnp.int32(0), jnp.int32(0), jnp.array(False))
+
+
+def facing(state: World) -> tuple[Array, Array]:
+    """Return the ``x`` and ``y`` ahead of the agent, and the cell there."""
+    x, y = ahead = state.position + jnp.asarray(_AHEAD)[state.direction]
+    return ahead, state.grid[y, x]
+
+
+def move(state: World, action: Array) -> tuple[World, Array, Array]:
+    """Return the next state, what the cell that lay ahead now is, and if the agent entered it."""
+    ahead, front = facing(state)
+    moves = (action == Actions.forward) & ~cells.is_opaque(front) & ~cells.is_portable(front)
+    turn = (action == Actions.right).astype(int) - (action == Actions.left)
+    changed, held = _handle(action, front, state.held)
+    state = state._replace(
+        grid=state.grid.at[ahead[1], ahead[0]].set(changed),
+        position=jnp.where(moves, ahead, state.position),
+        direction=(state.direction + turn) % 4,
+        held=held,
+        steps=state.steps + 1,
+        event=events.event(action, front, changed),
+    )
+    return state, changed, moves
+
+
+def reward(state: World, max_steps: Array) -> Array:
+    return jnp.where(state.success, 1 - 0.9 * state.steps / max_steps, 0.0)
+
+
+def observe(
+    state: World, missions: tuple[str, ...], size: int, see_through_walls: bool
+) -> tuple[Tree, dict[str, Any]]:
+    view = _view(state, size)
+    if not see_through_walls:
+        view = jnp.where(sight.visible(cells.is_opaque(view)), view, cells.UNSEEN)
+    info = {
+        "caption": events.captioned(state.event),
+        "count_key": (*state.position, state.held % cells.SYMBOLS),
+        "grid_cell": tuple(state.position),
+        "is_success": state.success,
+    }
+    obs = {"direction": state.direction, "image": cells.appearance(view)}
+    return obs | {MISSION: Choice(state.mission, missions)}, info
+
+
+def _view(state: World, size: int) -> Array:
+    """Return the cells ``[across, ahead]``, with the agent in the middle of the last row."""
+    height, width = state.grid.shape
+    column, row = np.indices((size, size), np.int32)
+    right, forward = column - size // 2, size - 1 - row
+    dx, dy = jnp.asarray(_AHEAD)[state.direction]
+    x = state.position[0] + forward * dx - right * dy
+    y = state.position[1] + forward * dy + right * dx
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    view = state.grid.ravel().at[y * width + x].get(mode="clip")
+    view = jnp.where(inside, view, cells.OUTSIDE)
+    return jnp.where((right == 0) & (forward == 0), state.held, view)
 
 
 def _handle(action: Array, front: Array, held: Array) -> tuple[Array, Array]:

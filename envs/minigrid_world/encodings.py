@@ -17,7 +17,8 @@ _SYMBOLS = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), len(STATE_TO_IDX))
 def symbols(space: Any) -> Encoding:
     """The direction, and each cell's object, colour and door state: 20 inputs a cell."""
     view = spaces.MultiDiscrete(np.broadcast_to(_SYMBOLS, space["image"].shape), np.uint8)
-    return default_encoding(spaces.Dict(direction=space["direction"], image=view))
+    seen = spaces.Dict(direction=space["direction"], image=view)
+    return Encoding(seen, default_encoding(seen).gather, lambda obs: {k: obs[k] for k in seen})
 
 
 def numbers(space: Any) -> Encoding:

@@ -12,6 +12,7 @@ from shaping.contract import Array
 from shaping.features import traceable
 
 
+@functools.cache  # another function would be compiled again
 def progress(family: Family) -> Callable[[Any], Array]:
     """0.2 for holding a key, and up to 0.3 for nearness to the objective while it is in view."""
     kind, colour = family.objective

@@ -1,14 +1,29 @@
 """MiniGrid and BabyAI as tasks."""
 
+import contextlib
 import difflib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
+from minigrid.core.actions import Actions
+from minigrid.envs.babyai.core.roomgrid_level import RoomGridLevel
 
-from envs.minigrid_world import cells, encodings, events, levels, potential, sight, variables
+from envs.minigrid_world import (
+    babyai,
+    cells,
+    encodings,
+    events,
+    levels,
+    orders,
+    potential,
+    scenes,
+    sight,
+    variables,
+)
 from envs.minigrid_world.compiled import MiniGrid
+from envs.minigrid_world.compiled_babyai import BabyAI
 from envs.minigrid_world.families import Family, family_of
 from envs.task import VARIABLES, Compiled, Task
 from shaping.errors import ShapingError, unknown
@@ -18,10 +33,14 @@ LEVELS = 10_000
 _OURS = ("encoding", "levels")
 
 Construct = Callable[..., gym.Env[Any, Any]]
+Twin = tuple[type[MiniGrid | BabyAI], levels.Reader]
 
 
 def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
-    family = family_of(env_id)
+    family, level = family_of(env_id), babyai.level_of(env_id)
+    twin: Twin | None = (MiniGrid, levels.with_target(family.target)) if family else None
+    if level and babyai.is_compiled(level):
+        twin = BabyAI, orders.read
     # minigrid wants a position as a tuple, which a config cannot hold.
     rest = {key: tuple(v) if isinstance(v, list) else v for key, v in kwargs.items()}
     for key in rest:
@@ -29,28 +48,26 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
             raise unknown("setting", f"env.{key}", [f"env.{ours}" for ours in _OURS])
     name = rest.pop("encoding", "things" if family else "symbols")
     own = {"encoding": checked("env.encoding", name, encodings.Name)}
-    if family:
+    if twin:
         own["levels"] = checked("env.levels", rest.pop("levels", LEVELS), Size)
     construct = functools.partial(construct, **rest)
+    construct = functools.partial(babyai.repaired, construct) if level else construct
     offers: dict[str, Any] = {"caption": "caption", "key": "count_key"}
     offers |= {"state": VARIABLES, "notes": variables.NOTES}
     offers |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
-    return Task(
+    task = Task(
         lambda **more: MiniGridFacts(construct(**more)),
         _encoding(own["encoding"], family),
         offers,
-        compiled=_compiled(construct, family, own["levels"]) if family else None,
+        compiled=_compiled(construct, twin, own["levels"]) if twin else None,
         why_not_compiled=f"{env_id} has no compiled version with these settings",
         settings=own,
         add_variables=variables.WithVariables,
+        expert=babyai.bot if level else None,
+        # Toggling destroys a box, and `done` does nothing.
+        noise=tuple(int(a) for a in Actions if a not in (Actions.toggle, Actions.done)),
     )
-
-
-def compiled_world(env: gym.Env[Any, Any], bank: levels.Level) -> MiniGrid:
-    """Return the compiled equal of a real environment, with the levels of ``bank``."""
-    world: Any = env.unwrapped
-    limit = min(world.max_steps, (env.spec and env.spec.max_episode_steps) or world.max_steps)
-    return MiniGrid(bank, world.max_steps, limit, world.agent_view_size, world.see_through_walls)
+    return task.with_mission(babyai.vocabulary(level)) if level else task
 
 
 def _encoding(name: str, family: Family | None) -> Any:
@@ -61,14 +78,16 @@ def _encoding(name: str, family: Family | None) -> Any:
     return functools.partial(encodings.things, family)
 
 
-def _compiled(construct: Construct, family: Family, size: int) -> Compiled | None:
-    def make() -> MiniGrid:
+def _compiled(construct: Construct, twin: Twin, size: int) -> Compiled | None:
+    kind, reader = twin
+
+    def make() -> MiniGrid | BabyAI:
         with construct() as env:
-            return compiled_world(env, levels.bank(env.unwrapped, family.target, size))
+            return kind.equal_to(env, levels.bank(env.unwrapped, reader, size))
 
     def report(seeds: Sequence[int]) -> dict[str, Any]:
         with construct() as env:
-            return {"level_overlap": levels.overlap(env.unwrapped, family.target, size, seeds)}
+            return {"level_overlap": levels.overlap(env.unwrapped, reader, size, seeds)}
 
     with construct() as env:
         fits = env.get_wrapper_attr("agent_view_size") <= sight.WIDEST_VIEW
@@ -78,7 +97,8 @@ def _compiled(construct: Construct, family: Family, size: int) -> Compiled | Non
 class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Adds ``is_success``, a ``caption``, the ``grid_cell``, and a ``count_key``: it and the load.
 
-    That key is privileged: the agent does not observe its position.
+    That key is privileged: the agent does not observe its position. The caption is an event, or in
+    BabyAI what the agent carries and faces.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
@@ -89,7 +109,8 @@ class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
+        with contextlib.redirect_stdout(None):  # BabyAI reports each layout that it rejects
+            obs, info = self.env.reset(seed=seed, options=options)
         return obs, info | self._facts("", False)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -103,4 +124,8 @@ class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     def _facts(self, caption: str, success: bool) -> dict[str, Any]:
         x, y = self._world.agent_pos
         key = int(x), int(y), cells.pack(self._world.carrying) % cells.SYMBOLS
+        if isinstance(self._world, RoomGridLevel):
+            caption = scenes.caption(
+                key[2], cells.pack(self._world.grid.get(*self._world.front_pos))
+            )
         return {"caption": caption, "count_key": key, "grid_cell": key[:2], "is_success": success}

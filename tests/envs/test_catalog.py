@@ -40,7 +40,7 @@ def test_a_coasting_mountain_car_keeps_its_potential():
     task = catalog.find("MountainCar-v0")
     env = task.make()
     env.reset(options={"low": -1.0, "high": -1.0})
-    values = [task.offers["phi"](env.step(1)[0]) for _ in range(100)]
+    values = [task.offers["phi"]["good"](env.step(1)[0]) for _ in range(100)]
     np.testing.assert_allclose(values, 100 * (np.sin(-3) + 1) / 2, rtol=0.06)
 
 

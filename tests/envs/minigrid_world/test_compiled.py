@@ -9,8 +9,8 @@ from minigrid.core.world_object import Wall
 
 from envs import catalog
 from envs.minigrid_world import cells, levels, sight
+from envs.minigrid_world.compiled import MiniGrid
 from envs.minigrid_world.families import family_of
-from envs.minigrid_world.task import compiled_world
 from tests.envs.minigrid_world.solver import solve
 
 IDS = [env_id for env_id in gym.registry if family_of(env_id)]
@@ -35,13 +35,15 @@ def play_both(env_id, seed, actions_of, pad=True, **kwargs):
     """Play one episode in both; return the real one's observations and last ``info``."""
     with catalog.make(env_id, **kwargs) as env:
         real, attribute = env.unwrapped, family_of(env_id).target
-        bank = levels.generate(real, attribute, [seed])
+        bank = levels.generate(real, levels.with_target(attribute), [seed])
         if pad:
             margins = [(0, 0), (0, PADDED - real.height), (0, PADDED - real.width)]
             outside = cells.OUTSIDE
             bank = bank._replace(grid=np.pad(bank.grid, margins, constant_values=outside))
-        world = compiled_world(env, bank)
+        world = MiniGrid.equal_to(env, bank)
         real_obs, real_info = env.reset(seed=seed)
+        assert world.missions == (real_obs["mission"],)
+        world = world.replace(missions=())  # or else each would compile anew
         state = jax.jit(type(world).start)(world, 0)
         assert_same_sight(real_obs, real_info, *jax.jit(type(world).observe)(world, state))
         seen = [real_obs]

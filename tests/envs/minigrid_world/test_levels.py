@@ -17,17 +17,20 @@ def cache_file():
 
 
 def test_a_bank_holds_the_levels_of_the_first_seeds_and_is_made_once(world, monkeypatch):
-    made = levels.bank(world, None, 20)
+    made = levels.bank(world, levels.read, 20)
     world.reset(seed=7)
     assert np.array_equal(made.grid[7] & 15, world.grid.encode()[..., 0].T)
-    monkeypatch.delattr(levels, "generate")
-    np.testing.assert_equal(levels.bank(world, None, 20), made)
+    monkeypatch.delattr(levels, "tqdm")
+    np.testing.assert_equal(levels.bank(world, levels.read, 20), made)
 
 
 @pytest.mark.parametrize("harm", ["cut", "empty", "flipped", "older", "later"])
 def test_a_damaged_or_outdated_bank_is_rebuilt(world, harm):
-    made, path = levels.bank(world, None, 20), cache_file()
-    data, wrong = path.read_bytes(), {name: part * 0 for name, part in made._asdict().items()}
+    made, path = levels.bank(world, levels.read, 20), cache_file()
+    data, wrong = (
+        path.read_bytes(),
+        {name: np.zeros_like(part) for name, part in made._asdict().items()},
+    )
     recipe = storage.load(path).document["recipe"]
     if harm == "older":
         storage.save(path, wrong, {"recipe": recipe | {"versions": {"minigrid": "2.0"}}})
@@ -36,7 +39,7 @@ def test_a_damaged_or_outdated_bank_is_rebuilt(world, harm):
     else:
         flipped = data[:300] + bytes([data[300] ^ 1]) + data[301:]
         path.write_bytes({"cut": data[:-50], "empty": b"", "flipped": flipped}[harm])
-    np.testing.assert_equal(levels.bank(world, None, 20), made)
+    np.testing.assert_equal(levels.bank(world, levels.read, 20), made)
     np.testing.assert_equal(storage.load(path).arrays, made._asdict())
 
 
@@ -44,13 +47,13 @@ def test_a_cache_that_cannot_be_written_names_the_remedy(world, monkeypatch, tmp
     (tmp_path / "file").touch()
     monkeypatch.setenv("RL_SHAPING_CACHE", str(tmp_path / "file"))
     with pytest.raises(ShapingError, match="Set RL_SHAPING_CACHE"):
-        levels.bank(world, None, 5)
+        levels.bank(world, levels.read, 5)
 
 
 def test_other_arguments_get_another_bank(world):
-    levels.bank(world, None, 5)
+    levels.bank(world, levels.read, 5)
     larger = catalog.make("MiniGrid-DoorKey-6x6-v0", size=7).unwrapped
-    assert levels.bank(larger, None, 5).grid.shape == (5, 7, 7)
+    assert levels.bank(larger, levels.read, 5).grid.shape == (5, 7, 7)
 
 
 def test_overlap_counts_repeated_layouts():
