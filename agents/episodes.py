@@ -7,6 +7,8 @@ import numpy as np
 
 from shaping.contract import Metrics
 
+STEP_LIMIT = 100_000  # in evaluation, for tasks that have none of their own
+
 Episode = dict[str, Any]  # task_return, length, and the task's success and statistics
 
 

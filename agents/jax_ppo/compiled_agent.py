@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from agents.bilevel import outer_loop
+from agents.bilevel.outer_loop import Batch
 from agents.episodes import episode_metrics
 from agents.interface import Policy, Snapshot
 from agents.jax_ppo import heads
 from agents.jax_ppo.compiled_collector import CompiledCollector, Running
-from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
+from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, shaper_spec
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.policy import Actor, SamplingPolicy, with_policy
@@ -26,7 +28,6 @@ from shaping.driver import first_state, shape_rollout, update_shaper
 from shaping.errors import ShapingError
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
-from shaping.steward import Steward
 from shaping.storage import Archive
 
 
@@ -81,9 +82,8 @@ def iterate(
     extras = extras_of(model.network.settings, experience, rollout.reward, inputs.task_weight)
     state, bonuses = shape_rollout(shaper, state, rollout, views, extras)
     streams = {"task": rollout.reward} | bonuses
-    learner, losses = learn(
-        model, learner, experience, streams, inputs.task_weight, update_key, inputs.progress
-    )
+    batch = experience, rollout, streams, inputs.task_weight, update_key, inputs.progress
+    learner, state, losses = outer_loop.learn_both(model, shaper, learner, state, Batch(*batch))
     steps = (inputs.iteration + 1) * np.uint32(model.network.settings.batch_size)
     state, learned = update_shaper(shaper, state, rollout, seed, steps)
     averages = jax.tree.map(lambda x: jnp.mean(x, where=rollout.done), episodes)
@@ -116,10 +116,10 @@ class CompiledPPO:
         settings = heads.with_heads(settings, shaper)
         model = Model(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
-        self._stewards = [Steward(shaper, shaper_spec(model)) for _ in seeds]
+        self._stewards = [outer_loop.fit(shaper, model) for _ in seeds]
         bound, endless = self._stewards[0].method, heads.endless(settings)
-        heads.check_guarantees(settings, bound)
-        self._balance = [balance.Balance(bound, settings.gamma, endless) for _ in seeds]
+        said: set[tuple[str, str]] = set()
+        self._balance = [balance.Balance(bound, settings.gamma, endless, said) for _ in seeds]
         self._seeds = SeedMap(len(seeds))
         inputs = Inputs(checked(env), bound, np.float32(task_weight))
         begin = jax.jit(functools.partial(start, model, encoding))

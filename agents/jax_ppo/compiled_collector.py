@@ -11,7 +11,7 @@ from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience
-from shaping.batching import anywhere
+from shaping.batching import anywhere, select
 from shaping.contract import Transition, Tree
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
@@ -120,11 +120,8 @@ class CompiledCollector:
         episode = describe_episode(after.task_return, after.length, info)
 
         def restart(after: Running) -> tuple[Running, jax.Array]:
-            def pick(new: jax.Array, old: jax.Array) -> jax.Array:
-                return jax.vmap(jnp.where)(transition.done, new, old)
-
             final_value = self.model.value(weights, carry, successor.obs, after.length == 0)
-            return jax.tree.map(pick, self.reset(keys[1]), after), final_value
+            return select(transition.done, self.reset(keys[1]), after), final_value
 
         after, final_value = jax.lax.cond(
             anywhere(transition.done), restart, lambda after: (after, value), after

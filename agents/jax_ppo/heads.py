@@ -1,4 +1,7 @@
-"""The critic's heads. The first learns the task's reward, and every stream that has no head."""
+"""The critic's heads. The first learns the task's reward, and every stream that has no head.
+
+The streams' own heads follow, and then the ``task_critic``'s.
+"""
 
 import dataclasses
 
@@ -23,7 +26,8 @@ def with_heads(settings: PPOSettings, shaper: Shaper) -> PPOSettings:
             raise ShapingError(
                 f"This method needs a head for the task alone. Leave out agent.heads.{name}."
             )
-    return dataclasses.replace(settings, heads=heads)
+    task_critic = settings.task_critic or "gradients" in shaper.needs
+    return dataclasses.replace(settings, heads=heads, task_critic=task_critic)
 
 
 def _completed(*choices: Head) -> Head:
@@ -46,13 +50,22 @@ def own_heads(settings: PPOSettings) -> dict[str, Head]:
     return {name: head for name, head in sorted(settings.heads.items()) if head}
 
 
-def discounts(settings: PPOSettings) -> np.ndarray:
-    own = (head.gamma for head in own_heads(settings).values())
-    return np.array([settings.gamma, *own], np.float32)
+def discounts(settings: PPOSettings) -> Array:
+    return jnp.array([head.gamma for head in _all(settings)], np.float32)
 
 
 def episodic(settings: PPOSettings) -> np.ndarray:
-    return np.array([True, *(head.episodic for head in own_heads(settings).values())])
+    return np.array([head.episodic for head in _all(settings)])
+
+
+def _all(settings: PPOSettings) -> list[Head]:
+    task = Head(settings.gamma, True)
+    return [task, *own_heads(settings).values(), *[task] * settings.task_critic]
+
+
+def steering(settings: PPOSettings, values: Array) -> Array:
+    """Add up those of ``[..., heads]`` that the policy follows."""
+    return values[..., : 1 + len(own_heads(settings))].sum(axis=-1)
 
 
 def endless(settings: PPOSettings) -> list[str]:
@@ -64,11 +77,12 @@ def by_name(settings: PPOSettings, values: Array) -> Streams:
     return {name: values[..., i] for i, name in enumerate(["task", *own_heads(settings)])}
 
 
-def rewards(settings: PPOSettings, streams: Streams) -> Array:
-    """Return what each head learns from, ``[T, B, heads]``."""
+def rewards(settings: PPOSettings, streams: Streams, unweighted: Array) -> Array:
+    """Return what each head learns from, ``[T, B, heads]``. ``unweighted`` is the task's reward."""
     own = own_heads(settings)
     rest = sum(reward for name, reward in streams.items() if name not in own)
-    return jnp.stack([rest, *(streams[name] for name in own)], axis=-1)
+    alone = [unweighted] * settings.task_critic
+    return jnp.stack([rest, *(streams[name] for name in own), *alone], axis=-1)
 
 
 def next_values(settings: PPOSettings, truncated: Array, final: Array, following: Array) -> Array:

@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from agents.bilevel import outer_loop
+from agents.bilevel.outer_loop import Batch
 from agents.env_pool import Blueprint, start_pool
 from agents.episodes import episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
 from agents.jax_ppo import heads
 from agents.jax_ppo.host_collector import HostCollector
-from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
+from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, shaper_spec
 from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import init_learner
@@ -40,11 +42,12 @@ class HostPPO:
         self._settings, self._task_weight, self._seed = settings, task_weight, np.uint32(seed)
         self._model, self._encoding = build_model(settings, blueprint)
         self._learner = jax.jit(functools.partial(init_learner, self._model))(self._seed)
-        self._learn = jax.jit(functools.partial(learn, self._model))
+        self._learn = jax.jit(functools.partial(outer_loop.learn_both, self._model))
         with contextlib.ExitStack() as resources:
             self._shaper = Driver(shaper, shaper_spec(self._model), seed)
             resources.callback(self._shaper.close)
             heads.check_guarantees(settings, self._shaper.method)
+            outer_loop.check(self._shaper.method, self._model)
             self._balance = Balance(self._shaper.method, settings.gamma, heads.endless(settings))
             blueprint = dataclasses.replace(blueprint, features=self._shaper.method.features())
             pool = start_pool(blueprint, settings.num_envs, settings.workers)
@@ -65,11 +68,13 @@ class HostPPO:
         streams = {"task": transitions.reward}
         extras = extras_of(self._settings, experience, transitions.reward, self._task_weight)
         streams |= (bonuses := self._shaper.shape(transitions, views, extras))
-        progress = self.steps / total_steps
-        learner, losses = self._learn(
-            self._learner, experience, streams, self._task_weight, update_key, progress
-        )
+        method, progress = self._shaper.method, self.steps / total_steps
+        batch = Batch(experience, transitions, streams, self._task_weight, update_key, progress)
+        # Only an outer loop reads the shaper's state, whose tables would otherwise be copied.
+        state = self._shaper.state if outer_loop.member_of(method) else None
+        learner, state, losses = self._learn(method, self._learner, state, batch)
         metrics = episode_metrics(len(episodes), means(episodes)) | checked_losses(losses, after)
+        self._shaper.state = state or self._shaper.state
         learned = self._shaper.learn(transitions, bonuses)
         self._learner, self.steps = learner, after  # only now that nothing can fail
         paid = bonuses | {"task": extras.task_reward}

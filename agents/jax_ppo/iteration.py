@@ -12,7 +12,7 @@ from shaping.steward import check_finite
 
 
 def shaper_spec(model: Model) -> Spec:
-    network, offers = model.network, frozenset({"rollouts", "critic"})
+    network, offers = model.network, frozenset({"rollouts", "critic", "gradients"})
     spaces = network.observation_space, network.action_space
     return Spec(*spaces, network.settings.num_envs, network.settings.gamma, offers=offers)
 
@@ -42,15 +42,20 @@ def learn(
     task_weight: Array,
     key: jax.Array,
     progress: Array,
+    discount: Array | None = None,
 ) -> tuple[Learner, Metrics]:
     """Update the learner on the reward ``streams``, of which one is the ``"task"``."""
     settings = model.network.settings
-    weighted = streams | {"task": _as_learned(settings, streams["task"], task_weight)}
-    by_head = heads.rewards(settings, weighted)
-    learner, losses = update(model, learner, experience, by_head, key, progress)
-    total = by_head.sum(axis=-1)
+    by_head = rewards_by_head(settings, streams, task_weight)
+    learner, losses = update(model, learner, experience, by_head, key, progress, discount)
+    total = heads.steering(settings, by_head)
     rewards = {f"reward/{name}": part.mean() for name, part in (streams | {"total": total}).items()}
     return learner, rewards | {f"ppo/{name}": value for name, value in losses.items()}
+
+
+def rewards_by_head(settings: PPOSettings, streams: Streams, task_weight: Array) -> Array:
+    weighted = streams | {"task": _as_learned(settings, streams["task"], task_weight)}
+    return heads.rewards(settings, weighted, _as_learned(settings, streams["task"], 1))
 
 
 def checked_losses(metrics: Metrics, step: int) -> Metrics:

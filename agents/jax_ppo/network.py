@@ -15,6 +15,7 @@ from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
 from shaping.contract import Tree
 from shaping.encoders import Encoder
+from shaping.language.reading import MissionEncoder, is_instructed
 
 
 class Torso(nn.Module):
@@ -28,7 +29,8 @@ class Torso(nn.Module):
     def __call__(
         self, carry: jax.Array, obs: Tree, first: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        x = Encoder(self.space)(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), obs))
+        encoder = MissionEncoder if is_instructed(self.space) else Encoder
+        x = encoder(self.space)(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), obs))
         for width in self.hidden:
             x = nn.tanh(nn.Dense(width, kernel_init=orthogonal(2**0.5))(x))
         x = x.reshape(*first.shape, -1)

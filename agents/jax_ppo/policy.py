@@ -55,10 +55,7 @@ class SamplingPolicy:
     @traceable
     def value(self, observation: Any) -> Any:
         actor = self._actor
-        if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(observation)):
-            obs = actor.encoding.convert(jax.tree.map(lambda x: x[None], observation))
-        else:
-            obs = actor.encoding.encode([observation])
+        obs = actor.encoding.encode_one(observation)
         carry, first = actor.network.blank_carry(1), np.ones(1, bool)
         return actor.value(self._weights, carry, obs, first)[0, 0]  # the task's head
 

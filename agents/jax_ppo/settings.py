@@ -30,6 +30,8 @@ class PPOSettings:
         normalize_observations: Whether to standardise Box observations other than images.
         task_clip: If set, the learner sees task rewards clipped to this size, before weighting.
         heads: The shaping streams that have a value head of their own. None takes one away.
+        task_critic: Whether a last head learns the task's reward alone, and steers nothing. A
+            bi-level method switches it on.
     """
 
     num_envs: Annotated[Size, NOT_HUGE] = 16
@@ -52,6 +54,7 @@ class PPOSettings:
     normalize_observations: bool = True
     task_clip: Positive | None = None
     heads: dict[str, Head | None] = dataclasses.field(default_factory=dict, hash=False)
+    task_critic: bool = False
 
     def __post_init__(self) -> None:
         if self.batch_size * self.epochs > MAX_SAMPLES:

@@ -8,11 +8,13 @@ import optax
 from flax import struct
 
 from agents.jax_ppo import heads
+from agents.jax_ppo.distributions import Categorical, Gaussian
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.settings import PPOSettings
 from shaping.contract import Array, Metrics, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
+_TINY = 1e-30  # under a square root, it lets the outer loop differentiate the update at zero
 
 
 class Experience(struct.PyTreeNode):
@@ -72,6 +74,38 @@ def advantages(
     return jax.lax.scan(step, jnp.zeros_like(delta[0]), (delta, decay), reverse=True)[1]
 
 
+def advantages_by_head(
+    settings: PPOSettings, experience: Experience, reward: jax.Array, discount: Array | None = None
+) -> jax.Array:
+    """Return ``[T, B, heads]``. A ``discount`` takes the place of the first head's."""
+    gammas = heads.discounts(settings)
+    return advantages(
+        reward,
+        experience.value,
+        experience.next_value,
+        experience.terminated[..., None] & heads.episodic(settings),
+        experience.truncated[..., None] & heads.episodic(settings),
+        gammas if discount is None else jnp.append(discount, gammas[1:]),
+        settings.gae_lambda,
+    )
+
+
+def standardized(advantage: jax.Array) -> jax.Array:
+    return (advantage - advantage.mean()) / (jnp.sqrt(advantage.var() + _TINY) + 1e-8)
+
+
+def pace(settings: PPOSettings, progress: Array) -> Array:
+    """Return the share of the learning rate that is left."""
+    return 1 - progress if settings.anneal else 1
+
+
+def replay(
+    model: Model, weights: Weights, batch: Experience
+) -> tuple[Categorical | Gaussian, jax.Array]:
+    """Return the distributions and the standardised values that ``weights`` give ``batch``."""
+    return model.apply(weights, batch.carry[0], batch.obs, batch.first)[1:]
+
+
 def shuffles(key: jax.Array, size: int, count: int) -> jax.Array:
     """Return ``count`` random orders of ``range(size)``, without the cost of sorting.
 
@@ -95,27 +129,17 @@ def update(
     reward: jax.Array,
     key: jax.Array,
     progress: jax.Array,
+    discount: Array | None = None,
 ) -> tuple[Learner, Metrics]:
     """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
     settings, size = model.network.settings, experience.first.size
-    by_head = advantages(
-        reward,
-        experience.value,
-        experience.next_value,
-        experience.terminated[..., None] & heads.episodic(settings),
-        experience.truncated[..., None] & heads.episodic(settings),
-        heads.discounts(settings),
-        settings.gae_lambda,
-    )
-    advantage, returns = by_head.sum(axis=-1), by_head + experience.value
+    by_head = advantages_by_head(settings, experience, reward, discount)
+    advantage, returns = heads.steering(settings, by_head), by_head + experience.value
     moments = learner.weights.returns.update(returns.reshape(size, -1), None, RETURN_HORIZON * size)
     learner = learner.replace(weights=learner.weights.replace(returns=moments))
-    targets = (
-        (advantage - advantage.mean()) / (advantage.std() + 1e-8),
-        moments.standardize(returns),
-    )
+    targets = standardized(advantage), moments.standardize(returns)
     sequences = jax.tree.map(lambda x: _cut(x, settings.sequence_length), (experience, *targets))
-    rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
+    rate = settings.learning_rate * pace(settings, progress)
 
     def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:
         minibatch = jax.tree.map(lambda x: x[:, chosen], sequences)
@@ -132,7 +156,8 @@ def update(
     # Last, so that the update compared policies under the statistics that they acted with.
     learner = learner.replace(weights=model.observe(learner.weights, experience.obs))
     return learner, jax.tree.map(jnp.mean, metrics) | {
-        "explained_variance": 1 - advantage.var() / (returns.sum(axis=-1).var() + 1e-12),
+        "explained_variance": 1
+        - advantage.var() / (heads.steering(settings, returns).var() + 1e-12),
         "weight_norm": optax.tree.norm(learner.weights.params),
     }
 
@@ -146,8 +171,7 @@ def _loss(
     target: jax.Array,
 ) -> tuple[jax.Array, Metrics]:
     settings = model.network.settings
-    weights = weights.replace(params=params)
-    _, policy, value = model.apply(weights, batch.carry[0], batch.obs, batch.first)
+    policy, value = replay(model, weights.replace(params=params), batch)
     log_ratio = policy.log_prob(batch.action) - batch.log_prob
     ratio = jnp.exp(log_ratio)
     clipped = jnp.clip(ratio, 1 - settings.clip, 1 + settings.clip)
@@ -166,7 +190,8 @@ def _loss(
 
 def _optimizer(settings: PPOSettings) -> optax.GradientTransformation:
     return optax.chain(
-        optax.clip_by_global_norm(settings.max_grad_norm), optax.scale_by_adam(eps=1e-5)
+        optax.clip_by_global_norm(settings.max_grad_norm),
+        optax.scale_by_adam(eps=1e-5, eps_root=_TINY),
     )
 
 

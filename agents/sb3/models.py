@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from agents.sb3.settings import SB3Settings
 from shaping.errors import ShapingError, first_line
+from shaping.sb3.instructed import instructed_policy, reads_missions
 from shaping.sb3.vec_env import ShapedVecEnv
 from shaping.spaces import Encoding
 
@@ -24,8 +25,9 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
     if inputs == "Mlp" and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)  # more only slow small networks, a hundredfold on a busy machine
     memory = "Lstm" if settings.name == "sb3_recurrent_ppo" else ""
+    arguments["policy_kwargs"] = instructed_policy(envs) if reads_missions(envs) else {}
     if settings.values["hidden"] is not None:
-        arguments["policy_kwargs"] = {"net_arch": settings.values["hidden"]}
+        arguments["policy_kwargs"]["net_arch"] = settings.values["hidden"]
     if settings.off_policy:
         arguments["n_steps"] = 1  # our replay buffer takes it instead
     if noise := settings.values.get("action_noise"):

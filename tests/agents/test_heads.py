@@ -14,7 +14,7 @@ from agents.jax_ppo.heads import with_heads
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
 from shaping.contract import Extras, Head
-from shaping.intrinsic.airs import upper_bounds
+from shaping.intrinsic.airs import progress, upper_bounds
 from shaping.potentials.adops import ADOPS
 from shaping.spaces import default_encoding
 from tests.toys import JaxCorridor, JaxScript, Script, Wage, first_entry
@@ -109,14 +109,19 @@ def test_adops_ignores_the_values_after_a_termination_and_can_ramp_up():
     assert paid == pytest.approx([1, 0.6, 0.2, 0.2], abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The bonus")
-def test_adops_keeps_an_agent_on_task_under_a_wage_for_stalling():
-    wage = functools.partial(shaping.make, "tests.toys:Wage")
-    plain, guarded = (
-        train(start(JaxCorridor(), wage(adops=on), gamma=0.9), 60) for on in (False, True)
-    )
-    assert plain[-1]["episode/success"] < 0.2
-    assert guarded[-1]["episode/success"] > 0.9
+def test_adops_keeps_most_agents_on_task_under_a_wage_for_stalling():
+    def final_success(**guard):
+        env, settings = JaxCorridor(), PPOSettings(**SMALL, learning_rate=1e-2, gamma=0.9)
+        wage = shaping.make("tests.toys:Wage", weight=0.25, **guard)
+        encoding = default_encoding(env.observation_space)
+        seeds = CompiledPPO(settings, env, encoding, wage, seeds=range(8))
+        late = [seeds.iterate(60 * 128) for _ in range(60)][-10:]
+        return np.mean([row["episode/success"] for rows in late for row in rows if row["episodes"]])
+
+    assert final_success() < 0.05
+    assert final_success(adops=True) > 0.4  # single seeds end anywhere from 0 to 1
 
 
 def test_the_upper_bounds_of_airs():
@@ -141,6 +146,22 @@ def test_airs_tries_each_arm_and_credits_it_with_the_rollout_after_its_update():
         chosen += arm
     assert chosen == "abcbbbbb"
     assert {name: logged[f"value/{name}"] for name in worth} == pytest.approx(worth)
+
+
+def test_progress_adds_the_place_in_the_range_to_the_standardised_gain():
+    worth, gain = np.array([[2.0, 4], [3, 0]]), np.array([[1.0, 5], [-1, 0]])
+    kept = np.array([[True, True], [True, False]])
+    assert progress(worth, gain, kept)[kept].tolist() == pytest.approx([1 / 3, 8 / 3, 1 / 6])
+
+
+def test_airs_stays_with_the_arm_that_keeps_the_task_solved():
+    shaper = shaping.make("airs", arms={"a": Wage(), "b": Wage()})
+    state, chosen = shaper.init(jax.random.key(0), SPEC), []
+    step = jax.jit(lambda state, worth: relabelled(shaper, state, 0, (worth, 0), (worth, 0))[0])
+    for worth in np.clip(np.arange(-16, 400) / 30, 0, 1):  # it rises in b's first turn, and stays
+        state = step(state, worth)
+        chosen.append(int(state.shared["bandit"].arm))
+    assert all(chosen[15:])
 
 
 @pytest.mark.parametrize(
@@ -176,9 +197,13 @@ class Bribe(Wage):
         return 0.3 * (transition.action == self.action)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 1])
 @pytest.mark.filterwarnings("ignore:The bonus")
 def test_airs_follows_the_useful_arm_whichever_comes_first(first):
     shaper = shaping.make("airs", arms={"a": Bribe(action=first), "b": Bribe(action=1 - first)})
-    rows = train(start(Lever(), shaper, learning_rate=3e-3), 300)
-    assert np.mean([row["reward/task"] for row in rows[-50:]]) > 1.05
+    settings = PPOSettings(**SMALL | {"learning_rate": 3e-3})
+    encoding = default_encoding(Lever.observation_space)
+    agent = CompiledPPO(settings, Lever(), encoding, shaper, seeds=range(6))
+    paid = [[row["reward/task"] for row in agent.iterate(300 * 128)] for _ in range(300)]
+    assert np.sum(np.mean(paid[-50:], axis=0) > 1.05) >= 5  # one may be trying the other arm

@@ -1,0 +1,1 @@
+"""The outer loop, which teaches a reward by the learner's gradients."""
