@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from shaping.storage import replacing
 
-HEIGHT, WIDEST, PLOT_WIDTH, CAPTION_HEIGHT = 420, 840, 480, 48  # pixels
+HEIGHT, WIDEST, PLOT_WIDTH, CAPTION_HEIGHT, LINE = 420, 840, 480, 48, 20  # pixels
 
 
 class Moment(NamedTuple):
@@ -22,6 +22,17 @@ class Moment(NamedTuple):
     frame: Image.Image | None
     caption: str
     rewards: dict[str, float]
+    mission: str = ""
+    items: Sequence[tuple[str, bool]] = ()
+
+
+def checklist(moments: Sequence[Moment]) -> list[tuple[str, bool]]:
+    """Return a line for each of the shaper's items, which says when it was done, and if it is."""
+    lines = []
+    for i, (text, done) in enumerate(moments[-1].items):
+        steps = (step for step, moment in enumerate(moments) if moment.items[i][1])
+        lines.append((f"{text}: answered at step {next(steps)}" if done else f"{text}: open", done))
+    return lines
 
 
 def picture(pixels: Any) -> Image.Image:
@@ -52,19 +63,24 @@ def _painter(moments: Sequence[Moment]) -> Callable[[int], Image.Image]:
     """Return the function from a step to its image."""
     blank, full, edges = _plots([moment.rewards for moment in moments[1:]])
     drawn = _drawn_area([moment.frame for moment in moments if moment.frame])
-    font = ImageFont.load_default(15)
+    font, has_mission = ImageFont.load_default(15), bool(moments[0].mission)
 
     def draw(step: int) -> Image.Image:
         moment, edge = moments[step], edges[step]
         scene = Image.new("RGB", (0, 0))
         if moment.frame:
             scene = ImageOps.contain(moment.frame.crop(drawn), (WIDEST, HEIGHT))
-        image = Image.new("RGB", (scene.width + full.width, full.height + CAPTION_HEIGHT), "white")
+        below = full.height + CAPTION_HEIGHT
+        height = below + LINE * (has_mission + len(moment.items))
+        image = Image.new("RGB", (scene.width + full.width, height), "white")
         image.paste(scene, (0, (full.height - scene.height) // 2))
         image.paste(blank, (scene.width, 0))
         image.paste(full.crop((0, 0, edge, full.height)), (scene.width, 0))
         lines = textwrap.wrap(f"Step {step}. {moment.caption}", image.width // 8, max_lines=2)
-        ImageDraw.Draw(image).text((8, full.height + 4), "\n".join(lines), "black", font)
+        pen, mission = ImageDraw.Draw(image), [(f"Mission: {moment.mission[:200]}", False)]
+        pen.text((8, full.height + 4), "\n".join(lines), "black", font)
+        for i, (line, done) in enumerate(mission * has_mission + checklist(moments[: step + 1])):
+            pen.text((8, below - 4 + LINE * i), line, "#0072B2" if done else "black", font)
         return image
 
     return draw

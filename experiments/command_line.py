@@ -16,23 +16,26 @@ from shaping.settings import imported
 
 # These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
 _PROSE = ("goal", "notes")
-_FILES = ("cache", "captions", "code", "corrections", "examples")
+_FILES = ("cache", "captions", "code", "corrections", "demonstrations", "examples")
 _TEXT = {
     *_PROSE,
     *_FILES,
-    *("env", "shaping", "agent", "judge", "phi", "model", "url", "out", "run", "resume", "start"),
+    *("env", "shaping", "agent", "judge", "phi", "aux", "model", "url"),
+    *("out", "run", "resume", "start", "config", "storage", "address", "ship"),
 }
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
-def run_command(command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str]) -> int:
-    """Call ``command`` with the parsed arguments, and return the exit status."""
-    if not argv or {"-h", "--help"} & set(argv):
+def run_command(
+    command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str], bare: bool = False
+) -> int:
+    """Call ``command`` with the parsed arguments, of which a ``bare`` one needs none."""
+    if not (argv or bare) or {"-h", "--help"} & set(argv):
         print(usage.strip())
         return 0 if argv else 2
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a caption may hold any character
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warn_briefly()
     try:
         return command(parse(argv))
     except ShapingError as error:
@@ -45,6 +48,10 @@ def run_command(command: Callable[[dict[str, Any]], int], usage: str, argv: Sequ
     return 1
 
 
+def warn_briefly() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+
+
 def parse(argv: Sequence[str]) -> dict[str, Any]:
     """Return each ``key=value`` argument's value by its dotted key."""
     settings: dict[str, Any] = {}
@@ -55,12 +62,20 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
                 f"{argument!r} is no setting. Write key=value, with quotes around a value that "
                 'holds spaces: goal="Eat food."'
             )
-        key = key.lstrip("+")  # Hydra's mark for a new key
-        key = key if key.lower().startswith("env.") else key.lower()
+        key = spelled(key.lstrip("+"))  # Hydra's mark for a new key
         if key in settings:
             raise ShapingError(f"{key} is set twice. Keep one.")
-        settings[key] = _value("" if key.startswith("env.") else key.rpartition(".")[2], text)
+        settings[key] = value_of(key, text)
     return settings
+
+
+def spelled(key: str) -> str:
+    """Keys ignore letter case, but for the arguments of an environment."""
+    return key if key.lower().startswith("env.") else key.lower()
+
+
+def is_text(key: str) -> bool:
+    return not key.startswith("env.") and key.rpartition(".")[2] in _TEXT
 
 
 def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:
@@ -84,14 +99,17 @@ def with_functions(settings: Mapping[str, Any]) -> dict[str, Any]:
             return value
         if isinstance(value, Mapping):
             return with_functions(value)
+        if isinstance(value, list):
+            return [convert(key, item) for item in value] if key == "infractions" else value
         is_path = _IMPORT_PATH.fullmatch(str(value))
         return imported(key, value) if is_path else value
 
     return {key: convert(key, value) for key, value in settings.items()}
 
 
-def _value(name: str, text: str) -> Any:
-    if name in _TEXT and not (name in _FILES and text == "null"):
+def value_of(key: str, text: str) -> Any:
+    name = key.rpartition(".")[2]
+    if is_text(key) and not (name in _FILES and text == "null"):
         if len(text) > 1 and text[0] == text[-1] == "'":  # quoted again, as Hydra would need
             return text[1:-1]
         return _read_prose(Path(text[5:])) if name in _PROSE and text[:5] == "file:" else text

@@ -1,24 +1,29 @@
 """usage: rl-shaping COMMAND [key=value ...]
 
-  run      train an agent on a shaped task
-  play     save a GIF of a run's policy, with its rewards
-  judge    score a file of captions against a goal
-  record   count the captions that a policy meets
-  labels   export a run's labels, to correct them
-  design   have a language model write a reward
-  speed    compare training speeds
+  run          train an agent on a shaped task
+  sweep        tune a method's settings
+  benchmark    compare methods on a suite of tasks
+  audit        look for ways to game a shaped reward
+  play         save a GIF of a run's policy, with its rewards
+  judge        score a file of captions against a goal
+  record       count the captions that a policy meets
+  labels       export a run's labels, to correct them
+  design       have a language model write a reward
+  demonstrate  collect episodes with their instructions
+  speed        compare training speeds
 
 Each is also `python -m experiments.COMMAND`, and has a --help.
 """
 
 import importlib
 import os
+import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
 from shaping.errors import unknown
 
-COMMANDS = ("run", "play", "judge", "record", "labels", "design", "speed")
+COMMANDS = re.findall(r"^  (\w+)", __doc__, re.MULTILINE)
 
 
 class WorkingDirectory:

@@ -8,12 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.episodes import Episode, describe_episode
+from agents.episodes import STEP_LIMIT, Episode, describe_episode
 from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
 from shaping.steward import check_finite
-
-STEP_LIMIT = 100_000  # for tasks that have none of their own
 
 
 def evaluation_seeds(run_seed: int, episodes: int) -> list[int]:

@@ -26,6 +26,11 @@ def configure() -> None:
             jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
+def leave_the_gpu_to_workers() -> None:
+    """For a command that only hands work out, and would otherwise reserve the GPU's memory."""
+    jax.config.update("jax_platforms", "cpu")
+
+
 def usable_cores() -> int:
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()

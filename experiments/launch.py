@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agents.interface import Agent
-from experiments import jax_setup, runs, snapshots, summaries
+from experiments import jax_setup, pretraining, runs, snapshots, summaries
 from experiments.run_config import GROUPS, Run
 from experiments.training import Trainer
 from shaping import storage
+from shaping.combinators import Member
 from shaping.errors import JudgeError, ShapingError
+from shaping.learned.frozen import Learned
 from shaping.storage import Archive
 
 
@@ -45,6 +47,7 @@ class Launch:
         resume = f"Continue it with resume={self._directory.path}"
         if self._plan.why_on_host:
             print(f"The environments run on the host: {self._plan.why_on_host}.")
+        self._plan = pretraining.with_models(self._plan, next(iter(self._members.values())).path)
         for seeds in self._batches():
             try:
                 stop_signal, steps = self._train(seeds)
@@ -121,7 +124,7 @@ class Launch:
         if not stop_signal:
             facts = {"steps_per_second": trainer.clock.steps_per_second, "device": devices}
             facts |= {"solved": trainer.solved} if self._plan.settings.stop_at_success else {}
-            self._evaluate(seeds, agent, facts)
+            self._evaluate(seeds, agent, facts, [best.watch.warned for best in trainer.bests])
         return stop_signal, agent.steps
 
     def _start_from(self, agent: Agent, path: Path) -> None:
@@ -148,17 +151,28 @@ class Launch:
 
     def _write_configs(self, seeds: Sequence[int], agent: Agent) -> None:
         for seed in seeds:
+            pretraining.keep(self._plan, self._members[seed].path)
             self._members[seed].write_config(self._plan.config | {"seed": seed, "seeds": 1})
             if agent.steps < self._plan.settings.steps:  # it would describe a shorter run
                 self._members[seed].summary_file.unlink(missing_ok=True)
 
-    def _evaluate(self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary) -> None:
-        for seed, policy, closing in zip(seeds, agent.policies(), agent.summaries(), strict=True):
+    def _evaluate(
+        self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary, diverged: list[bool]
+    ) -> None:
+        each = zip(seeds, agent.policies(), agent.summaries(), diverged, strict=True)
+        for seed, policy, closing, warned in each:
             summary: summaries.Summary = {"format": runs.FORMAT, "steps": agent.steps}
             summary |= summaries.evaluate(self._plan, seed, policy) | facts | closing
+            summary |= pretraining.reports(self._plan)
+            if warned:
+                summary["best"] = summaries.evaluate_best(self._plan, seed, self._members[seed])
             if self._plan.settings.snapshots:
                 summary["snapshots"] = snapshots.report(self._plan, seed, self._members[seed])
             runs.write_json(self._members[seed].summary_file, summary)
+            if Member.find(self._plan.shaper, Learned):
+                from experiments import reward_plots
+
+                reward_plots.draw(self._plan, self._members[seed], policy, self._title)
 
     def _draw(self, directory: runs.RunDirectory, members: Sequence[runs.RunDirectory]) -> None:
         from experiments import curves  # a second to import, which training need not wait for

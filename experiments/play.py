@@ -15,10 +15,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium as gym
+import jax
 from pydantic import Field
 
-from experiments import animation, evaluation, jax_setup, run_config, runs
+from experiments import animation, evaluation, jax_setup, pretraining, run_config, runs
 from experiments.command_line import run_command
+from shaping.contract import Checklist, State
+from shaping.language.words import MISSION
 from shaping.settings import Seed, Size, build
 from shaping.wrappers.stepper import Options, Stepper
 
@@ -46,6 +49,8 @@ def play(arguments: dict[str, Any]) -> int:
     if moments[0].frame is None:
         print("This environment cannot draw itself, so the GIF shows only the rewards.")
     animation.save(moments, out)
+    for line, _ in animation.checklist(moments):
+        print(line)
     task_return = sum(moment.rewards["task"] for moment in moments[1:])
     print(f"Played {len(moments) - 1} steps, for a task return of {task_return:.4g}. Saved {out}")
     return 0
@@ -54,6 +59,7 @@ def play(arguments: dict[str, Any]) -> int:
 def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animation.Moment]:
     """Play one episode, with the shaper as the checkpoint has it, frozen."""
     plan = run_config.resolve(directory.read_single_config())
+    plan = pretraining.with_models(plan, directory.path)
     policy, (episode_seed,) = runs.load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
     with _drawing(plan) as env:
         options = Options(plan.agent_settings.gamma, 1.0, seed, bootstraps=True, update_every=steps)
@@ -63,24 +69,31 @@ def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animatio
             directory.latest_checkpoint(), stepper.driver.state
         )
 
-        def moment(info: dict[str, Any], rewards: dict[str, float]) -> animation.Moment:
+        def moment(obs: Any, info: dict[str, Any], rewards: dict[str, float]) -> animation.Moment:
             frame = animation.picture(env.render()) if env.render_mode else None
-            return animation.Moment(frame, str(info.get("caption") or ""), rewards)
+            mission = str(obs.get(MISSION, "")) if isinstance(obs, dict) else ""
+            caption = str(info.get("caption") or "")
+            return animation.Moment(frame, caption, rewards, mission, _items(stepper.driver.state))
 
         policy.reset(episode_seed)
         obs, info = env.reset(seed=episode_seed)
         stepper.reset({0: (obs, info)})
-        moments = [moment(info, {})]
+        moments = [moment(obs, info, {})]
         for _ in range(steps):
             action = evaluation.act(policy, env, obs)
             obs, reward, terminated, truncated, info = env.step(action)
             outcome = [action], [reward], [terminated], [truncated]
             _, streams = stepper.step(*outcome, successors={0: (obs, info)}, starts={})
             bonuses = {name: float(stream[0]) for name, stream in streams.items()}
-            moments.append(moment(info, {"task": float(reward)} | bonuses))
+            moments.append(moment(obs, info, {"task": float(reward)} | bonuses))
             if terminated or truncated:
                 break
     return moments
+
+
+def _items(state: State) -> list[tuple[str, bool]]:
+    parts = jax.tree.leaves(state.episodic, is_leaf=lambda part: isinstance(part, Checklist))
+    return [item for part in parts if isinstance(part, Checklist) for item in part.items(0)]
 
 
 def _drawing(plan: run_config.Run) -> gym.Env[Any, Any]:

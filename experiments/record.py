@@ -20,9 +20,9 @@ from typing import Any
 
 from agents.interface import Policy
 from envs.task import Task
-from experiments import evaluation, jax_setup, run_config, runs
+from experiments import evaluation, jax_setup, runs
 from experiments.command_line import run_command, with_functions
-from shaping.errors import ShapingError
+from experiments.players import player_of
 from shaping.features import Feature, Source
 from shaping.llm import caption_files, captions
 from shaping.progress import progress_bar
@@ -32,7 +32,6 @@ from shaping.settings import Seed, Size, build
 @dataclasses.dataclass(frozen=True)
 class Settings:
     out: Path = dataclasses.field(metadata={"help": "the CSV file to write"})
-    run: Path | None = None
     steps: Size = 100_000
     seed: Seed = 0
     caption: Source | None = None
@@ -40,20 +39,11 @@ class Settings:
 
 def record(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    of_task = {key: value for key, value in arguments.items() if key.partition(".")[0] == "env"}
-    own = {key: value for key, value in arguments.items() if key not in of_task}
-    settings = build(Settings, with_functions(own), also=["env"])
-    if bool(settings.run) == bool(of_task):
-        raise ShapingError("Set either run=DIR, for its policy, or env=NAME, for random play.")
+    (config, task, policy), own = player_of(arguments, "random play")
+    settings = build(Settings, with_functions(own), also=["env", "run"])
     out = runs.new_file(settings.out)
-    if settings.run:
-        config = runs.RunDirectory(settings.run).read_single_config()
-    else:
-        config = run_config.compose(of_task)
-    task, _ = run_config.resolve_task(config["env"])
     named = with_functions({"caption": next(_captions_in(config.get("shaping")), "caption")})
     feature = Feature(settings.caption or named["caption"], captions.clean)
-    policy = runs.load_policy(settings.run) if settings.run else None
     counts = count_captions(task, policy, feature, settings.steps, settings.seed)
     caption_files.write(out, ["caption", "count"], counts.most_common())
     print(f"{settings.steps:,} steps had {len(counts):,} distinct captions. Saved {out}")

@@ -5,8 +5,9 @@
   python -m experiments.run resume=runs/a
 
 env=NAME          a preset, any Gymnasium id or gymnax/ID; env.KEY=VALUE goes to gymnasium.make
-shaping=NAME      none, potential, oni, motif, episode_judge, a bonus such as first_visit, rnd or
-                  e3b, module:Class, a sum such as oni+count, or a product such as e3b*rnd
+shaping=NAME      none, potential, oni, motif, episode_judge, eager, learn, heuristic, barfi, heron,
+                  a bonus such as rnd or first_visit, module:Class, a sum such as oni+count, a
+                  product such as e3b*rnd, or run:DIR for the reward that a run has learned
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
 shaping.server.url=URL shaping.server.model=NAME    judge with an OpenAI-compatible server
 agent=NAME        ppo, or sb3_ppo, sb3_a2c, sb3_dqn, sb3_sac, sb3_td3, sb3_recurrent_ppo and
@@ -18,6 +19,7 @@ stop_at_success=X end training once this share of the recent episodes has succee
 snapshots=N       keep N policies along the way, and report how much each explores
 start=PATH        start from a snapshot, or from the one in a run that explores most
 compiled=false    keep the environments on the host, even where they can be compiled
+config=FILE       settings in YAML, such as a sweep's best.yaml; those typed here win
 out=DIR           the run directory, by default a new one under runs/
 resume=DIR        continue a run; steps=N may lengthen it
 """
@@ -28,7 +30,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import jax_setup, run_config, runs, snapshots
+from experiments import config_files, jax_setup, run_config, runs, snapshots
 from experiments.command_line import nest, run_command
 from experiments.launch import Launch
 from shaping.errors import ShapingError
@@ -53,6 +55,7 @@ def run(arguments: dict[str, Any]) -> int:
 
 
 def _plan_new(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirectory]:
+    arguments = config_files.included(arguments)
     config = run_config.compose(arguments)
     out = config.pop("out", None)
     if config.get("start"):

@@ -1,8 +1,9 @@
 """A run's settings: a preset, the command line on top, and all of it checked."""
 
 import dataclasses
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +23,7 @@ from shaping import registry
 from shaping.contract import Shaper
 from shaping.errors import ShapingError, unknown
 from shaping.features import Feature
+from shaping.learned.frozen import check_task_reward
 from shaping.settings import Finite, Natural, Positive, Seed, Size, build, checked, settings_of
 
 GROUPS = ("env", "shaping", "agent")
@@ -62,6 +64,9 @@ class RunSettings:
         return range(self.seed, self.seed + self.seeds)
 
 
+KEYS = (*GROUPS, "out", "resume", *settings_of(RunSettings()))
+
+
 @dataclasses.dataclass(frozen=True)
 class Run:
     """All that a run is made from.
@@ -99,18 +104,18 @@ def presets() -> list[str]:
 
 def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the preset that ``env`` names, if it names one, with ``arguments`` set inside it."""
-    known = [*GROUPS, "out", "resume", *settings_of(RunSettings())]
     for key in arguments:
-        if key.partition(".")[0] not in known:
-            raise unknown("setting", key.partition(".")[0], [*known, "shaping.goal"])
+        if key.partition(".")[0] not in KEYS:
+            raise unknown("setting", key.partition(".")[0], [*KEYS, "config", "shaping.goal"])
     if "env" not in arguments:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]
     preset = _preset_named(name)
     if not preset:
         name = catalog.canonical(name, also=presets())
-    # A MiniGrid id takes the settings of its family's preset.
-    families = (p for p in presets() if name.startswith(f"MiniGrid-{p}"))
+    # An id takes the settings of its family's preset.
+    prefixes = {p: p if p.startswith("BabyAI") else f"MiniGrid-{p}" for p in presets()}
+    families = (p for p, prefix in prefixes.items() if name.startswith(prefix))
     chosen = preset or max(families, key=len, default=None)
     with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
         composed = hydra.compose("run", [f"env={chosen}"] if chosen else [])
@@ -133,11 +138,9 @@ def resolve(config: Mapping[str, Any]) -> Run:
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    method_name = registry.canonical(method.pop("name", "none"))
-    shaper, method_settings = registry.resolve(
-        method_name, with_functions(_with_critics(method)), {**task.offers, **offers}, "shaping."
-    )
+    method_name, shaper, method_settings = _resolve_method(method, task, offers)
     agent_settings, agent = agent_config.resolve(agent, shaper)
+    check_task_reward(shaper, settings.task_weight == 1 and not agent.get("task_clip"))
     features = jax.tree.leaves(shaper.features())
     if not isinstance(agent_settings, PPOSettings):
         # Under stable-baselines3, features are read on the host even of compiled environments.
@@ -176,15 +179,40 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
     return task, {"name": name, **kwargs, **task.settings}
 
 
+def _resolve_method(
+    method: dict[str, Any], task: Task, offers: Mapping[str, Any]
+) -> tuple[str, Shaper, dict[str, Any]]:
+    """Take the name out of ``method``; return it spelled out, the shaper and all its settings."""
+    from experiments.runs import load_reward  # which itself reads configs
+
+    if (name := method.pop("name", "none")).startswith("run:"):
+        if method:
+            raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
+        return *_from_run(name, load_reward), {}
+    name, offers = registry.canonical(name), {"task": task.make, **task.offers, **offers}
+    return name, *registry.resolve(name, with_functions(_with_critics(method)), offers, "shaping.")
+
+
 def _with_critics(settings: dict[str, Any]) -> dict[str, Any]:
     """Load each ``phi=run:DIR``. In ``settings``, that path becomes absolute, for the config."""
     from experiments.runs import load_value  # which itself reads configs
 
     loaded = {k: _with_critics(v) if isinstance(v, dict) else v for k, v in settings.items()}
     if str(settings.get("phi")).startswith("run:"):
-        path = Path(settings["phi"].removeprefix("run:")).expanduser().absolute()
-        settings["phi"], loaded["phi"] = f"run:{path}", load_value(path)
+        settings["phi"], loaded["phi"] = _from_run(settings["phi"], load_value)
     return loaded
+
+
+def _from_run(typed: str, load: Callable[[Path], Any]) -> tuple[str, Any]:
+    """Return ``run:DIR`` with an absolute path, and what ``load`` finds there."""
+    path = Path(typed.removeprefix("run:")).expanduser().absolute()
+    saved = [file.stat().st_mtime_ns for file in (path, *path.glob("*/*.npz")) if file.exists()]
+    return f"run:{path}", _loaded(load, path, max(saved, default=0))
+
+
+@functools.lru_cache(4)  # a sweep would compile each new copy again
+def _loaded(load: Callable[[Path], Any], path: Path, last_saved: int) -> Any:
+    return load(path)
 
 
 def _preset_named(name: str) -> str | None:
@@ -216,12 +244,13 @@ def _as_typed(resolved: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str
     plain: dict[str, Any] = {}
     for key, value in resolved.items():
         if isinstance(value, Mapping):
-            plain[key] = _as_typed(value, typed.get(key, {}))
+            given = typed.get(key)
+            plain[key] = _as_typed(value, given if isinstance(given, Mapping) else {})
         elif isinstance(value, Path):
             plain[key] = str(value.expanduser().absolute())
         elif dataclasses.is_dataclass(value) and not callable(value):
             plain[key] = settings_of(value)
-        elif not callable(value):
+        elif not any(map(callable, value if isinstance(value, tuple) else [value])):
             plain[key] = value
         elif key in typed:
             plain[key] = typed[key]

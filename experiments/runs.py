@@ -14,13 +14,17 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 import yaml
 
 from agents.interface import Policy
 from experiments import agent_config, run_config
 from shaping import storage
-from shaping.contract import Tree
+from shaping.combinators import Member
+from shaping.contract import Spec, Tree
+from shaping.driver import first_state
 from shaping.errors import ShapingError, first_line
+from shaping.learned.frozen import Frozen, Learned
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
@@ -38,6 +42,7 @@ _LIBRARIES = (
         "transformers",
         "sentence-transformers",
         "openai",
+        "minari",
     ),
 )
 
@@ -73,6 +78,28 @@ def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
     return policy.value
 
 
+def load_reward(path: str | os.PathLike[str]) -> Frozen:
+    """Return the reward that a run has learned, or a snapshot's, as a shaper that never changes.
+
+    Its ``gamma`` is the discount that was learned with it, or None.
+    """
+    directory, file = _locate(Path(path))
+    plan = run_config.resolve(directory.read_single_config())
+    if not (member := Member.find(plan.shaper, Learned)):
+        raise ShapingError(
+            f"{path} has no one learned reward. Name a run of a method such as barfi or heron."
+        )
+    with plan.task.make() as env:
+        encoding = plan.task.encoding(env.observation_space)
+        spec = Spec(encoding.space, env.action_space, 1, plan.agent_settings.gamma)
+    method = member.method.bind(spec)
+    blank = jax.eval_shape(lambda: first_state(method, spec, 0).shared)
+    archive = storage.load(file) if file else directory.latest_checkpoint()
+    place = f"shaper/{member.prefix}".rstrip("/")
+    shared = archive.fill({place: blank})[place]
+    return Frozen(method.for_export(), shared, encoding, env.observation_space, env.action_space)
+
+
 def fresh_path(parent: str, *names: str) -> Path:
     """Return a name under ``parent`` that no other command will choose."""
     parts = [*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]
@@ -96,6 +123,11 @@ def new_file(path: Path) -> Path:
     return path
 
 
+def for_playing(arrays: dict[str, Tree]) -> dict[str, Tree]:
+    """Leave out the parts of a checkpoint that only a resumed run needs."""
+    return {name: part for name, part in arrays.items() if name not in _ONLY_FOR_RESUMING}
+
+
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _LIBRARIES:
@@ -116,6 +148,7 @@ class RunDirectory:
         self.config_file = self.path / "config.yaml"
         self.summary_file = self.path / "summary.json"
         self._checkpoints = self.path / "checkpoints"
+        self.best_file = self._checkpoints / "best.npz"
         self._lock = filelock.FileLock(self.path / ".lock")
 
     def members(self, seeds: Sequence[int]) -> dict[int, "RunDirectory"]:
@@ -186,8 +219,10 @@ class RunDirectory:
             old.unlink()
 
     def save_snapshot(self, arrays: Tree, document: dict[str, Any]) -> None:
-        kept = {name: part for name, part in arrays.items() if name not in _ONLY_FOR_RESUMING}
-        _save_in(self.path / "snapshots", kept, document)
+        _save_in(self.path / "snapshots", for_playing(arrays), document)
+
+    def save_best(self, arrays: Tree, document: dict[str, Any]) -> None:
+        storage.save(self.best_file, arrays, document)
 
     def snapshot_files(self) -> list[Path]:
         return sorted(self.path.glob("snapshots/step-*.npz"))

@@ -6,6 +6,7 @@ suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and o
 suite=wrap       stable-baselines3's PPO with and without a shaper, and on our compiled MiniGrid
 suite=bonuses    ours with RND, ICM, E3B and RIDE, against stable-baselines3's with RLeXplore's
 suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
+suite=language   ours on BabyAI, with and without EAGER; one core
 suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU
 suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's
 contenders=[compiled,sb3] picks a part of a suite, and cores=N sets how many cores it may use.
@@ -27,7 +28,7 @@ import jax
 import pandas as pd
 import psutil
 
-from experiments import jax_setup, run_config
+from experiments import jax_setup, pretraining, run_config
 from experiments.command_line import run_command
 from experiments.timing import agreement
 from experiments.timing.contender import Contender
@@ -67,19 +68,31 @@ def measure(arguments: dict[str, Any]) -> int:
 
 
 def report(turns: pd.DataFrame, suite: Suite) -> str:
-    each = turns.groupby("contender", sort=False)
-    speed = each["steps"].sum() / each["seconds"].sum()
-    table = each.max().drop(columns=["round", "steps", "seconds"])
-    table.insert(0, "steps_per_second", speed.round().astype(int))
+    table = turns.groupby("contender", sort=False).max().drop(columns=["round", "steps", "seconds"])
+    table.insert(0, "steps_per_second", speeds(turns).round().astype(int))
     lines = [table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="")]
-    rounds = turns.assign(speed=turns["steps"] / turns["seconds"])
-    rounds = rounds.pivot(index="round", columns="contender", values="speed")
-    for one, other in suite.ratios:
-        if one in speed and other in speed:
-            low, high = (rounds[one] / rounds[other]).quantile([0.25, 0.75])
-            ratio = speed[one] / speed[other]
-            lines += [f"{one} / {other}: {ratio:.2f} (quartiles of rounds: {low:.2f}, {high:.2f})"]
+    for (one, other), (ratio, low, high) in ratios(turns, suite).items():
+        lines += [f"{one} / {other}: {ratio:.2f} (quartiles of rounds: {low:.2f}, {high:.2f})"]
     return "\n".join(lines)
+
+
+def speeds(turns: pd.DataFrame) -> pd.Series:
+    each = turns.groupby("contender", sort=False)
+    return each["steps"].sum() / each["seconds"].sum()
+
+
+def ratios(turns: pd.DataFrame, suite: Suite) -> dict[tuple[str, str], tuple[float, ...]]:
+    """Return each ratio of total speeds, and the quartiles of that ratio over the rounds."""
+    speed, rounds = speeds(turns), turns.assign(speed=turns["steps"] / turns["seconds"])
+    rounds = rounds.pivot(index="round", columns="contender", values="speed")
+    return {
+        (one, other): (
+            speed[one] / speed[other],
+            *(rounds[one] / rounds[other]).quantile([0.25, 0.75]),
+        )
+        for one, other in suite.ratios
+        if one in speed and other in speed
+    }
 
 
 def _entries(suite: Suite, chosen: tuple[str, ...]) -> dict[str, Entry]:
@@ -107,6 +120,7 @@ def _race(
             plan = _plan(suite, entry, folder / f"{name}.sqlite")
             if plan.settings.compiled and plan.task.compiled:
                 plan.task.compiled.make()  # generates the levels, which no launch should wait for
+            pretraining.with_models(plan)  # nor for this
             launch = plan.config, entry.builder, folder / name
             contender = Contender(*launch)
             launches[name] = {"first_launch_s": contender.start_seconds}

@@ -8,15 +8,16 @@ from agents.episodes import means
 from agents.interface import Policy
 from experiments import evaluation, runs
 from experiments.run_config import Run
+from shaping import storage
 from shaping.progress import progress_bar
 
 Summary = dict[str, Any]
 
 
-def evaluate(plan: Run, seed: int, policy: Policy) -> Summary:
+def evaluate(plan: Run, seed: int, policy: Policy, shown: bool = True) -> Summary:
     seeds = evaluation.evaluation_seeds(seed, plan.config["eval_episodes"])
     played = evaluation.play(plan.task, policy, seeds)
-    episodes = list(progress_bar(f"evaluate seed {seed}", len(seeds), "episode", played))
+    episodes = list(progress_bar(f"evaluate seed {seed}", len(seeds), "episode", played, 0, shown))
     averages = means(episodes)
     compiled = plan.task.compiled if plan.settings.compiled else None
     return {
@@ -29,11 +30,21 @@ def evaluate(plan: Run, seed: int, policy: Policy) -> Summary:
     }
 
 
+def evaluate_best(plan: Run, seed: int, directory: runs.RunDirectory) -> Summary:
+    """Evaluate the checkpoint that did best in training."""
+    results = evaluate(plan, seed, runs.load_policy(file := directory.best_file))
+    place = {"file": str(file.relative_to(directory.path))}
+    place |= {"steps": storage.load(file).document["steps"]}
+    return place | {key: results[key] for key in ("task_return", "success_rate")}
+
+
 def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     """Average the summaries of several runs, with 95% Student intervals over their seeds."""
     each = list(summaries.values())
     result: Summary = {"format": runs.FORMAT, "seeds": list(summaries)}
-    result |= {key: each[0][key] for key in ("eval_episodes", "device")}
+    result |= {
+        key: each[0][key] for key in ("eval_episodes", "device", "pretraining") if key in each[0]
+    }
     steps = [run["steps"] for run in each]
     result |= {"steps": max(steps)} | ({"steps_by_seed": steps} if "solved" in each[0] else {})
     result["eval_statistics"] = means([run["eval_statistics"] for run in each])
@@ -71,9 +82,17 @@ def report(summary: Summary) -> str:
     for key, value in (measures | summary["eval_statistics"]).items():
         if value is not None:
             lines.append(f"  {key.replace('_', ' '):<18}{value:.4g}{_spread(summary, key)}")
+    if "best" in summary:
+        lines.append(
+            "The task's return fell while the shaped one rose. At step {steps:,} it was "
+            "{task_return:.4g}: see {file}.".format(**summary["best"])
+        )
     if "level_overlap" in summary:
         share = summary["level_overlap"]
         lines.append(f"{share:.0%} of the evaluation's levels also stand in the training bank.")
+    for method, measures in summary.get("pretraining", {}).items():
+        lines.append(f"The model of {method}, on demonstrations that it never saw:")
+        lines += [f"  {key.replace('_', ' '):<34}{value:.4g}" for key, value in measures.items()]
     if "snapshots" in summary:
         lines.append("Snapshots, with the distinct states and the task return of an episode:")
         row = "  {file}  {coverage:7.1f}  {task_return:.4g}"

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import signal
 import statistics
+import threading
 import time
 import warnings
 from collections import deque
@@ -13,6 +15,7 @@ from typing import Any
 import psutil
 
 from agents.interface import Agent
+from experiments.best import Best
 from experiments.metrics_log import MetricsLog
 from experiments.run_config import RunSettings
 from experiments.runs import RunDirectory
@@ -57,6 +60,7 @@ class Trainer:
             for directory, document in zip(directories, documents, strict=True)
         ]
         self.visits = [Visits(settings.steps, document.get("visits")) for document in documents]
+        self.bests = [Best(settings.steps, document.get("watch")) for document in documents]
         self._successes: deque[float] = deque(documents[0].get("successes", ()), SOLVED_EPISODES)
         self._hears_of_success = any(self._successes)
         self._processes = [psutil.Process(), *psutil.Process().children()]
@@ -89,6 +93,7 @@ class Trainer:
                 for log, row in zip(self._logs, rows, strict=True):
                     log.append({"step": agent.steps} | row | costs)
                 self._observe(steps, rows[0])
+                self._keep_bests(steps, rows)
                 self._recent += [row for row in rows if row["episodes"]]
                 bar.set_postfix_str(self._status(rows[0]), refresh=False)
                 bar.update(min(agent.steps, total) - bar.n)
@@ -99,11 +104,12 @@ class Trainer:
         return signals[0] if signals else None
 
     def checkpoint(self) -> None:
-        runs = zip(self._directories, self._logs, self.visits, self._agent.snapshots(), strict=True)
-        for directory, log, visits, (arrays, document) in runs:
+        runs = self._directories, self._logs, self.visits, self.bests, self._agent.snapshots()
+        for directory, log, visits, best, (arrays, document) in zip(*runs, strict=True):
             log.sync()
             document |= {"metric_rows": log.rows, "clock": dataclasses.asdict(self.clock)}
             document |= {"visits": visits.document(), "successes": list(self._successes)}
+            document |= {"watch": best.save(directory)}
             directory.save_checkpoint(arrays, document)
 
     def close(self) -> None:
@@ -139,6 +145,14 @@ class Trainer:
             for directory, saved in zip(self._directories, self._agent.snapshots(), strict=True):
                 directory.save_snapshot(*saved)
 
+    def _keep_bests(self, before: int, rows: Sequence[Metrics]) -> None:
+        after = self._agent.steps
+        new = [best.is_new(before, after, row) for best, row in zip(self.bests, rows, strict=True)]
+        if any(new):
+            each = zip(self.bests, self._agent.snapshots(), strict=True)
+            for best, snapshot in itertools.compress(each, new):
+                best.keep(snapshot)
+
     def _memory(self) -> int:
         """The resident bytes of this process, its workers and its judge."""
         total = 0
@@ -171,7 +185,8 @@ def _deferred_signals() -> Iterator[list[int]]:
         first = first or time.monotonic()
         received.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    hears = threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if hears}
     try:
         yield received
     finally:

@@ -91,6 +91,12 @@ SUITES = {
         [("envs_160", "envs_16"), ("envs_1600", "envs_160"), ("seeds_8", "envs_16")],
         cores=1,
     ),
+    "language": Suite(
+        {"env": "BabyAI-PutNext"},
+        {"unshaped": Entry(), "eager": Entry({"shaping": "eager"}, needs=("minari",))},
+        [("eager", "unshaped")],
+        cores=1,
+    ),
     "gpu": Suite(_DOOR_KEY, {f"envs_{envs}": _wide(envs) for envs in (1024, 4096, 16384)}, []),
     "nethack": Suite(
         {"env": "NetHack"},

@@ -18,10 +18,10 @@ Iterate = Callable[[], object]  # collects one rollout and learns from it
 
 @contextlib.contextmanager
 def _ours(config: Mapping[str, Any]) -> Iterator[Iterate]:
-    from experiments import jax_setup, run_config
+    from experiments import jax_setup, pretraining, run_config
 
     jax_setup.configure()
-    plan = run_config.resolve(config)
+    plan = pretraining.with_models(run_config.resolve(config))
     with contextlib.closing(plan.start_agent(plan.settings.all_seeds)) as agent:
         yield lambda: agent.iterate(2**40)
 

@@ -158,7 +158,7 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=NetHack goal=Eat.", "Did you mean 'shaping.goal'"),
         ("env=CartPole-v1 seeds=0", "greater than 0"),
         ("env=CartPole-v1 seed=4294967295 seeds=2", "seed + seeds - 1"),
-        ("env=CartPole-v1 compiled=true", "Leave out compiled=true"),
+        ("env=Acrobot-v1 compiled=true", "Leave out compiled=true"),
         ("env=DoorKey env.level=4", "Did you mean 'env.levels'"),
         ("env=DoorKey env.size=4", "cannot generate"),
         ("env=gymnax/CartPole-v1 env.gravity=abc", "env.gravity='abc' is not allowed"),
@@ -191,6 +191,10 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, arguments,
 def test_every_preset_resolves_to_a_config_that_resolves_to_itself(preset, method):
     if preset in ("Ultimatum", "MatrixGame"):  # one move leaves no room for a potential
         method = method.replace("potential", "episode_judge")
+    if preset in ("Chain", "FourRooms"):
+        method = method.replace("potential", "exprd")
+    if preset.startswith(("BabyAI", "Navigation")):
+        method = method.replace("potential", "eager+learn+goal_similarity")
     config = run_config.resolve(
         run_config.compose({"env": preset.lower(), "shaping": method})
     ).config
@@ -209,7 +213,7 @@ def test_evaluation_seeds_are_beyond_trainings():
 
 def test_an_environment_without_captions_stops_at_its_first_step(tmp_path, capsys):
     judge = "shaping.judge=tests.toys:mentions_goal"
-    assert main(["env=CartPole-v1", *SMALL, *ONI, judge, f"out={tmp_path}"]) == 1
+    assert main(["env=Acrobot-v1", *SMALL, *ONI, judge, f"out={tmp_path}"]) == 1
     assert "After 0 steps: The environment's info has no 'caption'" in capsys.readouterr().err
 
 
@@ -240,7 +244,7 @@ def test_a_stopped_run_resumes_whole(tmp_path, stop):
     command = [sys.executable, "-m", "experiments.run", *CORRIDOR, *settings, f"out={tmp_path}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as process:
         try:
-            wait_for(lambda: len(list(tmp_path.glob("checkpoints/*.npz"))) >= 2)
+            wait_for(lambda: len(list(tmp_path.glob("checkpoints/step-*.npz"))) >= 2)
             children = psutil.Process(process.pid).children()
             os.killpg(process.pid, stop)  # as a terminal or a scheduler does
             output = process.communicate(timeout=120)[0]

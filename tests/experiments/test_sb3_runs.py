@@ -7,6 +7,7 @@ from experiments import play
 from experiments.run import main
 from experiments.runs import RunDirectory, load_policy, load_value
 from tests.experiments.run_files import SMALL, interrupted, rows, summary
+from tests.toys import sampled
 
 CORRIDOR = ["env=tests.toys:Corridor-v0", "eval_episodes=10", "agent.hidden=[16]"]
 PENDULUM = ["env=Pendulum-v1", "env.max_episode_steps=20", "eval_episodes=2", "agent.hidden=[8]"]
@@ -27,7 +28,7 @@ def arrays(path):
     return RunDirectory(path).latest_checkpoint().arrays
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", sampled(AGENTS, quick=["sb3_ppo", "sb3_dqn", "sb3_sac"]))
 def test_each_agent_trains_resumes_and_loads(agent, tmp_path):
     arguments = [f"agent={agent}", *AGENTS[agent], "shaping=first_visit", "shaping.weight=100"]
     assert main([*arguments, "steps=512", f"out={tmp_path}"]) == 0
@@ -73,6 +74,7 @@ def test_oni_on_nethack(tmp_path):
     assert "episode/score" in rows(tmp_path)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "compiled"), [("ppo", True), ("sb3_ppo", False)])
 def test_an_earlier_runs_critic_is_a_potential(agent, compiled, tmp_path):
     teacher = [f"agent={agent}", "agent.learning_rate=0.01", "agent.gamma=0.8", "steps=2048"]

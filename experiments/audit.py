@@ -1,0 +1,71 @@
+"""Look for ways to earn more of a shaped reward and less of the task's.
+
+  python -m experiments.audit env=GridWorld shaping=heuristic shaping.aux=misaligned
+  python -m experiments.audit env=MiniGrid-DoorKey-5x5-v0 wrapper=my_pkg.rewards:KeyBonus
+
+env, shaping, agent, task_weight and seed are as for experiments.run. The discount is agent.gamma.
+wrapper=module:name   your own wrapper's class, or a function that wraps, in place of shaping
+steps=N               also train the agent for N steps with the shaping and without, and compare
+samples=N  seconds=X  max_states=N      the limits of the search: 60,000 steps, 10 and 5,000
+bootstraps=false      for a learner that takes a time limit for an ending
+out=DIR               for audit.json and audit.html, by default a new folder under runs/
+
+The exit status is 3 if a finding is severe.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from experiments import jax_setup, pretraining, run, run_config, runs
+from experiments.command_line import run_command
+from shaping import auditing
+from shaping.errors import ShapingError, unknown
+from shaping.settings import build, imported
+
+SEVERE = 3
+_OWN = ("samples", "seconds", "max_states", "bootstraps")
+_OF_A_RUN = (*run_config.GROUPS, "task_weight", "seed", "steps", "compiled")
+
+
+def audit(arguments: dict[str, Any]) -> int:
+    jax_setup.configure()
+    for key in arguments:
+        if (group := key.partition(".")[0]) not in (*_OWN, *_OF_A_RUN, "wrapper", "out"):
+            raise unknown("setting", group, [*_OWN, *_OF_A_RUN, "wrapper", "out", "agent.gamma"])
+    of_a_run = {k: v for k, v in arguments.items() if k.partition(".")[0] in _OF_A_RUN}
+    if "wrapper" in arguments and (both := arguments.keys() & {"shaping", "steps", "task_weight"}):
+        raise ShapingError(f"A wrapper is audited as it is. Leave out {min(both)}.")
+    plan = run_config.resolve(run_config.compose(of_a_run))
+    terms = {"gamma": plan.agent_settings.gamma, "task_weight": plan.settings.task_weight}
+    own = {key: arguments[key] for key in _OWN if key in arguments}
+    settings = build(auditing.Settings, own | terms | {"seed": plan.settings.seed})
+    out = Path(arguments.get("out") or runs.fresh_path("runs", "audit", arguments["env"]))
+    runs.require_unused(out := out.expanduser())
+
+    reward = imported("wrapper", arguments["wrapper"]) if "wrapper" in arguments else None
+    reward = reward or pretraining.with_models(plan, out).shaper
+    policies = _trained(of_a_run, out) if "steps" in arguments else {}
+    with plan.task.make() as env:
+        report = auditing.examine(env, reward, settings, policies, plan.task.encoding)
+        print(report)
+        report.save(out)
+    print(f"The page is {out / 'audit.html'}")
+    return 0 if report.ok else SEVERE
+
+
+def _trained(shaped: dict[str, Any], out: Path) -> dict[str, Any]:
+    unshaped = {k: v for k, v in shaped.items() if not k.startswith(("shaping", "agent.heads."))}
+    arms = {"shaped": shaped, "unshaped": unshaped | {"task_weight": 1}}
+    for name, arguments in arms.items():
+        if run.run(arguments | {"out": out / name, "eval_episodes": 10}):
+            raise KeyboardInterrupt
+    return {f"{name} training": runs.load_policy(out / name) for name in arms}
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run_command(audit, __doc__, sys.argv[1:] if argv is None else argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

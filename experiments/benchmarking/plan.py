@@ -1,0 +1,78 @@
+"""The runs that a benchmark consists of."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from experiments import user_code
+from experiments.benchmarking import results
+from experiments.benchmarking.report import Report
+from experiments.benchmarking.suites import Suite, Task
+from experiments.command_line import parse
+
+Arguments = dict[str, Any]  # those of experiments.run
+
+
+class Job(NamedTuple):
+    task: str
+    method: str
+    seed: int
+    arguments: Arguments
+    identity: str
+
+    @property
+    def path(self) -> Path:
+        """A run of another identity has another."""
+        digest = hashlib.blake2b(self.identity.encode(), digest_size=4)
+        method = re.sub(r"[^\w+-]", "_", self.method)[:80]
+        return Path(self.task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "method": self.method,
+            "seed": self.seed,
+            "arguments": self.identity,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Each method on each task, with ``common`` settings on top of the task's."""
+
+    tasks: Mapping[str, Task]
+    methods: Mapping[str, Arguments]
+    seeds: range
+    common: Arguments = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, suite: Suite) -> Self:
+        methods = {name: parse(typed.split()) for name, typed in suite.methods.items()}
+        return cls(suite.tasks, methods, suite.seeds)
+
+    def arguments(self, task: str, method: str) -> Arguments:
+        return parse(self.tasks[task].arguments.split()) | self.common | self.methods[method]
+
+    def identity(self, task: str, method: str) -> str:
+        edition = user_code.edition(arguments := self.arguments(task, method))
+        return results.identity(arguments | ({"edition": edition} if edition else {}))
+
+    def jobs(self) -> Iterator[Job]:
+        """A method's seeds follow each other, since they share a compiled program."""
+        for task in self.tasks:
+            for method in self.methods:
+                run = self.arguments(task, method), self.identity(task, method)
+                yield from (Job(task, method, seed, *run) for seed in self.seeds)
+
+    def report(self, known: pd.DataFrame) -> Report:
+        def runs(task: str, method: str) -> pd.DataFrame:
+            ours = known["arguments"] == self.identity(task, method)
+            return known[ours & known["seed"].isin(self.seeds)].sort_values("seed")
+
+        return Report(self.tasks, {m: {t: runs(t, m) for t in self.tasks} for m in self.methods})

@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [BabyAI, _self_]
+env:
+  name: BabyAI-PutNextLocalS5N3-v0

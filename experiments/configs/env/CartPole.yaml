@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [CartPole-v1, _self_]

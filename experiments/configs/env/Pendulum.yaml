@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [Pendulum-v1, _self_]
