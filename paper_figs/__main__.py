@@ -1,8 +1,94 @@
-"""Redraw the figures, and print the tables, from the committed data."""
+"""Redraw the figures, and the manual's tables, from the data in paper_figs/data.
 
-from paper_figs import bonus_tuning, bonuses, exploration, oni_nethack, sb3_potential
+  python -m paper_figs
+  python -m paper_figs figure=language_goals retrain=true
 
-for figure in (oni_nethack, exploration, sb3_potential):
-    print(f"{figure.table()}\nDrew {figure.draw()}\n")
-for study in (bonus_tuning, bonuses):
-    print(f"{study.table()}\n")
+figure=NAME    only this one, from those below
+retrain=true   first run its experiments, and store their results. Runs that have finished are kept,
+               and those that were cut short continue. Several copies of the command share the work
+runs=DIR       where those are, by default runs/NAME
+out=DIR        write the figures and tables.md here, and leave the manual alone. Retraining
+               still stores its results in paper_figs/data
+
+With retrain, the lists named here pick a part, and the stored results of the rest are kept:
+"""
+
+import dataclasses
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from experiments import style
+from experiments.command_line import run_command
+from paper_figs import manual
+from shaping.errors import ShapingError, choose
+from shaping.settings import build
+from shaping.storage import write_text
+
+# Each module has `tables`. It may have `draw`, `export`, and `retrain` with its `Part`.
+FIGURES = (
+    *("oni_nethack", "caption_rewards", "grid_rewards", "judged_games", "sb3_potential"),
+    *("exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
+    *("designed_rewards", "audit_example", "throughput", "sweeps", "benchmark", "support"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    figure: str | None = None
+    retrain: bool = False
+    runs: Path | None = None
+    out: Path | None = None
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"paper_figs.{name}")
+
+
+def redraw(arguments: dict[str, Any]) -> int:
+    ours = {field.name for field in dataclasses.fields(Settings)}
+    part = {key: arguments[key] for key in arguments.keys() - ours if arguments.get("retrain")}
+    settings = build(Settings, {key: arguments[key] for key in arguments.keys() - part})
+    names = [choose("figure", settings.figure, FIGURES)] if settings.figure else FIGURES
+    if settings.runs and not settings.retrain:
+        raise ShapingError("runs is for training. Add retrain=true, or leave it out.")
+    if settings.retrain:
+        if not settings.figure:
+            raise ShapingError(f"Set figure to the one to train: {', '.join(FIGURES)}.")
+        chosen, folder = module(names[0]), settings.runs or Path("runs", names[0])
+        if not hasattr(chosen, "retrain"):
+            raise ShapingError(f"{names[0]} has no runs of its own. Leave out retrain.")
+        chosen.retrain(folder.expanduser(), build(chosen.Part, part))
+    in_manual = manual.exists() and not settings.out
+    out = manual.DOCS / "figures" if in_manual else (settings.out or Path("figures")).expanduser()
+    out.mkdir(parents=True, exist_ok=True)
+    tables: dict[str, str] = {}
+    for name in names:
+        tables |= module(name).tables()
+        getattr(module(name), "export", lambda _: None)(out)
+        if hasattr(module(name), "draw"):
+            with matplotlib.rc_context(style.RC):
+                style.save(module(name).draw(), out / name)
+    text = "".join(f"{name}\n\n{table}\n\n" for name, table in tables.items())
+    if in_manual:
+        manual.update(tables)
+    else:
+        write_text(out / "tables.md", text)
+    print(f"{text}The figures are in {out}")
+    return 0
+
+
+def usage() -> str:
+    def describe(name: str) -> str:
+        parts = dataclasses.fields(module(name).Part) if hasattr(module(name), "Part") else ()
+        lists = "".join(f" {field.name}=[...]" for field in parts)
+        return f"  {name}{lists}\n      {module(name).__doc__}"
+
+    return __doc__ + "\n".join(map(describe, FIGURES))
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(redraw, usage(), sys.argv[1:], bare=True))

@@ -1,17 +1,9 @@
-"""The trials that chose each bonus's default weight, normalisation and decay.
-
-    python -m paper_figs.bonus_tuning train=runs/bonus_tuning
-    python -m paper_figs
-
-train=DIR runs the trials that DIR lacks, and stores all under paper_figs/data. Several processes
-may share one DIR. methods=[rnd,e3b] picks a part.
-"""
+"""The trials that chose each bonus's default weight, normalisation and decay."""
 
 import collections
 import contextlib
 import dataclasses
 import itertools
-import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,12 +12,11 @@ from typing import Any
 import pandas as pd
 
 from experiments import jax_setup, run_config
-from experiments.command_line import run_command
+from experiments.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping.errors import choose
 from shaping.intrinsic.catalog import SCALES
-from shaping.settings import build
 
 METHODS = tuple(bonus.name for bonus in SCALES)
 BUDGETS = {"DoorKey": 250_000, "MultiRoom": 250_000, "KeyCorridor": 500_000}
@@ -37,12 +28,11 @@ WEIGHTS = (0.002, 0.006, 0.02)
 HALF_LIFE, NEVER = 5e5, 1e15  # a number for "never", so that one program serves both
 DECAY_MARGIN = 0.05
 COUNTS = ("count", "episodic_count", "first_visit", "simhash")
-COMMAND = "python -m paper_figs.bonus_tuning train=runs/bonus_tuning"
+COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
     methods: tuple[str, ...] = METHODS
 
 
@@ -90,7 +80,7 @@ def choice(trials: pd.DataFrame) -> dict[str, Any]:
     return {"weight": weight, "center": center, "normalize": normalize, "half_life": half_life}
 
 
-def table() -> str:
+def tables() -> dict[str, str]:
     trials, rows = read_table("bonus_tuning", COMMAND), []
     for method in METHODS:
         own = trials[trials["method"] == method]
@@ -101,17 +91,17 @@ def table() -> str:
         scores = [f"{chosen['score'].mean():.2f}", f"{own['score'].mean():.2f}"]
         rows.append([f"`{method}`", *scale, decay, *scores])
     header = ["Method", "`normalize`", "`center`", "`weight`", "`half_life`"]
-    return measuring.markdown([*header, "Its score", "Mean of all trials"], rows, labels=3)
+    header += ["Its score", "Mean of all trials"]
+    return {"bonus_tuning": markdown(header, rows, labels=3)}
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    settings = build(Settings, arguments)
+def retrain(folder: Path, part: Part) -> None:
     jax_setup.configure()
     warnings.filterwarnings("ignore", "The bonus")  # some trials are meant to be too heavy
-    for method, task in itertools.product(settings.methods, BUDGETS):
+    for method, task in itertools.product(part.methods, BUDGETS):
         if task == ("MultiRoom" if method in KEYED else "KeyCorridor"):
             continue
-        path = settings.train / f"{choose('method', method, METHODS)}-{task}.csv"
+        path = folder / f"{choose('method', method, METHODS)}-{task}.csv"
         with measuring.claim(path) as ours:
             if ours and not path.exists():
                 rows = [
@@ -121,10 +111,5 @@ def _command(arguments: dict[str, Any]) -> int:
                 ]
                 pd.DataFrame(rows).to_csv(path, index=False)
                 print(method, task, *(f"{row['score']:.2f}" for row in rows), flush=True)
-    trials = pd.concat(map(pd.read_csv, settings.train.glob("*.csv")))
+    trials = pd.concat(map(pd.read_csv, folder.glob("*.csv")))
     write_table("bonus_tuning", trials, COMMAND, key=["method", "task", "seed"])
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))

@@ -1,27 +1,17 @@
-"""Each bonus at its defaults: whether it harms easy tasks, and which hard ones it solves.
-
-    python -m paper_figs.bonuses train=runs/bonuses
-    python -m paper_figs
-
-train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
-results under paper_figs/data. Several processes may share one DIR. studies=[harm,hard] and
-methods=[e3b,none] pick a part; the rest's results are kept.
-"""
+"""Each bonus at its defaults: whether it harms easy tasks, and which hard ones it solves."""
 
 import dataclasses
-import sys
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from experiments.command_line import run_command
+from experiments.tables import markdown
 from paper_figs import measuring
 from paper_figs.bonus_tuning import METHODS as BONUSES
-from paper_figs.data_files import read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping.errors import choose
-from shaping.settings import build
 
 METHODS = {name: [f"shaping={name}"] for name in ("none", *BONUSES, "airs")}
 OWN_VIEW = {
@@ -43,14 +33,14 @@ SPARSE = {
     "MultiRoom-N7-S4": ["env=MultiRoom", "steps=2e6"],
     "KeyCorridorS3R3": ["env=KeyCorridor", "steps=2e6"],
 }
-# Lower seeds had a part in choosing these presets.
+# Lower seeds, and those from 100, had a part in choosing these presets.
 HARD = {
     "KeyCorridorS4R3": ["env=KeyCorridorS4", "steps=3e6", "seed=7"],
     "ObstructedMaze-2Dlh": ["env=ObstructedMaze", "steps=1e7", "seed=4"],
 }
 # The harmful arm pays ten times as much for stalling as the task pays for finishing.
 HARMFUL = {"weight": 0.1, "normalize": "bonus", "center": "false", "half_life": "null"}
-AIRS = ["shaping=airs", "seed=4", *(f"shaping.icm.{k}={v}" for k, v in HARMFUL.items())]
+AIRS = ["shaping=airs", "seed=10", *(f"shaping.icm.{k}={v}" for k, v in HARMFUL.items())]
 ARMS = {
     "first_visit": ["shaping=first_visit"],
     "harmful icm": ["shaping=icm", *(f"shaping.{k}={v}" for k, v in HARMFUL.items())],
@@ -58,7 +48,7 @@ ARMS = {
     "airs over harmful icm and noveld": [*AIRS, "shaping.arms=[icm,noveld]"],  # the harm goes first
 }
 UNTIL_SOLVED = ["stop_at_success=0.95"]
-COMMAND = "python -m paper_figs.bonuses train=runs/bonuses"
+COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +56,10 @@ class Study:
     tasks: dict[str, list[str]]
     methods: dict[str, list[str]]
     common: list[str]
+
+    def arguments(self, task: str, method: str) -> list[str]:
+        typed = ["seed=1", "seeds=3", *self.common, *self.tasks[task], *self.methods[method]]
+        return list({argument.partition("=")[0]: argument for argument in typed}.values())
 
 
 STUDIES = {
@@ -82,21 +76,19 @@ STUDIES = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
     studies: tuple[str, ...] = tuple(STUDIES)
     methods: tuple[str, ...] = ()
 
 
-def planned(settings: Settings) -> Iterator[tuple[Path, list[str]]]:
-    for name in [choose("study", study, STUDIES) for study in settings.studies]:
+def planned(folder: Path, part: Part) -> Iterator[tuple[Path, list[str]]]:
+    known = {method for study in STUDIES.values() for method in study.methods}
+    methods = [choose("method", method, known) for method in part.methods] or known
+    for name in [choose("study", study, STUDIES) for study in part.studies]:
         study = STUDIES[name]
-        for method, own in study.methods.items():
-            if method in settings.methods or not settings.methods:
-                for task, arguments in study.tasks.items():
-                    typed = ["seed=1", "seeds=3", *study.common, *arguments, *own]
-                    last = {argument.partition("=")[0]: argument for argument in typed}
-                    yield settings.train / name / task / method, list(last.values())
+        for method, task in itertools.product(study.methods, study.tasks):
+            if method in methods:
+                yield folder / name / task / method, study.arguments(task, method)
 
 
 def collect(folder: Path) -> None:
@@ -106,12 +98,11 @@ def collect(folder: Path) -> None:
         run | {key: summary.get(key) for key in kept}
         for _, run, summary in measuring.finished(folder, "study", "task", "method")
     ]
-    if rows:
-        write_table("bonuses", pd.DataFrame(rows), COMMAND, ["study", "task", "method", "seed"])
+    write_table("bonuses", pd.DataFrame(rows), COMMAND, ["study", "task", "method", "seed"])
 
 
-def table() -> str:
-    results, tables = read_table("bonuses", COMMAND), []
+def tables() -> dict[str, str]:
+    results, tables = read_table("bonuses", COMMAND), {}
     for name, study in STUDIES.items():
         own = results[results["study"] == name]
         cell = _gain if name == "harm" else _final if name == "airs" else _solving
@@ -121,8 +112,8 @@ def table() -> str:
             for method in study.methods
             if method in set(own["method"]) - {"random"}
         ]
-        tables += [measuring.markdown(["Method", *study.tasks], rows)] if rows else []
-    return "\n\n".join(tables)
+        tables[f"bonuses.{name}"] = markdown(["Method", *study.tasks], rows)
+    return tables
 
 
 def _gain(runs: pd.DataFrame, method: str) -> str:
@@ -146,13 +137,7 @@ def _final(runs: pd.DataFrame, method: str) -> str:
     return measuring.mean_and_interval(runs[runs["method"] == method]["task_return"], 2)
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    settings = build(Settings, arguments)
-    for path, run in planned(settings):
+def retrain(folder: Path, part: Part) -> None:
+    for path, run in planned(folder, part):
         measuring.train(path, run)
-    collect(settings.train)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))
+    collect(folder)

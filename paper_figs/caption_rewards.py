@@ -1,33 +1,22 @@
-"""Five rewards from captions on reward-free NetHack, and one of them under two narrow goals.
-
-    python -m paper_figs.caption_rewards train=runs/caption_rewards
-    python -m paper_figs
-
-train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
-results under paper_figs/data. Several copies of the command share the work, and
-arms=[motif,gold] or seeds=[2,3] picks a part of it; the stored results of the rest are kept.
-Speeds and label counts depend on the machine's load, so keep that level.
-"""
+"""Five rewards from captions on reward-free NetHack, and one of them under two narrow goals."""
 
 import dataclasses
 import itertools
 import re
-import sys
 from pathlib import Path
-from typing import Any
 
 import filelock
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.command_line import run_command
+from experiments import style
 from experiments.curves import binned
 from experiments.runs import RunDirectory
 from paper_figs import measuring
-from paper_figs.data_files import DATA, read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping.errors import choose
 from shaping.llm.ledger import ledgers_in
-from shaping.settings import Seed, build
+from shaping.settings import Seed
 
 FREE = "env=NetHackRewardFree"
 METHODS = {
@@ -38,8 +27,8 @@ METHODS = {
     "ellm": [FREE, "shaping=ellm"],
 }
 GOALS = {
-    "gold": ["env=NetHackGoldGoal", "shaping=oni"],
-    "combat": ["env=NetHackCombatGoal", "shaping=oni"],
+    "gold": ["env=NetHackGoldGoal", "shaping=oni", "steps=1e6"],
+    "combat": ["env=NetHackCombatGoal", "shaping=oni", "steps=1e6"],
 }
 # With no reward, the policy stays uniform however long it trains. That run is for its speed.
 ARMS = METHODS | GOALS | {"none": [FREE, "steps=3e5"]}
@@ -49,13 +38,11 @@ EVENTS = {
     "combat": re.compile(r"You (kill|destroy|hit|smite|kick the)\b"),
 }
 RECORDED = ["env=NetHackScore", "seed=100"]  # whose play Motif learns from
-COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#777777")
-COMMAND = "python -m paper_figs.caption_rewards train=runs/caption_rewards"
+COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
     arms: tuple[str, ...] = tuple(ARMS)
     seeds: tuple[Seed, ...] = (1, 2, 3)
 
@@ -114,42 +101,31 @@ def collect(folder: Path) -> None:
         write_table("caption_rewards_final", pd.DataFrame(finals), COMMAND, ["arm", "seed"])
 
 
-def table() -> str:
+def tables() -> dict[str, str]:
     finals = read_table("caption_rewards_final", COMMAND)
     played = {"score": 1, "task_return": 1, "dungeon_level": 2, "gold": 1, "kills": 1}
     costs = {"labels": 0, "positive_labels": 0, "decisive_pairs": 0, "steps_per_second": 0}
     paid = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
-    parts = (METHODS, played), (METHODS, costs), (GOALS, paid)
-    return "\n\n".join(
-        measuring.by_seeds(
-            "Reward", {a: finals[finals["arm"] == a] for a in [*arms, "none"]}, digits
+    parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, paid)}
+    return {
+        f"caption_rewards.{name}": measuring.by_seeds(
+            "Reward", {arm: finals[finals["arm"] == arm] for arm in [*arms, "none"]}, digits
         )
-        for arms, digits in parts
-    )
+        for name, (arms, digits) in parts.items()
+    }
 
 
-def draw() -> Path:
+def draw() -> Figure:
     curves = read_table("caption_rewards_curves", COMMAND)
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for arm, colour in zip(METHODS, COLOURS, strict=True):
-        measuring.plot_seeds(axes, curves[curves["arm"] == arm], "score", arm, colour)
-    axes.set(ylabel="Game score", xlim=(0, None), ylim=(0, None))
-    axes.set_title("Reward-free NetHack, training episodes: mean and range over n seeds")
-    figure.legend(loc="outside lower center", ncols=3)
-    path = DATA.parent / "caption_rewards.png"
-    figure.savefig(path, dpi=130)
-    return path
+    figure, (axes,) = style.panels(1, 1)
+    style.curves(axes, measuring.split(curves, "arm", {m: m for m in METHODS}), "score", first=1)
+    axes.set(title="Reward-free NetHack", ylabel="Game score")
+    return style.legend(figure, axes)
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    settings = build(Settings, arguments)
-    arms = [choose("arm", arm, ARMS) for arm in settings.arms]
-    for seed, arm in itertools.product(settings.seeds, arms):
-        train(settings.train, arm, seed)
-    collect(settings.train)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))
+def retrain(folder: Path, part: Part) -> None:
+    """Speeds and label counts depend on the machine's load, so keep that level."""
+    arms = [choose("arm", arm, ARMS) for arm in part.arms]
+    for seed, arm in itertools.product(part.seeds, arms):
+        train(folder, arm, seed)
+    collect(folder)

@@ -1,5 +1,6 @@
 """Committed results: a CSV table, and beside it a record of how it was measured."""
 
+import json
 import os
 import platform
 import subprocess
@@ -9,24 +10,39 @@ import pandas as pd
 
 from experiments.runs import versions, write_json
 from shaping.errors import ShapingError
+from shaping.storage import write_text
 
 DATA = Path(__file__).with_name("data")
+FORMAT = 1
+
+
+def retraining(module: str) -> str:
+    """Return the command that measures the data of a figure's module."""
+    return f"python -m paper_figs figure={module.rpartition('.')[2]} retrain=true"
 
 
 def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) -> None:
-    """Store ``table``. Stored rows stay, unless it has rows with the same values of ``key``."""
+    """Store ``table``. With a ``key``, stored rows stay unless it has rows of the same values."""
+    if table.empty:
+        return
     DATA.mkdir(exist_ok=True)
-    path = DATA / f"{name}.csv"
-    if path.exists():
+    path, earlier = DATA / f"{name}.csv", []
+    if key and path.exists():
         stored = pd.read_csv(path)
         outdated = stored.set_index(key).index.isin(table.set_index(key).index)
-        table = pd.concat([stored[~outdated], table])
-    table = table.set_index(key).sort_index(kind="stable")
-    table.to_csv(path, float_format="%.7g")
+        # As objects, or a column of gaps would turn the truth values that join it into numbers.
+        table = pd.concat([stored[~outdated].astype(object), table.astype(object)]).infer_objects()
+        if not outdated.all():
+            earlier = json.loads(path.with_suffix(".json").read_text())["stored_at_commits"]
+    if key:
+        table = table.set_index(key).sort_index(kind="stable").reset_index()
+    write_text(path, table.to_csv(index=False, float_format="%.7g"))
     git = ["git", "-C", str(DATA), "rev-parse", "--short", "HEAD"]
+    commit = subprocess.run(git, capture_output=True, text=True).stdout.strip()
     record = {
+        "format": FORMAT,
         "command": command,
-        "stored_at_commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
+        "stored_at_commits": list(dict.fromkeys([*earlier, commit])),  # the rest is of the last
         "versions": versions(),
         "hardware": f"{os.cpu_count()} {platform.machine()} cores",
     }

@@ -1,27 +1,18 @@
-"""A count-based bonus against unshaped PPO, on the compiled presets.
-
-    python -m paper_figs.exploration train=runs/exploration
-    python -m paper_figs
-
-train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
-results under paper_figs/data. tasks=[KeyCorridorS3R3] picks a part; the rest's results are kept.
-"""
+"""A count-based bonus against unshaped PPO, on the compiled presets."""
 
 import dataclasses
 import itertools
-import sys
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.command_line import run_command
+from experiments import style
 from experiments.curves import binned
+from experiments.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import DATA, read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping.errors import choose
-from shaping.settings import build
 
 TASKS = {
     "MultiRoom-N7-S4": ["env=MultiRoom", "steps=499712"],  # whole rollouts, within each budget
@@ -30,19 +21,18 @@ TASKS = {
     "MountainCar": ["env=MountainCar"],
     "SparsePendulum": ["env=SparsePendulum"],
 }
-METHODS = {"first_visit": "#D55E00", "none": "#777777"}
+METHODS = ("none", "first_visit")
 SCALE = ["shaping.weight=0.005", "shaping.center=false", "shaping.half_life=null"]
 # DoorKey's seeds 1 to 5 served to choose its preset, and each episode that fails takes 2,560 steps.
 EXCEPTIONS = {
     ("DoorKey-16x16", "first_visit"): ["seed=6"],
     ("DoorKey-16x16", "none"): ["seed=6", "eval_episodes=20"],
 }
-COMMAND = "python -m paper_figs.exploration train=runs/exploration"
+COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
@@ -58,7 +48,7 @@ def collect(folder: Path) -> None:
         write_table(f"exploration_{name}", rows, COMMAND, key=["task", "method", "seed"])
 
 
-def table() -> str:
+def tables() -> dict[str, str]:
     finals, rows = read_table("exploration_final", COMMAND), []
     for task, method in itertools.product(TASKS, METHODS):
         runs = finals[(finals["task"] == task) & (finals["method"] == method)]
@@ -72,38 +62,26 @@ def table() -> str:
         ]
         rows.append([task, f"`{method}`", *cells])
     header = ["Task", "Shaping", "Steps", "Seeds", "Success: median (range)", "Task return"]
-    return measuring.markdown([*header, "Overlap"], rows, labels=2)
+    return {"exploration": markdown([*header, "Overlap"], rows, labels=2)}
 
 
-def draw() -> Path:
+def draw() -> Figure:
     curves = read_table("exploration_curves", COMMAND)
-    figure = Figure(figsize=(13, 3.2), layout="constrained")
-    panels = figure.subplots(1, len(TASKS), sharey=True)
-    for axes, task in zip(panels, TASKS, strict=True):
-        for method, colour in METHODS.items():
-            runs = curves[(curves["task"] == task) & (curves["method"] == method)]
-            measuring.plot_seeds(axes, runs, "success", method, colour)
-        axes.set(title=task, xlim=(0, None), ylim=(-0.03, 1.03))
-        axes.locator_params("x", nbins=3)
-    panels[0].set_ylabel("Success rate")
-    figure.suptitle("Training episodes: mean and range over n seeds")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    path = DATA.parent / "exploration.png"
-    figure.savefig(path, dpi=110)
-    return path
+    figure, panels = style.panels(2, 3, sharey=True)
+    for axes, task in zip(panels, TASKS, strict=False):
+        arms = measuring.split(curves[curves["task"] == task], "method", {m: m for m in METHODS})
+        style.curves(axes, arms, "success")
+        axes.set(title=task, ylim=(-0.03, 1.03))
+    for first in panels[::3]:
+        first.set_ylabel("Success rate")
+    panels[-1].set_axis_off()
+    panels[-1].legend(*axes.get_legend_handles_labels(), loc="center")
+    return figure
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    settings = build(Settings, arguments)
-    for task, method in itertools.product(
-        [choose("task", t, TASKS) for t in settings.tasks], METHODS
-    ):
+def retrain(folder: Path, part: Part) -> None:
+    for task, method in itertools.product([choose("task", t, TASKS) for t in part.tasks], METHODS):
         run = [*TASKS[task], f"shaping={method}", "seeds=5", *(SCALE if method != "none" else ())]
         run += EXCEPTIONS.get((task, method), ["seed=1"])
-        measuring.train(settings.train / task / method, run)
-    collect(settings.train)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))
+        measuring.train(folder / task / method, run)
+    collect(folder)

@@ -1,27 +1,18 @@
-"""The episode judge on the Ultimatum and matrix games: its own accuracy, and its agents'.
-
-    python -m paper_figs.judged_games train=runs/judged_games
-    python -m paper_figs
-
-train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
-results under paper_figs/data. Several processes may share one DIR.
-"""
+"""The episode judge on the Ultimatum and matrix games: its own accuracy, and its agents'."""
 
 import contextlib
 import dataclasses
 import itertools
 import statistics
-import sys
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import pandas as pd
 
 from envs.games import OBJECTIVES, PAYOFFS, USERS, Game, Matrix, Ultimatum
 from experiments import runs
-from experiments.command_line import run_command
 from paper_figs import measuring
-from paper_figs.data_files import read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping import registry
 from shaping.llm.chat import Usage
 from shaping.llm.judged import Judged
@@ -38,12 +29,12 @@ GAMES |= {
     for objective in OBJECTIVES
 }
 KEY = ["objective", "game", "seed"]
-COMMAND = "python -m paper_figs.judged_games train=runs/judged_games"
+COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
+    """There is only the whole."""
 
 
 def label_accuracy(game: Game, cache: Path) -> dict[str, float]:
@@ -82,16 +73,16 @@ def collect(folder: Path) -> None:
     write_table("judged_games", pd.DataFrame(rows), COMMAND, KEY)
 
 
-def table() -> str:
+def tables() -> dict[str, str]:
     results = read_table("judged_games", COMMAND).drop(columns="game")
     means = results.groupby(["objective", "seed"]).mean().reset_index()  # over a row's games
     measures = ["label_accuracy", "majority", "approved", "agent_accuracy", "on_new_proposals"]
     rows = {objective: means[means["objective"] == objective] for objective in GAMES}
-    return measuring.by_seeds("Objective", rows, dict.fromkeys([*measures, "chance"], 2))
+    digits = dict.fromkeys([*measures, "chance"], 2)
+    return {"judged_games": measuring.by_seeds("Objective", rows, digits)}
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    folder = build(Settings, arguments).train
+def retrain(folder: Path, part: Part) -> None:
     for objective, games in GAMES.items():
         for name, game in games.items():
             run = [f"env.{key}={value}" for key, value in vars(game).items()]
@@ -99,8 +90,3 @@ def _command(arguments: dict[str, Any]) -> int:
             run += ["shaping=episode_judge", f"shaping.cache={folder / 'labels.db'}"]
             measuring.train(folder / objective / name, [*run, "seed=1", "seeds=3"])
     collect(folder)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))

@@ -4,16 +4,20 @@ import contextlib
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 import pandas as pd
-from matplotlib.ticker import EngFormatter
 
+from experiments import run_config
+from experiments.command_line import parse
 from experiments.runs import RunDirectory
 from experiments.summaries import interval
+from experiments.tables import markdown
+from shaping.errors import ShapingError, choose
 
 
 @contextlib.contextmanager
@@ -29,17 +33,45 @@ def claim(path: Path) -> Iterator[bool]:
         lock.release()
 
 
+def chosen_arms(
+    arms: Mapping[str, Iterable[str]], tasks: Sequence[str], methods: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Pair each of ``tasks`` with its arms, which are named "method" or "method, variant"."""
+    method_of = {arm: arm.partition(",")[0] for own in arms.values() for arm in own}
+    known = set(method_of.values())
+    wanted = {choose("method", method, known) for method in methods} or known
+    return [
+        (task, arm)
+        for task in tasks
+        for arm in arms[choose("task", task, arms)]
+        if method_of[arm] in wanted
+    ]
+
+
 def train(path: Path, arguments: Sequence[str]) -> None:
     """Start or continue a run, unless it has finished or another process has claimed it."""
     run = RunDirectory(path)
+    if run.config_file.exists():
+        _require_the_same(run, arguments)
     with claim(path) as ours:
         if ours and not run.summary_file.exists():
             chosen = [f"resume={path}"] if run.config_file.exists() else [*arguments, f"out={path}"]
             command("run", chosen)
 
 
+def _require_the_same(run: RunDirectory, arguments: Sequence[str]) -> None:
+    stored = run.read_config()
+    asked = run_config.resolve(run_config.compose(parse(arguments))).config
+    if changed := [key for key in asked if asked[key] != stored.get(key)]:
+        raise ShapingError(
+            f"{run.path} was run with other settings ({', '.join(changed)}). Delete it, or choose "
+            "another runs=."
+        )
+
+
 def command(name: str, arguments: Sequence[str]) -> None:
-    subprocess.run([sys.executable, "-m", f"experiments.{name}", *arguments], check=True)
+    if subprocess.run([sys.executable, "-m", f"experiments.{name}", *arguments]).returncode:
+        raise ShapingError(f"experiments.{name} stopped, as shown above. The same command goes on.")
 
 
 def finished(folder: Path, *levels: str) -> Iterator[tuple[Path, dict[str, Any], dict[str, Any]]]:
@@ -56,10 +88,16 @@ def mean_and_interval(values: pd.Series, digits: int) -> str:
     return f"{mean:.{digits}f}" + (f" ± {bounds[1] - mean:.{digits}f}" if bounds else "")
 
 
-def markdown(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
-    """Return a table, whose columns after the first ``labels`` hold numbers."""
-    rule = ["---" if i < labels else "--:" for i in range(len(header))]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+def ratio_and_interval(values: pd.Series, others: pd.Series) -> str:
+    """The ratio of two means over seeds, and its 95% bootstrap interval."""
+    from scipy.stats import bootstrap
+
+    def ratio(one: np.ndarray, other: np.ndarray, axis: int) -> np.ndarray:
+        return one.mean(axis) / other.mean(axis)
+
+    samples, rng = (values.to_numpy(), others.to_numpy()), np.random.default_rng(0)
+    low, high = bootstrap(samples, ratio, method="percentile", rng=rng).confidence_interval
+    return f"{ratio(*samples, 0):.2f} ({low:.2f} to {high:.2f})"
 
 
 def by_seeds(title: str, rows: Mapping[str, pd.DataFrame], digits: Mapping[str, int]) -> str:
@@ -79,12 +117,6 @@ def by_seeds(title: str, rows: Mapping[str, pd.DataFrame], digits: Mapping[str, 
     return markdown(header, lines)
 
 
-def plot_seeds(axes: Any, curves: pd.DataFrame, measure: str, label: str, colour: str) -> None:
-    """Draw the mean and the range of ``measure`` over the seeds of ``curves``."""
-    seeds = curves.pivot(index="step", columns="seed", values=measure)
-    axes.plot(seeds.mean(axis=1), color=colour, label=f"{label} (n = {seeds.shape[1]})")
-    low, high = seeds.min(axis=1), seeds.max(axis=1)
-    axes.fill_between(seeds.index, low, high, color=colour, alpha=0.15, linewidth=0)
-    axes.set_xlabel("Environment steps")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.grid(True, alpha=0.3)
+def split(table: pd.DataFrame, column: str, labels: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+    """Return the rows for each value of ``column`` that ``labels`` names, by its label."""
+    return {label: table[table[column] == value] for value, label in labels.items()}

@@ -1,30 +1,19 @@
-"""ONI on NetHack's Score task, against four other rewards.
-
-    python -m paper_figs.oni_nethack train=runs/oni_nethack
-    python -m paper_figs
-
-train=DIR trains the runs that DIR lacks, continues those that were cut short, and stores their
-results under paper_figs/data. Several copies of the command share the work, and
-arms=[none,task] or seeds=[2,3] picks a part of it; the stored results of the rest are kept.
-"""
+"""ONI on NetHack's Score task, against four other rewards."""
 
 import dataclasses
 import itertools
 import json
-import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.command_line import run_command
+from experiments import style
 from experiments.curves import binned
 from paper_figs import measuring
-from paper_figs.data_files import DATA, read_table, write_table
+from paper_figs.data_files import read_table, retraining, write_table
 from shaping.errors import choose
-from shaping.settings import Seed, build
+from shaping.settings import Seed
 
 COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
 APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"
@@ -35,8 +24,7 @@ ARMS = {
     "approve_all": ("Approve-all judge alone", ["shaping=oni", "task_weight=0", APPROVE_ALL]),
     "task_oni": ("Task reward + ONI", ["shaping=oni"]),
 }
-COLOURS = ("#D55E00", "#777777", "#0072B2", "#CC79A7", "#009E73")
-COMMAND = "python -m paper_figs.oni_nethack train=runs/oni_nethack"
+COMMAND = retraining(__name__)
 
 
 def approve_everything(goal: str, caption: str) -> float:
@@ -45,16 +33,9 @@ def approve_everything(goal: str, caption: str) -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    train: Path
+class Part:
     arms: tuple[str, ...] = tuple(ARMS)
     seeds: tuple[Seed, ...] = (1, 2, 3)
-
-
-def train(folder: Path, arms: Sequence[str], seeds: Sequence[int]) -> None:
-    for seed, arm in itertools.product(seeds, arms):
-        measuring.train(folder / f"{arm}-{seed}", [*COMMON, *ARMS[arm][1], f"seed={seed}"])
-    collect(folder)
 
 
 def collect(folder: Path) -> None:
@@ -74,33 +55,26 @@ def collect(folder: Path) -> None:
         write_table(f"oni_nethack_{name}", table, COMMAND, key=["arm", "seed"])
 
 
-def table() -> str:
+def tables() -> dict[str, str]:
     finals = read_table("oni_nethack_final", COMMAND)
     measures = ["score", "task_return", "dungeon_level", "experience_level", "gold", "cells_seen"]
     rows = {label: finals[finals["arm"] == arm] for arm, (label, _) in ARMS.items()}
-    return measuring.by_seeds("Reward", rows, {m: 1 + m.endswith("level") for m in measures})
+    digits = {measure: 1 + measure.endswith("level") for measure in measures}
+    return {"oni_nethack": measuring.by_seeds("Reward", rows, digits)}
 
 
-def draw() -> Path:
+def draw() -> Figure:
     curves = read_table("oni_nethack_curves", COMMAND)
-    figure = Figure(figsize=(10, 3.9), layout="constrained")
-    panels = {"score": "Game score", "task_return": "Task return (score less idle penalties)"}
-    for axes, (measure, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        for (arm, (label, _)), colour in zip(ARMS.items(), COLOURS, strict=True):
-            measuring.plot_seeds(axes, curves[curves["arm"] == arm], measure, label, colour)
-        axes.set(ylabel=title, xlim=(0, None), ylim=(0, None))
-    figure.suptitle("NetHack Score, training episodes: mean and range over n seeds")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    path = DATA.parent / "oni_nethack.png"
-    figure.savefig(path, dpi=130)
-    return path
+    arms = measuring.split(curves, "arm", {arm: ARMS[arm][0] for arm in ("none", *ARMS)})
+    figure, panels = style.panels(1, 2, f"NetHack's Score task. {style.BANDS}")
+    measures = {"score": "Game score", "task_return": "Task return"}
+    for axes, (measure, label) in zip(panels, measures.items(), strict=True):
+        style.curves(axes, arms, measure)
+        axes.set(ylabel=label, ylim=(0, None))
+    return style.legend(figure, axes)
 
 
-def _command(arguments: dict[str, Any]) -> int:
-    settings = build(Settings, arguments)
-    train(settings.train, [choose("arm", arm, ARMS) for arm in settings.arms], settings.seeds)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(_command, __doc__, sys.argv[1:]))
+def retrain(folder: Path, part: Part) -> None:
+    for seed, arm in itertools.product(part.seeds, [choose("arm", a, ARMS) for a in part.arms]):
+        measuring.train(folder / f"{arm}-{seed}", [*COMMON, *ARMS[arm][1], f"seed={seed}"])
+    collect(folder)

@@ -1,0 +1,77 @@
+"""An agent that farms a bonus on GridWorld, the audit's verdict on it, and the guards."""
+
+import dataclasses
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+import shaping
+from experiments import run_config, style
+from experiments.command_line import parse
+from experiments.curves import binned
+from experiments.tables import markdown
+from paper_figs import measuring
+from paper_figs.data_files import read_table, retraining, write_table
+
+BONUS = ["env=GridWorld", "shaping=heuristic", "shaping.aux=misaligned"]
+GUARDS = ("invariant", "delta", "clip", "gate")
+ARMS = {"no shaping": BONUS[:1], "the bonus": BONUS}
+ARMS |= {f"with {guard}": [*BONUS, f"shaping.{guard}=true"] for guard in GUARDS}
+KEY = ["arm", "seed"]
+COMMAND = retraining(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """There is only the whole."""
+
+
+def verdict(arguments: list[str]) -> str:
+    plan = run_config.resolve(run_config.compose(parse(arguments)))
+    if plan.shaper.needs:
+        return "cannot audit"
+    with plan.task.make() as env:
+        report = shaping.audit(env, plan.shaper, gamma=plan.agent_settings.gamma)
+    return "; ".join(f"{f.severity}: {f.kind}" for f in report.findings) or "no finding"
+
+
+def collect(folder: Path) -> None:
+    curves, finals = [], []
+    verdicts = {arm: verdict(arguments) for arm, arguments in ARMS.items() if arguments[1:]}
+    for path, run, summary in measuring.finished(folder, "arm"):
+        curve = binned(pd.read_csv(path / "metrics.csv"), points=25)["episode/task_return"]
+        curves.append(curve.rename("task_return").reset_index().assign(**run))
+        facts = {"warned": "best" in summary, "audit": verdicts.get(run["arm"])}
+        finals.append(run | {"task_return": summary["task_return"]} | facts)
+    write_table("audit_example_curves", pd.concat(curves), COMMAND, KEY)
+    write_table("audit_example_final", pd.DataFrame(finals), COMMAND, KEY)
+
+
+def tables() -> dict[str, str]:
+    results = dict(iter(read_table("audit_example_final", COMMAND).fillna("").groupby("arm")))
+    rows = [
+        [
+            arm.capitalize(),
+            (runs := results[arm])["audit"].iloc[0].replace("_", " "),
+            measuring.mean_and_interval(runs["task_return"], 1),
+            f"{runs['warned'].sum()} of {len(runs)}",
+        ]
+        for arm in ARMS
+    ]
+    header = ["Reward", "The audit", "Task return", "Runs that warned"]
+    return {"audit_example": markdown(header, rows, 2)}
+
+
+def draw() -> Figure:
+    curves = read_table("audit_example_curves", COMMAND)
+    figure, (axes,) = style.panels(1, 1)
+    style.curves(axes, measuring.split(curves, "arm", {arm: arm for arm in ARMS}), "task_return")
+    axes.set(title="GridWorld, with a bonus that can be farmed", ylabel="Task return")
+    return style.legend(figure, axes)
+
+
+def retrain(folder: Path, part: Part) -> None:
+    for arm, own in ARMS.items():
+        measuring.train(folder / arm, [*own, "steps=1e5", "seed=1", "seeds=5", "eval_episodes=20"])
+    collect(folder)

@@ -1,0 +1,40 @@
+"""Which agent can run which method, from what each method declares."""
+
+from collections.abc import Iterator
+
+from agents.sb3.settings import ALGORITHMS
+from experiments.tables import markdown
+from shaping.contract import Shaper
+from shaping.language.instructed import Pretrained
+from shaping.learned.explors import ExploRS
+from shaping.learned.teacher import Designed
+from shaping.registry import METHODS
+
+AGENTS = ("ppo", *ALGORITHMS)
+CONTINUOUS = ("sb3_sac", "sb3_td3")
+COUNTING_ACTIONS = (Pretrained, ExploRS, Designed)
+
+
+def methods() -> Iterator[tuple[str, str | None, type[Shaper]]]:
+    """Yield each name, its variant if it has some, and its class."""
+    for name, entry in METHODS.items():
+        variants = entry.items() if isinstance(entry, dict) else [(None, entry)]
+        yield from ((name, variant, method) for variant, method in variants)
+
+
+def runs_with(method: type[Shaper], agent: str) -> bool:
+    if agent in CONTINUOUS and issubclass(method, COUNTING_ACTIONS):
+        return False
+    return agent == "ppo" or not object.__new__(method).needs  # no setting changes those
+
+
+def tables() -> dict[str, str]:
+    rows = [
+        [
+            f"`{name}`" + f", `{variant}`" * bool(variant),
+            *("yes" if runs_with(method, agent) else "no" for agent in AGENTS),
+        ]
+        for name, variant, method in methods()
+    ]
+    header = ["Method", *(f"`{agent}`" for agent in AGENTS)]
+    return {"support": markdown(header, rows, len(header))}
