@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test test-slow lint install
+.PHONY: run test test-slow lint docs install
 
 run: $(INSTALLED)  ## The main job. Add settings with ARGS="seed=3 out=runs/a".
 	$(BIN)/python -m experiments.run env=NetHack shaping=oni $(ARGS)
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)  ## The manual, in site/.
+	$(BIN)/mkdocs build --strict
 
 install: $(INSTALLED)
 

@@ -1,18 +1,24 @@
+import importlib
 import re
-from pathlib import Path
+import shlex
 
 import pytest
 
+from experiments import run_config
+from experiments.command_line import parse
 from shaping.on_host import OnHost
+from tests.manual import PAGES, blocks
 from tests.toys import play_episode
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SNIPPETS = [
-    pytest.param(code, id=page.name)
+SNIPPETS = [pytest.param(code, id=page.name) for page in PAGES for code in blocks(page, "python")]
+COMMANDS = [
+    pytest.param(words[2], parse(words[3:]), id=f"{page.name}:{words[2]}")
     for page in PAGES
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    for block in blocks(page, "console")
+    for line in block.replace("\\\n", " ").splitlines()
+    if (words := shlex.split(line, comments=True))[:2] == ["python", "-m"]
 ]
+OF_THE_READER = re.compile(r"my_pkg|runs/|sweeps/|designs/|\.csv|put-next-v0")
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
@@ -21,8 +27,20 @@ def test_each_snippet_runs(code):
     exec(code, names)
     if "env" in names:
         assert names["env"].shaper.method is not None
-    elif "reward" not in names:  # that snippet checks itself
+    elif not names.keys() & {"reward", "report"}:  # those snippets check themselves
         assert play_episode(OnHost(names["Corridor"]())) == [0] * 50
+
+
+@pytest.mark.parametrize(("module", "arguments"), COMMANDS)
+def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp_path):
+    command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
+    usage = command.__doc__ + getattr(getattr(command, "pool", None), "USAGE", "")
+    assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
+    chosen = {key: value for key, value in arguments.items() if key != "out"}
+    if module == "experiments.run" and not OF_THE_READER.search(str(chosen)):
+        (tmp_path / "frontier.py").write_text(blocks("docs/writing-a-method.md", "python")[0])
+        monkeypatch.syspath_prepend(tmp_path)
+        run_config.resolve(run_config.compose(chosen))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
