@@ -1,11 +1,11 @@
 """Committed results: a CSV table, and beside it a record of how it was measured."""
 
+import functools
 import json
-import os
-import platform
 import subprocess
 from pathlib import Path
 
+import cpuinfo
 import pandas as pd
 
 from experiments.runs import versions, write_json
@@ -44,9 +44,15 @@ def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) ->
         "command": command,
         "stored_at_commits": list(dict.fromkeys([*earlier, commit])),  # the rest is of the last
         "versions": versions(),
-        "hardware": f"{os.cpu_count()} {platform.machine()} cores",
+        "hardware": _hardware(),
     }
     write_json(DATA / f"{name}.json", record)
+
+
+@functools.cache
+def _hardware() -> str:
+    processor = cpuinfo.get_cpu_info()
+    return f"{processor['count']} {processor['arch_string_raw']} cores, {processor['brand_raw']}"
 
 
 def read_table(name: str, command: str) -> pd.DataFrame:
