@@ -166,7 +166,9 @@ def test_after_a_worker_and_then_the_sweep_are_killed_the_same_command_loses_no_
     process = psutil.Popen(command, cwd=Path(__file__).parents[3])
 
     def workers():
-        return [c for c in process.children() if "spawn_main" in " ".join(c.cmdline())]
+        everyone = psutil.process_iter(["ppid", "cmdline"], ad_value=[])  # survives their deaths
+        children = [p for p in everyone if p.info["ppid"] == process.pid]
+        return [c for c in children if "spawn_main" in " ".join(c.info["cmdline"])]
 
     try:
         wait_for((tmp_path / "trials.csv").exists, 300)

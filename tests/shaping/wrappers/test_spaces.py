@@ -120,6 +120,9 @@ def for_any_env(name, env):
 def test_every_method_gives_finite_rewards_on_real_environments(env_id):
     with gym.wrappers.TimeLimit(catalog.make(env_id), 25) as base:
         members = {name: for_any_env(name, base) for name in ANYWHERE[1:]}
+        if not isinstance(base.action_space, spaces.Discrete):
+            with pytest.raises(shaping.ShapingError, match="Use Discrete actions"):
+                shaping.wrap(base, members.pop("explors"))
         env = shaping.wrap(base, shaping.combine(**members), update_every=8)
         env.reset(seed=1)
         env.action_space.seed(0)
