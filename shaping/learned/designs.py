@@ -109,10 +109,12 @@ class Teacher:
         """Minimise ``cost @ x`` where ``rows @ x >= least``."""
         from scipy.optimize import linprog
 
-        result = linprog(cost, -rows, -least, bounds=bounds)
-        if not result.success:
-            raise ShapingError(
-                f"No reward within {self.limit} keeps the optimal policy ({result.message}). "
-                "Raise the shaper's limit."
-            )
-        return result.x
+        # The simplex method is the faster, but rounding defeats it on about one programme in 500.
+        for method in "highs", "highs-ipm":
+            result = linprog(cost, -rows, -least, bounds=bounds, method=method)
+            if result.success:
+                return result.x
+        raise ShapingError(
+            f"No reward within {self.limit} keeps the optimal policy ({result.message}). "
+            "Raise the shaper's limit."
+        )

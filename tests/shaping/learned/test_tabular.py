@@ -4,10 +4,12 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
+import scipy.optimize
 
 import shaping
 from envs import catalog
 from shaping.learned.designs import Teacher
+from shaping.learned.teacher import ExpRD
 from shaping.mdp import MDP, is_optimal
 from tests.toys import Corridor, Script, frozen_lake, play_episode
 
@@ -51,6 +53,28 @@ def test_exprd_keeps_the_optimal_policy_and_gains_from_each_state(mdp):
         losses.append(loss)
     assert (np.diff(losses) <= 1e-9).all()
     assert losses[-1] < losses[0] or losses[0] < 1e-9
+
+
+def test_exprd_is_as_good_where_rounding_stops_the_simplex_method(monkeypatch):
+    mdp, solve = random_mdp(0), scipy.optimize.linprog
+    expected = Teacher(mdp, 0.9, 1.0).explicable(1, HORIZONS)[1]
+
+    def linprog(*programme, method="highs", **settings):
+        if method == "highs-ipm":
+            return solve(*programme, method=method, **settings)
+        return scipy.optimize.OptimizeResult(success=False, status=4, message="Unknown")
+
+    monkeypatch.setattr(scipy.optimize, "linprog", linprog)
+    design, loss = Teacher(mdp, 0.9, 1.0).explicable(1, HORIZONS)
+    assert_keeps_the_optimal_policy(mdp, design, 0.9)
+    assert loss == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_exprd_designs_the_four_rooms_at_its_default_budget():
+    mdp = MDP.of(catalog.make("FourRooms-v0"))
+    design, _ = Teacher(mdp, 0.95, 10.0).explicable(ExpRD.budget, ExpRD.horizons)
+    assert_keeps_the_optimal_policy(mdp, design, 0.95)
 
 
 @pytest.mark.parametrize("seed", range(3))
