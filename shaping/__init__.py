@@ -1,5 +1,7 @@
 """Reward shaping for Gymnasium environments."""
 
+import os
+
 from shaping import distances, kernels
 from shaping.auditing import audit
 from shaping.combinators import combine
@@ -12,6 +14,10 @@ from shaping.jax_env import JaxEnv
 from shaping.potentials.potential import Potential
 from shaping.registry import available, make
 from shaping.wrappers import wrap
+
+# JAX reads this at its first operation, when it would reserve three quarters of a GPU's memory and
+# leave a judge, a torch learner or another worker too little.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __all__ = [
     "Choice",

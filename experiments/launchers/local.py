@@ -49,4 +49,3 @@ def _settle(cores: Sequence[int], closing: Any) -> None:
             threading.Thread(target=leave_after, args=(wait,), daemon=True).start()
     if hasattr(process := psutil.Process(), "cpu_affinity"):
         process.cpu_affinity(list(cores))
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers may share a GPU

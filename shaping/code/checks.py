@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from shaping.code.memory import kept
 from shaping.code.program import BUILTINS, FILE_NAME, CodeError
 from shaping.errors import ShapingError, first_line
 
@@ -54,6 +55,11 @@ def check(source: str, function: str) -> None:
     for node in nodes:
         if objection := _objection(node, known):
             raise CodeError(f"line {getattr(node, 'lineno', 0)}: {objection} is not allowed.")
+    if name := kept(module):
+        raise CodeError(
+            f"line {name.lineno}: it changes {name.id!r}, which outlives the call and would mix "
+            "environments and episodes. It must remember nothing, so put what it needs in `state`."
+        )
     wanted = PARAMETERS[function]
     defined = (node for node in module.body if isinstance(node, ast.FunctionDef))
     if (function, len(wanted)) not in {(node.name, len(node.args.args)) for node in defined}:

@@ -6,15 +6,16 @@ This file imports nothing of the package, so that the trial starts at once and i
 import __future__
 
 import builtins
+import contextlib
 import copy
 import dataclasses
 import functools
 import json
 import math
 import pickle
-import resource
 import sys
 import traceback
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ BUILTINS = (
     *("isinstance", "len", "list", "map", "max", "min", "next", "pow", "range", "reversed"),
     *("round", "set", "sorted", "str", "sum", "tuple", "zip"),
 )
+# NumPy's methods use `__import__`, and `check` limits what the code itself imports.
+_BUILTINS = {name: getattr(builtins, name) for name in (*BUILTINS, "__import__")}
 
 
 class CodeError(ValueError):
@@ -37,14 +40,24 @@ class CodeError(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """The function ``progress`` or ``reward`` of a ``source`` that has passed ``check``."""
+    """The function ``progress`` or ``reward`` of a ``source`` that has passed ``check``.
+
+    Each call runs the source afresh, on copies of the arguments, so nothing outlives it.
+    """
 
     source: str
     function: str
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.call_in({}, arguments)
+
+    def call_in(self, names: dict[str, Any], arguments: Sequence[Any]) -> Any:
+        """Call the function among ``names``, which are first defined if there are none."""
         try:
-            result = _load(self.source)[self.function](*copy.deepcopy(arguments))
+            if not names:
+                names |= {"__builtins__": _BUILTINS, "math": math, "np": np}
+                exec(_compiled(self.source), names)
+            result = names[self.function](*copy.deepcopy(arguments))
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             line = [0, *(frame.lineno for frame in frames if frame.filename == FILE_NAME)][-1]
@@ -53,12 +66,8 @@ class Program:
 
 
 @functools.lru_cache(maxsize=16)
-def _load(source: str) -> dict[str, Any]:
-    known = {name: getattr(builtins, name) for name in BUILTINS}
-    known["__import__"] = builtins.__import__  # NumPy's methods use it; `check` limits the code's
-    names = {"__builtins__": known, "math": math, "np": np}
-    exec(compile(source, FILE_NAME, "exec", __future__.annotations.compiler_flag), names)
-    return names
+def _compiled(source: str) -> types.CodeType:
+    return compile(source, FILE_NAME, "exec", __future__.annotations.compiler_flag)
 
 
 def _progress(result: Any) -> tuple[list[float], list[bool]]:
@@ -100,17 +109,25 @@ _RESULTS: dict[str, Callable[[Any], Any]] = {"progress": _progress, "reward": _r
 def _try_out() -> None:
     """Read a job from ``trial``, and print the results or the error."""
     source, function, calls, memory, seconds = pickle.load(sys.stdin.buffer)
-    resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))  # in case the parent is killed
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    _limit(RLIMIT_AS=memory, RLIMIT_CPU=seconds, RLIMIT_FSIZE=0)  # the parent may be killed
     program, answer = Program(source, function), dict[str, Any]()
     try:
         answer["results"] = results = [program(*call) for call in calls]
-        if [program(*call) for call in calls[:100]] != results[:100]:
+        names: dict[str, Any] = {}  # in which code that tries to remember something can
+        if [program.call_in(names, call) for call in calls * 2] != results * 2:
             raise CodeError("it gave two results for one state. It must remember nothing.")
     except CodeError as error:
         answer["error"] = str(error)
-    print(json.dumps(answer))
+    print(f"\n{json.dumps(answer)}")  # the module of a state's class may have printed too
+
+
+def _limit(**limits: int) -> None:
+    """Set those that the system has: Windows has none, and macOS refuses the one on memory."""
+    for name, most in limits.items():
+        with contextlib.suppress(ImportError, ValueError, OSError):
+            import resource
+
+            resource.setrlimit(getattr(resource, name), (most, most))
 
 
 if __name__ == "__main__":

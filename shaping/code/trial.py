@@ -13,10 +13,17 @@ from typing import Any
 from shaping.code import program
 from shaping.code.checks import check
 from shaping.code.program import CodeError, Program
+from shaping.errors import ShapingError
 
 SECONDS = 10.0
-SECONDS_A_CALL = 0.002
+SECONDS_A_CALL = 0.006  # each is made three times
 MEMORY = 2**30  # bytes, beside what the arguments take
+# What Python and NumPy may need to find their libraries. None holds a secret.
+_LOADER = (
+    *("PATH", "PYTHONHOME", "SYSTEMROOT", "LD_LIBRARY_PATH", "LD_PRELOAD"),
+    *("DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"),
+)
+_SOUND = Program("def progress(state): return [0], [True]", "progress")
 
 
 def try_out(code: Program, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -26,6 +33,8 @@ def try_out(code: Program, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
     memory = MEMORY + 20 * len(pickle.dumps(calls))
     job = pickle.dumps((code.source, code.function, list(calls), memory, math.ceil(seconds) + 1))
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    variables = {name: os.environ[name] for name in _LOADER if name in os.environ}
+    variables |= {"PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         try:
             finished = subprocess.run(
@@ -34,14 +43,26 @@ def try_out(code: Program, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
                 capture_output=True,
                 timeout=seconds,
                 cwd=folder,
-                env={"PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=variables,
             )
         except subprocess.TimeoutExpired:
             raise CodeError(f"it took over {seconds:.0f} s for {len(calls)} states.") from None
     if finished.returncode:
         said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise CodeError(f"its process ended with status {finished.returncode}. {said}".strip())
-    answer = json.loads(finished.stdout)
+    answer = json.loads(finished.stdout.splitlines()[-1])
     if "error" in answer:
         raise CodeError(answer["error"])
     return list(answer["results"])
+
+
+def require_working(states: Sequence[Any]) -> None:
+    """Refuse to go on if even faultless code fails its trial on ``states``."""
+    try:
+        try_out(_SOUND, [(state,) for state in states])
+    except CodeError as error:
+        raise ShapingError(
+            f"Generated code cannot be tried out here. Even for a faultless function, {error} "
+            f"Check that {sys.executable} can start and import NumPy with no environment variables "
+            "but the loader's, and that shaping.state gives plain data."
+        ) from None
