@@ -48,9 +48,9 @@ class Task:
         expert: Starts to advise on the episode that an environment has just begun.
         noise: The actions that demonstrations take at random, by default all.
 
-    On an episode's last step, ``info["is_success"]`` says whether it succeeded and
-    ``info["statistics"]`` holds numbers to log, where the task has such notions. On a grid,
-    each step's ``info["grid_cell"]`` is the agent's column and row.
+    On an episode's last step, ``info["is_success"]`` or ``info["success"]`` says whether it
+    succeeded and ``info["statistics"]`` holds numbers to log, where the task has such notions. On
+    a grid, each step's ``info["grid_cell"]`` is the agent's column and row.
     """
 
     make: Callable[..., gym.Env[Any, Any]]

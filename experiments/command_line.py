@@ -26,6 +26,22 @@ _TEXT = {
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
+class Arguments(dict[str, Any]):
+    """Parsed values by their dotted keys.
+
+    Attributes:
+        texts: The values as they were typed, which tell 1e3 from 1000.0 where text is wanted.
+    """
+
+    def __init__(self, values: Mapping[str, Any], texts: Mapping[str, str]) -> None:
+        super().__init__(values)
+        self.texts = dict(texts)
+
+
+def texts_of(arguments: Mapping[str, Any]) -> dict[str, str]:
+    return arguments.texts if isinstance(arguments, Arguments) else {}
+
+
 def run_command(
     command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str], bare: bool = False
 ) -> int:
@@ -39,13 +55,19 @@ def run_command(
     try:
         return command(parse(argv))
     except ShapingError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}", *_notes(error), file=sys.stderr)
     except OSError as error:
-        print(f"Error: {error}. Check the path, its permissions and the disk.", file=sys.stderr)
+        of_files = error.errno and not isinstance(error, ConnectionError | TimeoutError)
+        advice = ["Check the path, its permissions and the disk."] if of_files else []
+        print(f"Error: {str(error).rstrip('.')}.", *advice, *_notes(error), file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
     return 1
+
+
+def _notes(error: Exception) -> list[str]:
+    return getattr(error, "__notes__", [])
 
 
 def warn_briefly() -> None:
@@ -54,7 +76,7 @@ def warn_briefly() -> None:
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:
     """Return each ``key=value`` argument's value by its dotted key."""
-    settings: dict[str, Any] = {}
+    settings = Arguments({}, {})
     for argument in argv:
         key, equals, text = argument.partition("=")
         if not equals or not re.fullmatch(r"\+*\w+(\.[\w*]+)*", key):
@@ -65,7 +87,7 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
         key = spelled(key.lstrip("+"))  # Hydra's mark for a new key
         if key in settings:
             raise ShapingError(f"{key} is set twice. Keep one.")
-        settings[key] = value_of(key, text)
+        settings[key], settings.texts[key] = value_of(key, text), text
     return settings
 
 

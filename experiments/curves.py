@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter
 from shaping.storage import replacing
 
 POINTS = 60
+MOST_PANELS = 48
 _SHOWN = r"^(episode|reward)/|/chosen/|labels$|backlog$|ppo/entropy|sb3/.*loss$|steps_per_second"
 
 
@@ -31,6 +32,7 @@ def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
     curves, low, high = by_step.mean(), by_step.min(), by_step.max()
     title += f": mean and range of {len(runs)} seeds" if runs[1:] else ""
     names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))
+    names = names[:MOST_PANELS]
     columns = 3 if len(names) <= 9 else 4
     rows = max(1, math.ceil(len(names) / columns))
     figure = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.5), layout="constrained")
@@ -40,7 +42,8 @@ def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
         axes = figure.add_subplot(rows, columns, i)
         axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")
         axes.fill_between(low.index, low[name], high[name], color="#0072B2", alpha=0.2, linewidth=0)
-        axes.set_title(name + (", per step" if name.startswith("reward/") else ""), size=10)
+        label = " ".join(name.split())[:60] + (", per step" if name.startswith("reward/") else "")
+        axes.set_title(label, size=10, parse_math=False)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)

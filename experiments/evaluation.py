@@ -1,7 +1,7 @@
 """The final evaluation: the unshaped task, on seeds that training never saw."""
 
 import itertools
-import warnings
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,7 +11,13 @@ import numpy as np
 from agents.episodes import STEP_LIMIT, Episode, describe_episode
 from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
+from shaping.errors import ShapingError
 from shaping.steward import check_finite
+
+_LIMITS = (
+    *("_max_episode_steps", "max_episode_steps", "max_steps", "max_steps_in_episode"),
+    *("max_episode_length", "episode_length", "time_limit", "horizon"),
+)
 
 
 def evaluation_seeds(run_seed: int, episodes: int) -> list[int]:
@@ -21,6 +27,16 @@ def evaluation_seeds(run_seed: int, episodes: int) -> list[int]:
 
 def act(policy: Policy, env: gym.Env[Any, Any], obs: Any) -> Any:
     return policy.act(obs, env.get_wrapper_attr("action_masks")() if policy.takes_masks else None)
+
+
+def _time_limit(env: Any) -> float | None:
+    """Return the longest limit that an environment or a wrapper states under a customary name."""
+    stated = []
+    while env is not None:
+        stated += [getattr(env, name, None) for name in _LIMITS]
+        env = vars(env).get("env", vars(env).get("_env")) if hasattr(env, "__dict__") else None
+    limits = (float(n) for n in stated if isinstance(n, numbers.Real))
+    return max((n for n in limits if 0 < n < np.inf), default=None)
 
 
 def play(
@@ -42,11 +58,10 @@ def play(
                 task_return += float(reward)
                 if terminated or truncated:
                     break
-                if length == STEP_LIMIT:
-                    warnings.warn(
-                        f"Evaluation cuts episodes at {STEP_LIMIT} steps. "
-                        "Set env.max_episode_steps to give the task a limit.",
-                        stacklevel=1,
+                if length % STEP_LIMIT == 0 and length > (_time_limit(env) or 0):
+                    raise ShapingError(
+                        f"An episode of the evaluation has not ended after {length:,} steps, so it "
+                        "has no return. Give the task a time limit with env.max_episode_steps=N, "
+                        "which a resumed run accepts too."
                     )
-                    break
             yield describe_episode(task_return, length, info)

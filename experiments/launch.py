@@ -1,16 +1,18 @@
 """One launch of the runner: from where each seed stands, to its summary."""
 
 import contextlib
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agents.interface import Agent
-from experiments import jax_setup, pretraining, runs, snapshots, summaries
+from experiments import edits, jax_setup, pretraining, runs, snapshots, sources, summaries
 from experiments.run_config import GROUPS, Run
+from experiments.stopping import Interrupted, Stop
 from experiments.training import Trainer
 from shaping import storage
 from shaping.combinators import Member
-from shaping.errors import JudgeError, ShapingError
+from shaping.errors import ShapingError, first_line
 from shaping.learned.frozen import Learned
 from shaping.storage import Archive
 
@@ -25,11 +27,18 @@ class Launch:
         self._title = " ".join(f"{group}={plan.config[group]['name']}" for group in GROUPS)
         self._locks = contextlib.ExitStack()
         self._is_new = True
+        self._trainer: Trainer | None = None
+        self._failure: BaseException | None = None
+        imported = plan.sources.get(plan.config["shaping"]["name"])
+        more = [imported.config["shaping"]] if isinstance(imported, sources.Source) else []
+        self._record = edits.Record(plan.config["env"], plan.config["shaping"], *more)
+        self._recorded: set[Path] = set()
 
-    def find_checkpoints(self, lengthened: bool) -> None:
+    def find_checkpoints(self, lengthened: bool, accept_edits: bool = False) -> None:
         """Take over a directory that holds this run. Seeds that never started have no config."""
         self._locks.enter_context(self._directory.lock())
         self._is_new = False
+        self._record.require_unedited(self._directory.path, accept_edits)
         for seed, member in self._members.items():
             if member.config_file.exists():
                 self._locks.enter_context(member.lock())
@@ -44,19 +53,24 @@ class Launch:
 
     def finish(self) -> int:
         """Do what remains, and return the exit status."""
-        resume = f"Continue it with resume={self._directory.path}"
+        try:
+            return self._finish()
+        except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit):  # whose status may well be 0
+                refusal = ShapingError(f"The environment or a function raised {error!r}.")
+                raise self._noted(refusal) from error
+            self._noted(error)
+            raise
+        finally:
+            self._end_record()
+
+    def _finish(self) -> int:
         if self._plan.why_on_host:
             print(f"The environments run on the host: {self._plan.why_on_host}.")
         self._plan = pretraining.with_models(self._plan, next(iter(self._members.values())).path)
         for seeds in self._batches():
-            try:
-                stop_signal, steps = self._train(seeds)
-            except JudgeError as error:
-                if self._is_new:
-                    raise
-                raise JudgeError(f"{error} {resume}") from error
-            if stop_signal:
-                print(f"Stopped and saved at step {steps}. {resume}")
+            if stop_signal := self._train(seeds):
+                print(f"Stopped and saved at step {self._whereabouts}")
                 return 128 + stop_signal
         each = {seed: member.read_summary() or {} for seed, member in self._members.items()}
         summary = each[self._plan.settings.seed]
@@ -70,6 +84,32 @@ class Launch:
 
     def close(self) -> None:
         self._locks.close()
+
+    @property
+    def _whereabouts(self) -> str:
+        step = self._trainer.saved_step if self._trainer else 0
+        return f"{step}. Continue it with resume={self._directory.path}"
+
+    def _noted(self, error: Exception) -> Exception:
+        self._failure = error
+        if self._trainer:
+            error.add_note(f"The run is saved at step {self._whereabouts}")
+        elif not self._is_new:
+            error.add_note(f"Continue it with resume={self._directory.path}")
+        return error
+
+    def _save_and_leave(self) -> None:
+        """The main thread hangs, and the process is about to end."""
+        if self._trainer:
+            self._trainer.rescue()
+        self._failure = self._failure or Interrupted()
+        self._end_record()
+        print(f"\nStopped and saved at step {self._whereabouts}", flush=True)
+
+    def _end_record(self) -> None:
+        for folder in self._recorded:
+            with contextlib.suppress(OSError):  # what the launch began with then stands
+                self._record.end(folder, self._failure)
 
     def _batches(self) -> list[list[int]]:
         """Group the unfinished seeds. Only those that stand at one step can share a program."""
@@ -93,8 +133,8 @@ class Launch:
     def _steps_of(self, seed: int) -> int:
         return int(self._checkpoints[seed].document["steps"]) if seed in self._checkpoints else 0
 
-    def _train(self, seeds: list[int]) -> tuple[int | None, int]:
-        """Return the signal that stopped these seeds, if one did, and their steps."""
+    def _train(self, seeds: list[int]) -> int | None:
+        """Return the signal that stopped these seeds, if one did."""
         members, devices = [self._members[s] for s in seeds], jax_setup.describe_devices(len(seeds))
         which = f" seed{'s' * bool(seeds[1:])} {', '.join(map(str, seeds))} of"
         print(
@@ -102,30 +142,45 @@ class Launch:
             f"{', compiled' * bool(self._plan.settings.compiled)}, in {self._directory.path}",
             flush=True,
         )
-        with contextlib.closing(self._plan.start_agent(seeds)) as agent:
+        self._trainer = None
+        stop = Stop(self._save_and_leave)
+        with contextlib.ExitStack() as started:
+            listening = started.enter_context(contextlib.ExitStack())  # until the agent has closed
+            agent = started.enter_context(contextlib.closing(self._plan.start_agent(seeds)))
             archives = [self._checkpoints[seed] for seed in seeds if seed in self._checkpoints]
             if archives:
                 agent.restore(archives)
                 print(f"Resuming from step {agent.steps}", flush=True)
             elif self._plan.settings.start:
-                self._start_from(agent, Path(self._plan.settings.start))
+                path = sources.Taken(self._directory.path).file(self._plan.settings.start)
+                self._start_from(agent, Path(path))
             agent.prepare()
             self._claim(members)  # only now, so that a run which cannot start leaves nothing behind
             documents = [archive.document for archive in archives] or [{}] * len(seeds)
             trainer = Trainer(agent, self._plan.settings, members, documents)
-            with contextlib.closing(trainer):
-                if not archives:
-                    trainer.checkpoint()  # so that every run with a config can be resumed
-                self._write_configs(seeds, agent)
-                stop_signal = trainer.train()
+            started.callback(trainer.close)
+            if not archives:
+                trainer.checkpoint()  # so that every run with a config can be resumed
+            self._write_configs(seeds, agent)
+            self._trainer = trainer
+            listening.enter_context(stop)
+            try:
+                trainer.train(stop)
+            except Interrupted as interruption:
+                trainer.rescue()
+                self._failure = interruption
+            except BaseException:
+                trainer.rescue()
+                raise
         for member, visits in zip(members, trainer.visits, strict=True):
             self._draw(member, [member])
-            visits.draw(member.path, agent.steps, self._title)
-        if not stop_signal:
+            with _only_a_picture("visits.png"):
+                visits.draw(member.path, agent.steps, self._title)
+        if not stop.received:
             facts = {"steps_per_second": trainer.clock.steps_per_second, "device": devices}
             facts |= {"solved": trainer.solved} if self._plan.settings.stop_at_success else {}
             self._evaluate(seeds, agent, facts, [best.watch.warned for best in trainer.bests])
-        return stop_signal, agent.steps
+        return stop.received
 
     def _start_from(self, agent: Agent, path: Path) -> None:
         archive = storage.load(path)
@@ -150,6 +205,10 @@ class Launch:
             self._locks.enter_context(member.lock())
 
     def _write_configs(self, seeds: Sequence[int], agent: Agent) -> None:
+        for folder in {self._directory.path, *(self._members[seed].path for seed in seeds)}:
+            self._record.begin(folder)
+            self._recorded.add(folder)
+            sources.keep(self._plan.sources, folder)
         for seed in seeds:
             pretraining.keep(self._plan, self._members[seed].path)
             self._members[seed].write_config(self._plan.config | {"seed": seed, "seeds": 1})
@@ -172,9 +231,19 @@ class Launch:
             if Member.find(self._plan.shaper, Learned):
                 from experiments import reward_plots
 
-                reward_plots.draw(self._plan, self._members[seed], policy, self._title)
+                with _only_a_picture("learned_reward.png"):
+                    reward_plots.draw(self._plan, self._members[seed], policy, self._title)
 
     def _draw(self, directory: runs.RunDirectory, members: Sequence[runs.RunDirectory]) -> None:
         from experiments import curves  # a second to import, which training need not wait for
 
-        curves.draw(directory.path, [member.path for member in members], self._title)
+        with _only_a_picture("curves.png"):
+            curves.draw(directory.path, [member.path for member in members], self._title)
+
+
+@contextlib.contextmanager
+def _only_a_picture(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(f"{name} could not be drawn. {first_line(error)}", stacklevel=1)

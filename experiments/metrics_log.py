@@ -3,7 +3,9 @@
 import csv
 import io
 import itertools
+import math
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable, Mapping
@@ -45,6 +47,7 @@ class MetricsLog:
             self._add_events(row)
 
     def append(self, row: Mapping[str, float]) -> None:
+        row = {name: value for name, value in row.items() if math.isfinite(value)}
         if new := [name for name in row if name not in self._columns]:
             rows = self._read(self.rows)[1]
             self._columns += new
@@ -77,9 +80,12 @@ class MetricsLog:
 
     def _rewrite(self, rows: Iterable[Mapping[str, str]]) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns)
-        writer.writeheader()
-        writer.writerows(rows)
+        # A spreadsheet that separates by semicolons or tabs would start a cell inside such a name.
+        plain = all(re.fullmatch(r"[\w/*+-]+", name) for name in self._columns)
+        csv.writer(text, quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL).writerow(
+            self._columns
+        )
+        csv.DictWriter(text, self._columns).writerows(rows)
         write_text(self._path, text.getvalue())
 
     def _add_events(self, row: Mapping[str, float]) -> None:

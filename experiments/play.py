@@ -58,7 +58,7 @@ def play(arguments: dict[str, Any]) -> int:
 
 def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animation.Moment]:
     """Play one episode, with the shaper as the checkpoint has it, frozen."""
-    plan = run_config.resolve(directory.read_single_config())
+    plan = run_config.resolve(directory.read_single_config(), directory.path)
     plan = pretraining.with_models(plan, directory.path)
     policy, (episode_seed,) = runs.load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
     with _drawing(plan) as env:

@@ -14,6 +14,7 @@ import shaping
 from agents.interface import Policy
 from experiments import runs
 from experiments.run_config import Run
+from experiments.sources import Source
 from shaping.storage import replacing
 
 STEPS, EPISODE, BINS = 4000, 200, 11
@@ -64,7 +65,7 @@ def _sample(plan: Run, path: Path, policy: Policy, by_cell: bool) -> pd.DataFram
     """Play short episodes, which stray from the policy more and more."""
     random, weight = np.random.default_rng(0), plan.settings.task_weight
     steps: list[tuple[float, ...]] = []
-    with shaping.wrap(plan.task.make(), runs.load_reward(path), task_weight=weight) as env:
+    with shaping.wrap(plan.task.make(), Source.read(path).reward, task_weight=weight) as env:
         env.action_space.seed(0)
         while len(steps) < STEPS:
             policy.reset(len(steps))

@@ -22,6 +22,7 @@ compiled=false    keep the environments on the host, even where they can be comp
 config=FILE       settings in YAML, such as a sweep's best.yaml; those typed here win
 out=DIR           the run directory, by default a new one under runs/
 resume=DIR        continue a run; steps=N may lengthen it
+accept_edits=true resume although your environment or reward has been edited
 """
 
 import contextlib
@@ -35,8 +36,11 @@ from experiments.command_line import nest, run_command
 from experiments.launch import Launch
 from shaping.errors import ShapingError
 from shaping.llm import server
+from shaping.llm.caption_files import Labelled
+from shaping.settings import checked
 
 _MAY_CHANGE_ON_RESUME = ("steps", "stop_at_success", "eval_episodes", "checkpoint_seconds")
+_LIMIT = "env.max_episode_steps"  # which a task without one may be given
 _JUDGING = re.compile(rf"shaping\.(\w+\.)?(corrections|server\.({'|'.join(server.MAY_CHANGE)}))")
 
 
@@ -50,7 +54,8 @@ def run(arguments: dict[str, Any]) -> int:
     plan, directory = _plan_resumed(arguments) if resuming else _plan_new(arguments)
     with contextlib.closing(Launch(plan, directory)) as launch:
         if resuming:
-            launch.find_checkpoints(lengthened="steps" in arguments)
+            accept = checked("accept_edits", arguments.get("accept_edits", False), bool)
+            launch.find_checkpoints("steps" in arguments, accept)
         return launch.finish()
 
 
@@ -68,17 +73,35 @@ def _plan_new(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirect
 
 
 def _plan_resumed(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirectory]:
-    changes = dict(arguments)
+    changes = {key: value for key, value in arguments.items() if key != "accept_edits"}
     directory = runs.RunDirectory(Path(changes.pop("resume")))
-    if fixed := [
-        k for k in changes if k not in _MAY_CHANGE_ON_RESUME and not _JUDGING.fullmatch(k)
-    ]:
+    config = directory.read_config()
+    free = [*_MAY_CHANGE_ON_RESUME, *[_LIMIT] * (_LIMIT in changes and _lacks_a_limit(config))]
+    if fixed := [key for key in changes if key not in free and not _JUDGING.fullmatch(key)]:
         raise ShapingError(
             f"A resumed run keeps its settings, so leave out {', '.join(fixed)}. Only "
             f"{', '.join(_MAY_CHANGE_ON_RESUME)}, a judge's corrections and its server's "
             f"{', '.join(server.MAY_CHANGE)} may change."
         )
-    return run_config.resolve(nest(changes, directory.read_config())), directory
+    stored = {key: _setting(config, key) for key in changes}
+    for key, value in changes.items():
+        if key.endswith(".corrections") and value is not None:  # for one caption, the later wins
+            changes[key] = dict(stored[key] or ()) | dict(checked(key, value, Labelled))
+    changes = dict.fromkeys(config_files.stale_key_variables(stored, changes)) | changes
+    return run_config.resolve(nest(changes, config), directory.path), directory
+
+
+def _setting(config: Any, key: str) -> Any:
+    for name in key.split("."):
+        config = config.get(name) if isinstance(config, dict) else None
+    return config
+
+
+def _lacks_a_limit(config: dict[str, Any]) -> bool:
+    if config["compiled"] or "max_episode_steps" in config["env"]:
+        return False
+    with run_config.resolve_task(config["env"])[0].make() as env:
+        return not (env.spec and env.spec.max_episode_steps)
 
 
 if __name__ == "__main__":

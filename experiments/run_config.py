@@ -1,12 +1,11 @@
 """A run's settings: a preset, the command line on top, and all of it checked."""
 
 import dataclasses
-import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import hydra
 import jax
@@ -17,14 +16,17 @@ from agents.interface import Agent
 from agents.jax_ppo.settings import PPOSettings
 from envs import catalog
 from envs.task import VARIABLES, Task
-from experiments import agent_config
-from experiments.command_line import nest, with_functions
+from experiments import agent_config, env_arguments
+from experiments.command_line import nest, texts_of, with_functions
 from shaping import registry
 from shaping.contract import Shaper
 from shaping.errors import ShapingError, unknown
 from shaping.features import Feature
-from shaping.learned.frozen import check_task_reward
+from shaping.learned.frozen import Frozen, check_task_reward
 from shaping.settings import Finite, Natural, Positive, Seed, Size, build, checked, settings_of
+
+if TYPE_CHECKING:
+    from experiments.sources import Source, Taken
 
 GROUPS = ("env", "shaping", "agent")
 
@@ -74,6 +76,7 @@ class Run:
     Attributes:
         config: Plain data, with every default filled in, from which ``resolve`` makes this again.
         why_on_host: Why the environments are not compiled, if the user might expect them to be.
+        sources: The runs and files that it reads, of which its directory keeps copies.
     """
 
     config: dict[str, Any]
@@ -82,6 +85,7 @@ class Run:
     shaper: Shaper
     agent_settings: agent_config.AgentSettings
     why_on_host: str
+    sources: Mapping[str, "Source | Path"] = dataclasses.field(default_factory=dict)
 
     @property
     def shares_a_program(self) -> bool:
@@ -125,21 +129,32 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
         config["env"] = {"name": name}
     if agent_config.canonical(arguments.get("agent", "ppo")) != "ppo":
         config.pop("agent", None)  # a preset's are the settings of our PPO
+    task_name = catalog.canonical(config["env"]["name"])
+    arguments = {**arguments, **env_arguments.as_meant(task_name, arguments, texts_of(arguments))}
+    if str(arguments.get("shaping")).startswith("run:"):
+        from experiments import sources  # which itself reads configs
+
+        arguments = sources.terms_of(arguments["shaping"]) | arguments
     inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
     del inside["env.name"]
     return nest(inside, config)
 
 
-def resolve(config: Mapping[str, Any]) -> Run:
-    """Check a composed or stored config, and make what it describes."""
+def resolve(config: Mapping[str, Any], folder: Path | None = None) -> Run:
+    """Check a composed config, or the one stored in ``folder``, and make what it describes."""
+    from experiments import sources  # which itself reads configs
+
     rest = dict(config)
     env, method, agent = (dict(rest.pop(group, {})) for group in GROUPS)
     offers = rest.pop("offers", {})
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    method_name, shaper, method_settings = _resolve_method(method, task, offers)
+    taken = sources.Taken(folder)
+    method_name, shaper, method_settings = _resolve_method(method, task, offers, taken)
     agent_settings, agent = agent_config.resolve(agent, shaper)
+    if isinstance(shaper, Frozen):
+        shaper = sources.at_discount(shaper, agent_settings.gamma)
     check_task_reward(shaper, settings.task_weight == 1 and not agent.get("task_clip"))
     features = jax.tree.leaves(shaper.features())
     if not isinstance(agent_settings, PPOSettings):
@@ -155,12 +170,14 @@ def resolve(config: Mapping[str, Any]) -> Run:
     )
     resolved = {
         "env": env,
-        "shaping": {"name": method_name} | _as_typed(method_settings, method),
+        "shaping": {"name": method_name} | _as_typed(method_settings, method, taken.originals),
         "agent": agent,
         **settings_of(settings),
     }
     plain = json.loads(json.dumps(resolved))
-    return Run(plain, settings, task, shaper, agent_settings, why_on_host)
+    if settings.start and settings.seeds > 1:  # the later seeds may start days from now
+        taken.file(settings.start)
+    return Run(plain, settings, task, shaper, agent_settings, why_on_host, taken.found)
 
 
 def offers_of(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,39 +197,17 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
 
 
 def _resolve_method(
-    method: dict[str, Any], task: Task, offers: Mapping[str, Any]
+    method: dict[str, Any], task: Task, offers: Mapping[str, Any], taken: "Taken"
 ) -> tuple[str, Shaper, dict[str, Any]]:
     """Take the name out of ``method``; return it spelled out, the shaper and all its settings."""
-    from experiments.runs import load_reward  # which itself reads configs
-
     if (name := method.pop("name", "none")).startswith("run:"):
         if method:
             raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
-        return *_from_run(name, load_reward), {}
+        name, source = taken.run(name)
+        return name, source.reward, {}
     name, offers = registry.canonical(name), {"task": task.make, **task.offers, **offers}
-    return name, *registry.resolve(name, with_functions(_with_critics(method)), offers, "shaping.")
-
-
-def _with_critics(settings: dict[str, Any]) -> dict[str, Any]:
-    """Load each ``phi=run:DIR``. In ``settings``, that path becomes absolute, for the config."""
-    from experiments.runs import load_value  # which itself reads configs
-
-    loaded = {k: _with_critics(v) if isinstance(v, dict) else v for k, v in settings.items()}
-    if str(settings.get("phi")).startswith("run:"):
-        settings["phi"], loaded["phi"] = _from_run(settings["phi"], load_value)
-    return loaded
-
-
-def _from_run(typed: str, load: Callable[[Path], Any]) -> tuple[str, Any]:
-    """Return ``run:DIR`` with an absolute path, and what ``load`` finds there."""
-    path = Path(typed.removeprefix("run:")).expanduser().absolute()
-    saved = [file.stat().st_mtime_ns for file in (path, *path.glob("*/*.npz")) if file.exists()]
-    return f"run:{path}", _loaded(load, path, max(saved, default=0))
-
-
-@functools.lru_cache(4)  # a sweep would compile each new copy again
-def _loaded(load: Callable[[Path], Any], path: Path, last_saved: int) -> Any:
-    return load(path)
+    loaded = with_functions(taken.loaded(method))
+    return name, *registry.resolve(name, loaded, offers, "shaping.")
 
 
 def _preset_named(name: str) -> str | None:
@@ -239,15 +234,17 @@ def _why_on_host(task: Task, features: list[Feature], asked: bool | None) -> str
     return ""
 
 
-def _as_typed(resolved: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+def _as_typed(
+    resolved: Mapping[str, Any], typed: Mapping[str, Any], originals: Mapping[str, str]
+) -> dict[str, Any]:
     """Write functions as the user named them, and leave out those that are defaults."""
     plain: dict[str, Any] = {}
     for key, value in resolved.items():
         if isinstance(value, Mapping):
             given = typed.get(key)
-            plain[key] = _as_typed(value, given if isinstance(given, Mapping) else {})
+            plain[key] = _as_typed(value, given if isinstance(given, Mapping) else {}, originals)
         elif isinstance(value, Path):
-            plain[key] = str(value.expanduser().absolute())
+            plain[key] = originals.get(path := str(value.expanduser().absolute()), path)
         elif dataclasses.is_dataclass(value) and not callable(value):
             plain[key] = settings_of(value)
         elif not any(map(callable, value if isinstance(value, tuple) else [value])):

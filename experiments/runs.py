@@ -3,28 +3,28 @@
 import contextlib
 import importlib.metadata
 import json
+import math
 import os
 import platform
 import re
 import secrets
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
-import jax
 import yaml
 
 from agents.interface import Policy
-from experiments import agent_config, run_config
+from experiments import edits, run_config
 from shaping import storage
-from shaping.combinators import Member
-from shaping.contract import Spec, Tree
-from shaping.driver import first_state
+from shaping.contract import Tree
 from shaping.errors import ShapingError, first_line
-from shaping.learned.frozen import Frozen, Learned
+from shaping.learned.frozen import Frozen
+
+if TYPE_CHECKING:
+    from experiments.sources import Source
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
@@ -52,52 +52,23 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
     It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
     """
-    directory, file = _locate(Path(path))
-    config = directory.read_single_config()
-    task, _ = run_config.resolve_task(config["env"])
-    settings, _ = agent_config.resolve(config["agent"])
-    archive = storage.load(file) if file else directory.latest_checkpoint()
-    return agent_config.load_policy(settings, task, archive)
+    return _source(path).policy()
 
 
 def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
     """Return a run's latest critic, frozen, as a function of one raw observation: a potential."""
-    policy = load_policy(path)
-    if policy.has_memory:
-        raise ShapingError(
-            f"The critic in {path} has memory, so it is no function of one observation. "
-            "Use a run with a feed-forward policy."
-        )
-    config = _locate(Path(path))[0].read_config()
-    if config["shaping"]["name"] != "none" or config["task_weight"] != 1:
-        warnings.warn(
-            f"The critic in {path} values that run's shaped reward, not the task's alone. It is a "
-            "sound potential, but may guide poorly. An unshaped run's critic guides best.",
-            stacklevel=2,
-        )
-    return policy.value
+    return _source(path).value
 
 
 def load_reward(path: str | os.PathLike[str]) -> Frozen:
     """Return the reward that a run has learned, or a snapshot's, as a shaper that never changes.
 
-    Its ``gamma`` is the discount that was learned with it, or None.
+    Its ``gamma`` is the discount that was learned with it, or None, and its ``task_weight`` is that
+    of the run. It is refused if a function that it calls has been edited since.
     """
-    directory, file = _locate(Path(path))
-    plan = run_config.resolve(directory.read_single_config())
-    if not (member := Member.find(plan.shaper, Learned)):
-        raise ShapingError(
-            f"{path} has no one learned reward. Name a run of a method such as barfi or heron."
-        )
-    with plan.task.make() as env:
-        encoding = plan.task.encoding(env.observation_space)
-        spec = Spec(encoding.space, env.action_space, 1, plan.agent_settings.gamma)
-    method = member.method.bind(spec)
-    blank = jax.eval_shape(lambda: first_state(method, spec, 0).shared)
-    archive = storage.load(file) if file else directory.latest_checkpoint()
-    place = f"shaper/{member.prefix}".rstrip("/")
-    shared = archive.fill({place: blank})[place]
-    return Frozen(method.for_export(), shared, encoding, env.observation_space, env.action_space)
+    reward = (source := _source(path)).reward
+    edits.Record(None, source.config["shaping"]).require_unedited(source.folder)
+    return reward
 
 
 def fresh_path(parent: str, *names: str) -> Path:
@@ -125,7 +96,7 @@ def new_file(path: Path) -> Path:
 
 def for_playing(arrays: dict[str, Tree]) -> dict[str, Tree]:
     """Leave out the parts of a checkpoint that only a resumed run needs."""
-    return {name: part for name, part in arrays.items() if name not in _ONLY_FOR_RESUMING}
+    return {k: part for k, part in arrays.items() if k.partition("/")[0] not in _ONLY_FOR_RESUMING}
 
 
 def versions() -> dict[str, str]:
@@ -137,7 +108,8 @@ def versions() -> dict[str, str]:
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
-    storage.write_text(path, json.dumps(data, indent=2, allow_nan=False) + "\n")
+    """JSON has no NaN and no infinity, so those become null."""
+    storage.write_text(path, json.dumps(_finite(data), indent=2, allow_nan=False) + "\n")
 
 
 class RunDirectory:
@@ -159,14 +131,21 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Keep other processes out. The system frees the lock if this one is killed."""
+        """Keep other processes out. Where it has locks, the system frees this one after a kill."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = self._lock.acquire(timeout=0)
         except filelock.Timeout:
             raise ShapingError(
-                f"Another process is running in {self.path}. Stop it first."
+                f"Another process is running in {self.path}. Stop it first. If none is alive, on "
+                f"any machine, delete {self._lock.lock_file}."
             ) from None
+        except (OSError, NotImplementedError) as error:
+            raise ShapingError(
+                f"Cannot lock {self._lock.lock_file} ({first_line(error)}). Use a folder that you "
+                "can write to, on a file system with locks, such as a local disk. If no run is "
+                "alive there, deleting that file may help."
+            ) from error
         with held:
             yield
 
@@ -240,11 +219,18 @@ class RunDirectory:
         return sorted(self._checkpoints.glob("step-*.npz"))
 
 
-def _locate(path: Path) -> tuple[RunDirectory, Path | None]:
-    """Return the run that ``path`` is or lies in, and ``path`` again if it is a snapshot."""
-    if (path := path.expanduser()).suffix == ".npz" and path.is_file():
-        return RunDirectory(path.absolute().parents[1]), path
-    return RunDirectory(path), None
+def _source(path: str | os.PathLike[str]) -> "Source":
+    from experiments.sources import Source  # which itself reads run directories
+
+    return Source.read(Path(path))
+
+
+def _finite(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [*map(_finite, data)]
+    return None if isinstance(data, float) and not math.isfinite(data) else data
 
 
 def _save_in(folder: Path, arrays: Tree, document: dict[str, Any]) -> None:

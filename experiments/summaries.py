@@ -47,7 +47,9 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     }
     steps = [run["steps"] for run in each]
     result |= {"steps": max(steps)} | ({"steps_by_seed": steps} if "solved" in each[0] else {})
-    result["eval_statistics"] = means([run["eval_statistics"] for run in each])
+    result["eval_statistics"] = means(
+        [{k: v for k, v in run["eval_statistics"].items() if v is not None} for run in each]
+    )
     for key in ("task_return", "success_rate", "steps_per_second", "level_overlap"):
         values = [run[key] for run in each if run.get(key) is not None]
         if key in each[0]:
@@ -81,7 +83,8 @@ def report(summary: Summary) -> str:
     measures = {key: summary[key] for key in ("task_return", "success_rate")}
     for key, value in (measures | summary["eval_statistics"]).items():
         if value is not None:
-            lines.append(f"  {key.replace('_', ' '):<18}{value:.4g}{_spread(summary, key)}")
+            name = key.replace("_", " ") if key.isprintable() else repr(key)
+            lines.append(f"  {name:<17} {value:.4g}{_spread(summary, key)}")
     if "best" in summary:
         lines.append(
             "The task's return fell while the shaped one rose. At step {steps:,} it was "

@@ -3,25 +3,27 @@
 import contextlib
 import dataclasses
 import itertools
-import signal
 import statistics
 import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import jax
+import numpy as np
 import psutil
 
-from agents.interface import Agent
+from agents.interface import Agent, Snapshot
 from experiments.best import Best
 from experiments.metrics_log import MetricsLog
 from experiments.run_config import RunSettings
-from experiments.runs import RunDirectory
+from experiments.runs import RunDirectory, for_playing
+from experiments.stopping import Stop
 from experiments.visits import Visits
 from shaping.contract import Metrics
-from shaping.errors import JudgeError
+from shaping.errors import first_line
 from shaping.progress import progress_bar
 
 SOLVED_EPISODES = 200
@@ -54,6 +56,8 @@ class Trainer:
         documents: Sequence[dict[str, Any]],
     ) -> None:
         self._agent, self._settings, self._directories = agent, settings, directories
+        self.saved_step: int | None = documents[0].get("steps")
+        self._saving, self._has_ended = threading.RLock(), False
         self.clock = Clock(**documents[0].get("clock", {}))
         self._logs = [
             MetricsLog(directory.path, keep=document.get("metric_rows", 0))
@@ -71,18 +75,16 @@ class Trainer:
         wanted = self._settings.stop_at_success
         return bool(wanted and sum(self._successes) >= wanted * SOLVED_EPISODES)
 
-    def train(self) -> int | None:
-        """Train to the end, or until a signal, whose number is returned; then checkpoint."""
+    def train(self, stop: Stop) -> None:
+        """Train to the end, or until a signal; then checkpoint."""
         agent, total = self._agent, self._settings.steps
-        with (
-            _deferred_signals() as signals,
-            progress_bar("train", total, "step", initial=min(agent.steps, total)) as bar,
-        ):
+        with progress_bar("train", total, "step", initial=min(agent.steps, total)) as bar:
             saved = last = time.perf_counter()
             compiled = False
-            while agent.steps < total and not signals and not self.solved:
+            while agent.steps < total and not stop.received and not self.solved:
                 steps = agent.steps
-                rows = self._iterate()
+                with stop.interruptible():
+                    rows = self._iterate()
                 now = time.perf_counter()
                 costs = {"memory_mb": self._memory() / 1e6}
                 if compiled:
@@ -100,28 +102,42 @@ class Trainer:
                 if now - saved >= self._settings.checkpoint_seconds:
                     self.checkpoint()
                     saved = now
-            self.checkpoint()
-        return signals[0] if signals else None
+            with self._saving:
+                self.checkpoint()
+                self._has_ended = True
 
     def checkpoint(self) -> None:
-        runs = self._directories, self._logs, self.visits, self.bests, self._agent.snapshots()
+        with self._saving:
+            self._save(self._agent.snapshots())
+
+    def rescue(self) -> int | None:
+        """After a failure, or during a hang, save what is sound. Return the step that is saved."""
+        with self._saving:
+            if not self._has_ended:
+                self._has_ended = True
+                try:
+                    if not any(map(_holds_nan, snapshots := self._agent.snapshots())):
+                        self._save(snapshots)
+                except Exception as error:  # it must not hide the failure itself
+                    warnings.warn(f"The run could not be saved. {first_line(error)}", stacklevel=1)
+            return self.saved_step
+
+    def close(self) -> None:
+        for log in self._logs:
+            log.close()
+
+    def _save(self, snapshots: Sequence[Snapshot]) -> None:
+        runs = self._directories, self._logs, self.visits, self.bests, snapshots
         for directory, log, visits, best, (arrays, document) in zip(*runs, strict=True):
             log.sync()
             document |= {"metric_rows": log.rows, "clock": dataclasses.asdict(self.clock)}
             document |= {"visits": visits.document(), "successes": list(self._successes)}
             document |= {"watch": best.save(directory)}
             directory.save_checkpoint(arrays, document)
-
-    def close(self) -> None:
-        for log in self._logs:
-            log.close()
+        self.saved_step = snapshots[0].document["steps"]
 
     def _iterate(self) -> list[Metrics]:
-        try:
-            return self._agent.iterate(self._settings.steps)
-        except JudgeError as error:
-            self.checkpoint()
-            raise JudgeError(f"{error} The run is saved at step {self._agent.steps}.") from error
+        return self._agent.iterate(self._settings.steps)
 
     def _observe(self, before: int, row: Metrics) -> None:
         """Take note of the rollout that began at step ``before``."""
@@ -134,8 +150,8 @@ class Trainer:
             if len(self._successes) == SOLVED_EPISODES and not self._hears_of_success:
                 self._hears_of_success = True
                 warnings.warn(
-                    "No episode has reported info['is_success'], without which stop_at_success "
-                    "never stops the run.",
+                    "No episode has reported info['is_success'] or info['success'], without which "
+                    "stop_at_success never stops the run.",
                     stacklevel=1,
                 )
         done = [
@@ -166,29 +182,11 @@ class Trainer:
         if counts:
             returns = [row["episode/task_return"] for row in self._recent]
             parts.append(f"task return {statistics.fmean(returns, counts):.4g}")
-        if backlogs := [value for name, value in metrics.items() if name.endswith("/backlog")]:
+        own = {name: value for name, value in metrics.items() if name.startswith("shaping/")}
+        if backlogs := [value for name, value in own.items() if name.endswith("/backlog")]:
             parts.append(f"judge backlog {sum(backlogs):.0f}")
         return ", ".join(parts)
 
 
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM, for the loop to act on. Another Ctrl-C, later, stops at once."""
-    received: list[int] = []
-    first = 0.0
-
-    def note(number: int, _: Any) -> None:
-        nonlocal first
-        # Launchers such as make pass a signal on, so that one key press can arrive twice.
-        if received and number == signal.SIGINT and time.monotonic() - first > 1:
-            raise KeyboardInterrupt
-        first = first or time.monotonic()
-        received.append(number)
-
-    hears = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if hears}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _holds_nan(snapshot: Snapshot) -> bool:
+    return any(np.isnan(array).any() for array in jax.tree.leaves(for_playing(snapshot.arrays)))

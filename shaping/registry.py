@@ -1,14 +1,17 @@
 """Methods by name."""
 
 import dataclasses
+import inspect
 import math
 import re
+import typing
 from collections.abc import Mapping
+from dataclasses import MISSING
 from typing import Any, TypeAlias
 
 from shaping.code.card import CARD
 from shaping.code.progress_counts import ProgressCounts
-from shaping.combinators import Product, combine
+from shaping.combinators import RESERVED, Product, combine
 from shaping.contract import Shaper
 from shaping.errors import ShapingError, choose
 from shaping.guards.catalog import GUARDS, guarded
@@ -90,7 +93,8 @@ def resolve(
     """Return a shaper and all of its settings, defaults included.
 
     ``offered`` holds what a task knows, such as its ``goal``. Each method takes from it the
-    settings that it has and that the user left out. ``prefix`` is as for ``build``.
+    settings that it has and that the user left out, but for those to which a user's own class gives
+    a default. Settings for one method alone stand under its name. ``prefix`` is as for ``build``.
     """
     name, offered = canonical(name), offered or {}
     terms = [term.split("*") for term in name.split("+")]
@@ -154,6 +158,10 @@ def _import(path: str) -> type[Shaper]:
     method = imported("shaping", path)
     if not (isinstance(method, type) and issubclass(method, Shaper)):
         raise ShapingError(f"{path} is no subclass of shaping.Shaper. Name the class of a method.")
+    if method.name in RESERVED:
+        raise ShapingError(
+            f"The stream {method.name!r} is the learner's. Give {path} another name."
+        )
     return method
 
 
@@ -166,6 +174,7 @@ def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: s
             )
         return guarded(combine(), settings, prefix)
     method, chosen = METHODS.get(name) or _import(name), {}
+    offered = {**offered, **offered.get(name, {})}
     if isinstance(method, dict):
         variant = choose(f"{prefix}variant", settings.pop("variant", next(iter(method))), method)
         _point_to_variants(method, variant, settings, prefix)
@@ -201,16 +210,39 @@ def _plain(
     also: list[str],
 ) -> Resolved:
     """Build a method, and an exploration bonus inside its scale."""
-    names = [f.name for f in dataclasses.fields(method) if f.metadata.get("offered", True)]
-    known = {name: offered[name] for name in names if name in offered}
-    menus = {name: offer for name, offer in known.items() if isinstance(offer, Menu)}
-    settings |= {name: menu.pick(prefix + name, settings.get(name)) for name, menu in menus.items()}
+    known = {}
+    for field in dataclasses.fields(method):
+        name, offer = field.name, offered.get(field.name)
+        if offer is None or not field.metadata.get("offered", True):
+            continue
+        default = offer.pick(name) if isinstance(offer, Menu) else offer
+        if not _is_ours(method, name) and not _fits(method, name, default):
+            continue
+        if isinstance(offer, Menu) and name in settings:
+            settings[name] = offer.pick(prefix + name, settings[name])
+        has_default = field.default not in (None, MISSING) or field.default_factory is not MISSING
+        if _is_ours(method, name) or not has_default:
+            known[name] = default
     if method not in SCALES:
         return (shaper := build(method, known | settings, prefix, also)), settings_of(shaper)
     scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}
     bonus = build(method, known | settings, prefix, [*also, *_SCALE])
     scaled, resolved = _around(bonus, Scaled, scale, prefix, [])
     return scaled, resolved | settings_of(bonus)
+
+
+def _is_ours(method: type[Shaper], name: str) -> bool:
+    """Whether this library declares the field, and so means by it what a task does."""
+    owner = next(cls for cls in method.__mro__ if name in inspect.get_annotations(cls))
+    return owner.__module__.partition(".")[0] == __package__
+
+
+def _fits(method: type[Shaper], name: str, value: Any) -> bool:
+    try:
+        checked(name, value, typing.get_type_hints(method, include_extras=True)[name])
+    except ShapingError:
+        return False
+    return True
 
 
 def _around(

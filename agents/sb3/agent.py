@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import shaping
 from agents.episodes import Episode, cell_of, describe_episode, episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
 from agents.sb3 import checkpoints, models
+from agents.sb3.learner_env import LearnerEnv
 from agents.sb3.settings import SB3Settings
 from shaping.contract import Metrics, Shaper
 from shaping.errors import ShapingError, first_line
@@ -56,9 +58,9 @@ class SB3Agent:
             remaining = max(total_steps - self.steps, size)
             with contextlib.suppress(_Pause):
                 model.learn(remaining, self._tally, log_interval=None, reset_num_timesteps=False)
-        except ValueError as error:
+        except BaseException as error:
             model.num_timesteps = self.steps
-            if isinstance(error, ShapingError):
+            if not _is_torchs_refusal(error):
                 raise
             raise ShapingError(  # torch's distributions refuse a NaN before any loss is logged
                 f"The learner failed after step {self.steps}. {first_line(error)} Check the "
@@ -82,6 +84,7 @@ class SB3Agent:
 
     def snapshots(self) -> list[Snapshot]:
         (arrays, document), shaper = checkpoints.snapshot(self._model), self._envs.shaper
+        document["num_timesteps"] = self.steps  # an iteration that was cut short is done again
         progress = {"steps": self.steps, "model": document, "shaper": shaper.document()}
         return [Snapshot(arrays | {"shaper": shaper.state.shared}, progress)]
 
@@ -115,6 +118,14 @@ def load_policy(settings: SB3Settings, envs: Any, archive: Archive) -> models.Mo
         )
     checkpoints.restore_networks(model, archive)
     return models.ModelPolicy(settings, model, flattened(envs.encoding))
+
+
+def _is_torchs_refusal(error: BaseException) -> bool:
+    """Whether the learner raised it, and not the environment or a function of the user's."""
+    modules = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    return type(error) is ValueError and LearnerEnv.__module__ not in modules
 
 
 class _Pause(Exception):

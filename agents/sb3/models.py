@@ -9,8 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_wrapper
 
+from agents.sb3.learner_env import LearnerEnv, to_task
 from agents.sb3.settings import SB3Settings
 from shaping.errors import ShapingError, first_line
 from shaping.sb3.instructed import instructed_policy, reads_missions
@@ -35,8 +36,9 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
         arguments["action_noise"] = NormalActionNoise(zero, zero + noise)
     if settings.name == "sb3_maskable_ppo" and not envs.has_attr("action_masks"):
         raise ShapingError("This environment has no action_masks(). Use agent=sb3_ppo.")
+    guaranteed = isinstance(envs, ShapedVecEnv) and envs.stepper.terms.discounts
+    envs = LearnerEnv(envs)
     if settings.values["normalize"]:  # of observations, only where they are plain measurements
-        guaranteed = isinstance(envs, ShapedVecEnv) and envs.stepper.terms.discounts
         measured = isinstance(envs.encoding.space, spaces.Box) and inputs == "Mlp"
         limit = np.inf if guaranteed else 10.0  # clipping would void the guarantee
         envs = VecNormalize(envs, norm_obs=measured, clip_reward=limit, gamma=settings.gamma)
@@ -60,6 +62,7 @@ class ModelPolicy:
     def __init__(self, settings: SB3Settings, model: Any, encoding: Encoding) -> None:
         self._policy, self._encoding = model.policy.to("cpu"), encoding  # whose sampling we seed
         self._normalizer = model.get_vec_normalize_env()
+        self._actions = unwrap_vec_wrapper(model.get_env(), LearnerEnv).task_actions
         self._deterministic = settings.name in ("sb3_dqn", "sb3_td3")
         self.takes_masks = settings.name == "sb3_maskable_ppo"
         self.has_memory = settings.name == "sb3_recurrent_ppo"
@@ -81,6 +84,7 @@ class ModelPolicy:
                 **masks,
             )
             self._random = torch.get_rng_state()
+        actions = to_task(self._actions, actions)
         return actions.item() if actions.ndim == 1 else actions[0]
 
     def value(self, observation: Any) -> float:

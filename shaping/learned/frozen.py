@@ -12,6 +12,7 @@ from shaping.errors import ShapingError
 from shaping.features import Feature, traceable
 from shaping.spaces import Encoding, default_encoding, leaves
 
+GAMMA_TOLERANCE = 1e-3  # so that a discount may be copied from a log
 PATIENCE = 10  # rollouts with nothing to learn from, before the run says so
 
 
@@ -39,12 +40,25 @@ def check_task_reward(shaper: Shaper, is_whole: bool) -> None:
             )
 
 
+def check_discount(shaper: Shaper, gamma: float | None) -> None:
+    """A reward that was learned together with a discount needs a learner that has it."""
+    for part in jax.tree.leaves(shaper, is_leaf=lambda part: isinstance(part, Frozen)):
+        if isinstance(part, Frozen) and part.strict and not part.agrees_with(gamma):
+            raise ShapingError(
+                f"This reward was learned together with the discount {part.gamma:.6g}, but the "
+                f"learner uses {gamma}. Give the learner and shaping.wrap gamma=reward.gamma, or "
+                "pass reward.replace(strict=False) to keep yours."
+            )
+
+
 class Frozen(Shaper):
     """Pays what ``method`` would with the state ``shared``, for good.
 
     Attributes:
         encoding: From raw observations to those that ``method`` was trained on.
         observation_space, action_space: The raw ones that it was trained on.
+        task_weight: That of the task's reward, beside which it was learned.
+        strict: Whether it refuses a learner whose discount is not its ``gamma``.
     """
 
     name: ClassVar[str] = "learned"
@@ -54,6 +68,8 @@ class Frozen(Shaper):
     encoding: Encoding = static()
     observation_space: Space[Any] = static()
     action_space: Space[Any] = static()
+    task_weight: float = static(1.0)
+    strict: bool = static(True)
 
     @property
     def gamma(self) -> float | None:
@@ -69,6 +85,11 @@ class Frozen(Shaper):
     def discounts(self) -> frozenset[float]:
         return self.method.discounts
 
+    def agrees_with(self, gamma: float | None) -> bool:
+        """Whether a learner's discount is the learned one, if both are known."""
+        own = self.gamma
+        return own is None or gamma is None or abs(own - gamma) <= GAMMA_TOLERANCE
+
     def bind(self, spec: Spec) -> Self:
         if spec.action_space != self.action_space:
             raise ShapingError(
@@ -81,6 +102,7 @@ class Frozen(Shaper):
                 f"This reward was learned for the observations {raw}, not "
                 f"{spec.observation_space}. Use it on the task that it was learned on."
             )
+        check_discount(self, spec.gamma)
         self.method.bind(dataclasses.replace(spec, observation_space=self.encoding.space))
         return self
 

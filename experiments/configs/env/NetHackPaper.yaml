@@ -22,9 +22,13 @@ agent:
   memory: 512
   normalize_observations: false
   task_clip: 10
-# Settings for whichever method has them.
 offers:
-  network: convolution
-  learning_rate: 1e-4
-  batch_size: 256
-  burst: 32
+  oni:  # for those of its variants that train a network
+    network: convolution
+    learning_rate: 1e-4
+    batch_size: 256
+    burst: 32
+  motif:
+    network: convolution
+    learning_rate: 1e-4
+    batch_size: 256

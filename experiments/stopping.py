@@ -1,0 +1,121 @@
+"""Ctrl-C and SIGTERM: between two rollouts if there is time, and otherwise in the middle of one."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import psutil
+
+# Together they stay well below the 30 seconds after which Slurm and Kubernetes kill a job.
+ROLLOUT_SECONDS = 8.0  # for the rollout to finish
+LEAVING_SECONDS = 5.0  # for the interrupted one to be left
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(BaseException):
+    """A rollout was given up."""
+
+
+class Stop:
+    """Notes signals, for the training loop to act on, and ends a loop that does not.
+
+    Python runs a handler only between two lines of the main thread, so a thread keeps the time. It
+    first has the handler raise ``Interrupted``. If that does not help, as in a hang in compiled
+    code, it calls ``last_resort`` and ends the process.
+
+    Attributes:
+        received: The first signal's number.
+    """
+
+    _listening = False
+
+    def __init__(self, last_resort: Callable[[], None]) -> None:
+        self.received: int | None = None
+        self._last_resort = last_resort
+        self._overdue = self._interruptible = False
+        self._left = threading.Event()
+        self._undo = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is not threading.main_thread():
+            return self
+        reader, writer = map(self._undo.enter_context, socket.socketpair())
+        writer.setblocking(False)
+        for number in _SIGNALS:
+            self._undo.callback(signal.signal, number, signal.signal(number, self._note))
+        self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
+        Stop._listening = True
+        self._undo.callback(setattr, Stop, "_listening", False)
+        thread = threading.Thread(target=self._watch, args=(reader,), daemon=True)
+        thread.start()
+        self._undo.callback(thread.join)
+        self._undo.callback(writer.send, b"\0")
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._left.set()
+        self._undo.close()
+
+    @contextlib.contextmanager
+    def interruptible(self) -> Iterator[None]:
+        self._interruptible = True
+        try:
+            yield
+        finally:
+            self._interruptible = False
+
+    def _note(self, number: int, _: Any) -> None:
+        self.received = self.received or number
+        if self._overdue and self._interruptible:
+            self._interruptible = False
+            raise Interrupted
+
+    def _watch(self, signals: socket.socket) -> None:
+        if not (number := self._wait_until_overdue(signals)):
+            return
+        self.received, self._overdue = self.received or number, True
+        if hasattr(signal, "pthread_kill"):  # which ends a system call that the main thread is in
+            signal.pthread_kill(threading.main_thread().ident or 0, number)
+        if self._left.wait(LEAVING_SECONDS):
+            return
+        try:
+            self._last_resort()
+        finally:
+            if not self._left.is_set():
+                for child in psutil.Process().children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        child.kill()
+                os._exit(128 + self.received)
+
+    def _wait_until_overdue(self, signals: socket.socket) -> int | None:
+        """Return the signal that is out of patience: a second one, or a SIGTERM after a while."""
+        first = deadline = None
+        while not self._left.is_set():
+            patience = None if deadline is None else max(deadline - time.monotonic(), 0)
+            if not select.select([signals], [], [], patience)[0]:
+                return signal.SIGTERM
+            if (number := signals.recv(1)[0]) in _SIGNALS:
+                first = first or time.monotonic()
+                # Launchers such as make pass a signal on, so that one key press can arrive twice.
+                if time.monotonic() - first > 1:
+                    return number
+                deadline = first + ROLLOUT_SECONDS if number == signal.SIGTERM else deadline
+        return None
+
+
+def _leave_a_forked_child_out() -> None:
+    """Or else a signal to a simulator's own child would stop the run."""
+    if Stop._listening:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        Stop._listening = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_a_forked_child_out)
