@@ -286,6 +286,13 @@ class _Services(Service):
         for name, service in self._services.items():
             service.restore(snapshot[name])
 
+    def episodes(self) -> Any:
+        return {name: service.episodes() for name, service in self._services.items()}
+
+    def resume_episodes(self, episodes: Any) -> None:
+        for name, service in self._services.items():
+            service.resume_episodes(episodes[name])
+
     def close(self) -> None:
         self._started.close()
 

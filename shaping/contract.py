@@ -150,6 +150,13 @@ class Service:
     def restore(self, snapshot: Any) -> None:
         """Continue from ``snapshot``."""
 
+    def episodes(self) -> Any:
+        """Return what it knows of the episodes under way, which a copy needs and a file not."""
+        return None
+
+    def resume_episodes(self, episodes: Any) -> None:
+        """Continue from what ``episodes`` returned."""
+
     def close(self) -> None:
         """Release threads, processes and files."""
 
@@ -214,11 +221,16 @@ class Shaper(Node):
         """Name the ``Feature``s that must be computed beside each environment."""
         return {}
 
-    def read_features(self, obs: Tree, info: Mapping[str, Any] | None = None) -> Tree:
-        """In your own JAX loop: return the ``features`` of a batch of observations."""
+    def read_features(
+        self, obs: Tree, info: Mapping[str, Any] | None = None, starting: bool = False
+    ) -> Tree:
+        """In your own JAX loop: return the ``features`` of a batch of observations.
+
+        ``starting`` says that they begin episodes, so that ``info`` may lack what steps report.
+        """
 
         def read(obs: Tree, info: Mapping[str, Any]) -> Tree:
-            return jax.tree.map(lambda feature: feature.read(obs, info), self.features())
+            return jax.tree.map(lambda feature: feature.read(obs, info, starting), self.features())
 
         return jax.vmap(read)(obs, info or {})
 

@@ -1,6 +1,7 @@
 """Runs a pure shaper from the host, for wrappers and for learners on host environments."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,16 @@ from shaping import forking, storage
 from shaping.contract import Array, Extras, Metrics, Shaper, Spec, State, Streams, Transition, Tree
 from shaping.errors import ShapingError
 from shaping.features import Served
+from shaping.growth import Room
+from shaping.programs import Compiled
+from shaping.rollback import all_finite, only_if, stays_finite
 from shaping.steward import MAX_REWARD, Steward
 from shaping.views import View
+
+SPOILED = (
+    "The shaper's {} at step {} would have left a NaN or an infinity in its state, and was "
+    "undone. Check the environment's observations, and the shaper's learning rate."
+)
 
 
 def advance(
@@ -59,6 +68,9 @@ def update_shaper(
 class Driver(Steward):
     """A shaper with its state and its service. A wrapped environment's ``.shaper`` is one.
 
+    A step or an update that is refused leaves the state as it was. Count tables grow as they
+    fill. A copy, by ``pickle`` or ``deepcopy``, carries on from the middle of the same episodes.
+
     Attributes:
         method: The shaper. One with other numbers, such as another weight, may take its place.
 
@@ -70,7 +82,8 @@ class Driver(Steward):
         super().__init__(shaper, spec)
         self.frozen = frozen
         self._seed = np.uint32(seed)
-        self._placed: tuple[Shaper | None, Shaper] = None, self.method
+        self._compiled: Compiled | None = None
+        self._room = Room(spec.num_envs)
         self._served = any(isinstance(f, Served) for f in jax.tree.leaves(self.method.features()))
         self._prepared = frozen
         self.state = State()
@@ -80,10 +93,20 @@ class Driver(Steward):
             if self._served or not frozen:
                 self.start_service(seed)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = jax.tree.map(np.array, self.state)
+        return super().__getstate__() | {"state": state, "_compiled": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
+        if forking.jax_is_usable():
+            self.state = jax.tree.map(jnp.array, self.state)
+
     def prepare(self) -> None:
         """Do now what the first step would begin with, such as Motif's training."""
         if not self._prepared:
             self.state, self._prepared = self.service.prepare(self.state), True
+            self._room.forget()
 
     def freeze(self, frozen: bool = True) -> None:
         """Stop learning, labelling and lifelong counting. Episodic memory still works."""
@@ -98,67 +121,135 @@ class Driver(Steward):
         """Continue from ``save``, or from a run's checkpoint, with any number of environments."""
         self.state = self.recover(storage.load(Path(path)), self.state)
 
+    def recover(self, archive: storage.Archive, state: State) -> State:
+        self._room.forget()
+        return super().recover(archive, state)
+
+    def rewind(self, state: State, steps: int) -> None:
+        """Go back to a ``copy_of`` an earlier state."""
+        self._room.forget()
+        self.state, self.steps = copy_of(state), steps
+
     def reset(self, mask: np.ndarray, view: View) -> None:
         """Start episodes where ``mask``."""
-        self._call(_reset, mask, view)
+        self._call(_reset, 1, mask, view)
 
     def step(self, transition: Transition, starts: np.ndarray, view: View) -> tuple[Streams, Tree]:
         """Do ``advance``, in two calls, since most steps start no episode."""
-        streams, record = self._call(_step, self._ready(transition))
-        if np.count_nonzero(starts):
-            self.reset(starts, view)
-        return self._accept(transition, streams), record
+        try:
+            if not abs(transition.reward).sum() <= MAX_REWARD:
+                self.check_rewards({"task": transition.reward})
+            streams, record, spoiled = self._call(_step, 1, self._ready(transition))
+        finally:  # those episodes have begun, whether or not this step counts
+            if np.count_nonzero(starts):
+                self.reset(starts, view)
+        return self._accept(transition, streams, spoiled), record
 
     def shape(self, rollout: Transition, views: View, extras: Extras) -> Streams:
         """Do ``shape_rollout``."""
-        return self._accept(rollout, self._call(shape_rollout, self._ready(rollout), views, extras))
+        self.check_rewards({"task": rollout.reward})
+        arguments = self._ready(rollout), views, extras
+        return self._accept(rollout, *self._call(_shape, 2 * len(rollout.valid), *arguments))
 
     def learn(self, rollout: Transition, streams: Streams) -> Metrics:
         """Let the method and then its service learn from a scored rollout."""
         served: Metrics = {}
         learned: Metrics = {}
         if self.method.learns and not self.frozen:
-            learned = self._call(update_shaper, rollout, self._seed, np.uint32(self.steps % 2**32))
+            learned, sound = self._call(
+                _update, 0, rollout, self._seed, np.uint32(self.steps % 2**32)
+            )
+            if not sound:
+                self.check_metrics(learned)
+                raise ShapingError(SPOILED.format("update", self.steps))
             self.state, served = self.service.exchange(self.state, rollout, streams)
-        return self.check_metrics(served | learned | _diagnose(self.method, self.state))
+        return self.check_metrics(served | learned | self.compiled(_diagnose)(self.state))
+
+    def compiled(
+        self, function: Callable[..., Any], *fixed: Any, donate: bool = False
+    ) -> Callable[..., Any]:
+        """Return ``function(*fixed, method, ...)``, compiled for while the method is in use."""
+        forking.require_usable_jax()
+        if self._compiled is None or self._compiled.shaper is not self.method:
+            self._compiled = Compiled(self.method)
+        return self._compiled.function(function, *fixed, donate=donate)
 
     def _ready(self, steps: Transition) -> Transition:
         self.prepare()
         return steps.replace(next_features=self.service.annotate(steps)) if self._served else steps
 
-    def _accept(self, transition: Transition, streams: Streams) -> Streams:
+    def _accept(self, transition: Transition, streams: Streams, spoiled: Array) -> Streams:
         """Bring rewards to the host, and stop at the first that is of no use."""
         on_host: dict[str, Any] = {name: np.asarray(reward) for name, reward in streams.items()}
-        if not abs(sum(on_host.values(), transition.reward)).sum() <= MAX_REWARD:
-            self.check_rewards({"task": transition.reward} | on_host)
+        if not np.abs([*on_host.values()]).sum() <= MAX_REWARD:
+            if spoiled:
+                raise ShapingError(SPOILED.format("work", self.steps + 1))
+            self.check_rewards(on_host)
         self.steps += int(np.count_nonzero(transition.valid))
         return on_host
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        """Run ``function(method, state, *arguments)``, keep its state, and return its result."""
-        forking.require_usable_jax()
-        if self._placed[0] is not self.method:  # sending its numbers takes as long as a small step
-            self._placed = self.method, jax.device_put(self.method)
-        method = self._placed[1]
-        self.state, result = _compiled(function, self.frozen, method, self.state, *arguments)
+    def _call(self, function: Any, additions: int, *arguments: Any) -> Any:
+        """Run ``function(method, state, *arguments)``, keep its state, and return its result.
+
+        ``additions`` is how many keys it may count for each environment.
+        """
+        run = self.compiled(_keeping, function, self.frozen, donate=True)
+        self.state = self._room.reserve(self.state, additions)
+        self.state, result = run(self.state, *arguments)
         return result
 
 
-@jax.jit(static_argnums=(0, 1), donate_argnums=3)
-def _compiled(function: Any, frozen: bool, shaper: Shaper, state: State, *arguments: Any) -> Any:
+def copy_of(state: State) -> State:
+    """Return a state that outlasts the calls which overwrite ``state``."""
+    copied: State = jax.device_put(state, may_alias=False)
+    return copied
+
+
+def _keeping(function: Any, frozen: bool, shaper: Shaper, state: State, *arguments: Any) -> Any:
     new, result = function(shaper, state, *arguments)
     return (new.replace(shared=state.shared) if frozen else new), result
 
 
-@jax.jit
 def _diagnose(shaper: Shaper, state: State) -> Metrics:
     return shaper.diagnostics(state)
 
 
 def _step(shaper: Shaper, state: State, transition: Transition) -> tuple[State, Tree]:
-    state, streams, record = shaper.step(state, transition)
-    return state, (streams, record)
+    new, streams, record = shaper.step(state, transition)
+    new, (streams, spoiled) = _vetted(new, state, transition, streams)
+    return new, (streams, record, spoiled)
+
+
+def _shape(shaper: Shaper, state: State, rollout: Transition, *rest: Any) -> tuple[State, Tree]:
+    new, streams = shape_rollout(shaper, state, rollout, *rest)
+    return _vetted(new, state, rollout, streams)
+
+
+def _vetted(new: State, old: State, steps: Transition, streams: Streams) -> tuple[State, Tree]:
+    """Undo steps that are of no use. Return their rewards, and whether only the state was at fault.
+
+    The rewards are then NaN, so that the host has nothing else to fetch while all is well.
+    """
+    usable = rewards_are_usable(steps, streams)
+    spoiled = usable & ~stays_finite(new.shared, old.shared)
+    streams = {name: jnp.where(spoiled, jnp.nan, reward) for name, reward in streams.items()}
+    return only_if(usable & ~spoiled, new, old), (streams, spoiled)
+
+
+def rewards_are_usable(steps: Transition, streams: Streams) -> Array:
+    """Whether ``check_rewards`` would pass them."""
+    return jnp.array(
+        [(abs(r) <= MAX_REWARD).all() for r in (steps.reward, *streams.values())]
+    ).all()
+
+
+def _update(shaper: Shaper, state: State, *arguments: Any) -> tuple[State, Tree]:
+    new, metrics = update_shaper(shaper, state, *arguments)
+    sound = all_finite(metrics) & stays_finite(new, state)
+    return only_if(sound, new, state), (metrics, sound)
 
 
 def _reset(shaper: Shaper, state: State, mask: jax.Array, view: View) -> tuple[State, None]:
-    return shaper.reset(state, mask, *view), None
+    new = shaper.reset(state, mask, *view)
+    sound = stays_finite(new.shared, state.shared)
+    return new.replace(shared=only_if(sound, new.shared, state.shared)), None

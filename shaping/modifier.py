@@ -135,5 +135,11 @@ class _InnerService(Service):
     def restore(self, snapshot: Any) -> None:
         self._service.restore(snapshot)
 
+    def episodes(self) -> Any:
+        return self._service.episodes()
+
+    def resume_episodes(self, episodes: Any) -> None:
+        self._service.resume_episodes(episodes)
+
     def close(self) -> None:
         self._service.close()

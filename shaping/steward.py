@@ -1,5 +1,6 @@
 """What the host does for a shaper, wherever its state lives: serve it, check it and save it."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from shaping import storage
 from shaping.contract import Metrics, Service, Shaper, Spec, State, Streams
-from shaping.errors import ShapingError
+from shaping.errors import ShapingError, first_line
 
 MAX_REWARD = 1e15
 # What to say, once, when a metric with such an ending is first above zero.
 WARNINGS = {
-    "overflows": "A count table is full ({}), so some new keys count as seen. "
-    "Raise the shaper's capacity, or count a coarser key.",
+    "overflows": "A count table filled before it could grow ({}), so some new keys counted as "
+    "seen. A method that adds several keys in each step needs a larger capacity.",
     "skipped_steps": "An outer step was skipped, since its gradient was not finite or its series "
     "diverged. If {} keeps rising, lower the shaper's learning_rate, or BARFI's eta.",
     "awaiting_reward": "The task has paid nothing, so the outer loop has nothing to learn from "
@@ -58,9 +59,18 @@ class Steward:
         self.metrics: Metrics = {}
         self._warned: set[str] = set()
         self.service = Service()
+        self._service_seed: int | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Threads and processes cannot be copied, so a copy starts a service of its own."""
+        return vars(self) | {"service": self._service_memory()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._restart_service(*attributes["service"])
 
     def start_service(self, seed: int) -> None:
-        self.service = self.method.start_service(seed)
+        self.service, self._service_seed = self.method.start_service(seed), seed
 
     def summary(self) -> dict[str, Any]:
         """Return the method's closing report, such as ONI's most rewarded captions."""
@@ -74,20 +84,38 @@ class Steward:
         return {"steps": self.steps, "method": self.method.kind, "service": self.service.snapshot()}
 
     def recover(self, archive: storage.Archive, state: State) -> State:
-        """Continue from ``archive``; return ``state`` with the shared part that it holds."""
-        document = archive.document["shaper"]
+        """Continue from ``archive``; return ``state`` with the shared part that it holds.
+
+        If that fails, nothing has changed.
+        """
+        if not isinstance(document := archive.document.get("shaper"), dict):
+            raise ShapingError(
+                f"{archive.path} holds no shaper. Name a file from shaper.save, or a checkpoint."
+            )
         if document["method"] != self.method.kind:
             raise ShapingError(
                 f"{archive.path} holds the method {document['method']}, not {self.method.kind}. "
                 "Load it into the method that saved it."
             )
         shared = archive.fill({"shaper": state.shared})["shaper"]
-        self.service.restore(document["service"])
-        self.steps = document["steps"]
+        before = self._service_memory()
+        try:
+            steps = document["steps"]
+            self.service.restore(document["service"])
+        except BaseException as error:
+            if self._service_memory() != before:
+                self.service.close()
+                self._restart_service(*before)
+            if isinstance(error, LookupError | TypeError):
+                raise ShapingError(
+                    f"{archive.path} is damaged ({first_line(error)}). Restore it from a copy."
+                ) from error
+            raise
+        self.steps = steps
         return state.replace(shared=shared)
 
     def check_rewards(self, streams: Streams) -> None:
-        """Stop at the first reward that is not finite, or too large, in the coming steps."""
+        """Stop at the first reward ``[..., B]`` that is not finite, or too large."""
         for name, reward in streams.items():
             check_finite(f"The reward stream {name!r}", reward, self.steps + 1)
             if (size := np.abs(reward).max(initial=0)) > MAX_REWARD:
@@ -96,23 +124,36 @@ class Steward:
                     "single precision cannot add up. Scale down that reward or its heuristic."
                 )
 
-    def check_metrics(self, metrics: Metrics) -> Metrics:
-        """Check and keep what the method reported."""
-        self.metrics = {name: float(value) for name, value in metrics.items()}
-        for name, value in self.metrics.items():
-            check_finite(f"The shaper's {name}", value, self.steps)
+    def check_metrics(self, metrics: Metrics, step: int | None = None) -> Metrics:
+        """Check and keep what the method reported at ``step``, by default the present one."""
+        numbers = {name: float(value) for name, value in metrics.items()}
+        for name, value in numbers.items():
+            check_finite(f"The shaper's {name}", value, step or self.steps)
+        self.metrics = numbers
+        for name, value in numbers.items():
             for ending in filter(name.endswith, WARNINGS.keys() - self._warned if value else ()):
                 self._warned.add(ending)
                 warnings.warn(WARNINGS[ending].format(name), stacklevel=2)
         return self.metrics
 
+    def _service_memory(self) -> tuple[Any, Any]:
+        return copy.deepcopy((self.service.snapshot(), self.service.episodes()))
+
+    def _restart_service(self, snapshot: Any, episodes: Any) -> None:
+        self.service = Service()
+        if self._service_seed is not None:
+            self.start_service(self._service_seed)
+            self.service.restore(snapshot)
+            self.service.resume_episodes(episodes)
+
 
 def check_finite(what: str, values: Any, first_step: int) -> None:
-    """Stop at a NaN or an infinity. ``values`` holds one number a step, from ``first_step``."""
+    """Stop at a NaN or an infinity. ``values`` is one, or ``[..., B]`` from ``first_step``."""
     finite = np.isfinite(values)
     if not finite.all():
         index = int(np.argmin(finite))
+        where = f", in environment {index % finite.shape[-1]}" if finite.ndim else ""
         raise ShapingError(
-            f"{what} is {np.ravel(values)[index]} at step {first_step + index}. Check the "
+            f"{what} is {np.ravel(values)[index]} at step {first_step + index}{where}. Check the "
             "environment's rewards and observations, the weights and the learning rate."
         )

@@ -16,10 +16,11 @@ import jax
 import numpy as np
 import platformdirs
 
+from shaping import growth
 from shaping.contract import Tree
 from shaping.errors import ShapingError, first_line
 
-FORMAT = 1
+FORMAT = 2  # from 2 on, a count table may have grown, and more keys are told apart
 _DOCUMENT = "document.json"
 
 
@@ -68,18 +69,37 @@ class Archive:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
 
     def fill(self, template: Tree, convert: Callable[[np.ndarray], Any] = jax.numpy.array) -> Tree:
-        """Return ``template`` with the stored array in place of each leaf."""
+        """Return ``template`` with the stored array in place of each leaf.
+
+        A count table takes the size that it was stored with.
+        """
+        arrays = dict(self.arrays)
+        template = growth.as_stored(template, arrays, self.document.get("format", FORMAT))
 
         def stored(path: Any, leaf: Any) -> Any:
-            array = self.arrays.get(_name(path))
+            array = arrays.get(_name(path))
             if array is None or array.shape != np.shape(leaf):
                 raise ShapingError(
                     f"{self.path} was saved with other settings: it has no {_name(path)} of shape "
                     f"{np.shape(leaf)}. Load it with the settings that it was saved with."
                 )
-            return convert(array)
+            return convert(self._typed_like(leaf, array, _name(path)))
 
         return jax.tree.map_with_path(stored, template)
+
+    def _typed_like(self, leaf: Any, array: np.ndarray, name: str) -> np.ndarray:
+        """Give ``array`` the type that compiled code expects, if it holds the same numbers so."""
+        if not isinstance(leaf, jax.Array | jax.ShapeDtypeStruct) or array.dtype == leaf.dtype:
+            return array
+        if array.dtype.kind in "biuf":
+            with np.errstate(invalid="ignore", over="ignore"):
+                typed = array.astype(leaf.dtype)
+            if np.allclose(typed, array, 1e-6 * (typed.dtype.kind == "f"), 1e-30, equal_nan=True):
+                return typed
+        raise ShapingError(
+            f"{self.path} holds {name} as {array.dtype}, which does not fit {leaf.dtype}. "
+            "Load it with the code that saved it."
+        )
 
 
 def load(path: Path, remedy: str = "Restore it from a copy.") -> Archive:

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from pydantic import Field
 
@@ -13,6 +14,7 @@ from shaping.errors import ShapingError
 
 PROBES = 16
 MAX_SLOTS = 2**28  # 3 GiB
+MAX_COUNT = np.uint32(2**31)  # where a count stays, so that it never wraps round to "new"
 
 Capacity = Annotated[int, Field(ge=PROBES, le=MAX_SLOTS)]
 
@@ -20,16 +22,24 @@ Capacity = Annotated[int, Field(ge=PROBES, le=MAX_SLOTS)]
 class CountTable(struct.PyTreeNode):
     """Counts of 64-bit keys ``uint32[B, 2]``, in one row for all environments or a row for each.
 
-    A key's first word places it, and its second identifies it. A key that finds all of its
-    ``PROBES`` places taken shares the count of the first. A full table therefore pays less
-    than it should, never more, and counts each such visit as an overflow.
+    A row is made of levels, in each of which a key has ``PROBES`` places. Its first word chooses
+    those, and its second identifies it, so a new key is taken for another a few times in a billion.
+    The host adds a level before the last one fills: see ``shaping.growth``. No key ever moves.
+
+    Where nobody does that, a key that finds all of its places taken shares the count of the first.
+    It then earns less than it should, never more, and each such visit is an overflow.
+
+    A key ``uint32[B, 4]`` ends in the words that it had in format 1, under which an inherited slot
+    goes on counting it.
 
     Attributes:
         tag: ``[rows, capacity]``, which key a slot holds.
         count: ``[rows, capacity]``, that key's visits.
         stamp: ``[rows, capacity]``, the epoch in which a slot was taken.
         epoch: ``[rows]``. Slots of earlier epochs are free, so clearing a row costs nothing.
-        overflows: Visits that found no slot.
+        overflows: Visits that found no slot, since it last grew.
+        sizes: The slots in each level, once there are several.
+        inherited: ``[rows, capacity]``, the slots that were in use in a file of format 1.
     """
 
     tag: jax.Array
@@ -37,6 +47,8 @@ class CountTable(struct.PyTreeNode):
     stamp: jax.Array
     epoch: jax.Array
     overflows: jax.Array
+    sizes: jax.Array | None = None
+    inherited: jax.Array | None = None
 
     @classmethod
     def create(cls, capacity: int, rows: int = 1) -> Self:
@@ -69,10 +81,28 @@ class CountTable(struct.PyTreeNode):
         fill = (self.stamp == self.epoch[:, None]).sum(axis=1).max() / self.stamp.shape[1]
         return {"fill": fill, "overflows": self.overflows}
 
+    def last_level(self) -> tuple[jax.Array, jax.Array]:
+        """Return its size, and the most keys in any row of it. Leading axes may count runs."""
+        slots = self.stamp.shape[-1]
+        size = jnp.asarray(slots) if self.sizes is None else self.sizes[..., -1].max().astype(int)
+        used = (self.stamp == self.epoch[..., None]) & (jnp.arange(slots) >= slots - size)
+        return size, used.sum(axis=-1).max()
+
+    def with_level(self, size: int) -> Self:
+        """Add ``size`` slots, a power of two, to each row. Leading axes may count runs."""
+        zero = 0 * self.overflows  # shared out among devices as the runs are
+        sizes = zero[..., None] + self.tag.shape[-1] if self.sizes is None else self.sizes
+        arrays = self.tag, self.count, self.stamp, self.inherited
+        tag, count, stamp, inherited = jax.tree.map(
+            lambda x: resized(x, x.shape[-1] + size), arrays
+        )
+        sizes = jnp.concatenate([sizes, zero[..., None] + size], axis=-1)
+        return type(self)(tag, count, stamp, self.epoch, zero, sizes, inherited)
+
     def _add_apart(self, keys: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
         """Add keys that each have a row to themselves."""
         row, (slot, found, wants) = self._row(keys), self._find(keys, mask)
-        visits = jnp.where(wants, 0, self.count[row, slot]) + mask
+        visits = jnp.minimum(jnp.where(wants, 0, self.count[row, slot]) + mask, MAX_COUNT)
         overflows = self.overflows + jnp.sum(mask & ~found & ~wants, dtype=jnp.uint32)
         count = self.count.at[row, slot].set(visits)
         return self._claim(keys, slot, wants).replace(count=count, overflows=overflows), visits
@@ -88,6 +118,7 @@ class CountTable(struct.PyTreeNode):
             settled = ~anywhere(wants)
             # Counting happens inside the loop because, outside it, XLA copies the whole table.
             count = table.count.at[row, slot].add((mask & settled).astype(jnp.uint32))
+            count = count.at[row, slot].min(MAX_COUNT)
             overflows = table.overflows + jnp.sum(mask & settled & ~found, dtype=jnp.uint32)
             table = table.replace(count=count, overflows=overflows)
             return table, slot, wants, count[row, slot], ~settled
@@ -113,16 +144,43 @@ class CountTable(struct.PyTreeNode):
         self, keys: jax.Array, mask: jax.Array | bool = False
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Return each key's slot, whether it is there, and whether it has yet to claim it."""
-        row, home, tag = self._row(keys)[:, None], keys[:, :1], keys[:, 1:]
-        slots = (home + jnp.arange(PROBES, dtype=jnp.uint32) * (tag | 1)) % self.tag.shape[1]
+        row, slots = self._row(keys)[:, None], self._places(keys)
         free = self.stamp[row, slots] != self.epoch[row]
-        match = ~free & (self.tag[row, slots] == tag)
+        match = ~free & (self.tag[row, slots] == keys[:, 1:2])
+        if self.inherited is not None and keys.shape[1] > 2:
+            former = self._places(keys[:, 2:])[:, :PROBES]
+            kept = self.inherited[row, former] & (self.tag[row, former] == keys[:, 3:])
+            pairs = (former, slots), (kept, match), (jnp.zeros_like(kept), free)
+            slots, match, free = (jnp.concatenate(pair, axis=1) for pair in pairs)
         best = jnp.argmax(2 * match + free, axis=1, keepdims=True)
         found = match.any(axis=1)
         return jnp.take_along_axis(slots, best, 1)[:, 0], found, mask & ~found & free.any(axis=1)
 
+    def _places(self, keys: jax.Array) -> jax.Array:
+        """Return the slots that each key may have, the first level's first."""
+        walk = keys[:, :1] + jnp.arange(PROBES, dtype=jnp.uint32) * (keys[:, 1:2] | 1)
+        if self.sizes is None:
+            return jnp.asarray(walk % self.tag.shape[1])
+        sizes = jnp.asarray(self.sizes)[:, None]
+        return (walk[:, None] % sizes + sizes.cumsum(axis=0) - sizes).reshape(len(keys), -1)
 
-class ValueTable(struct.PyTreeNode):
+
+class Slotted(struct.PyTreeNode):
+    """Holds a ``CountTable``, and beside it arrays with an entry for each of its slots."""
+
+    def fitted(self) -> Self:
+        """Return it with those arrays as long as the table, which may have grown."""
+        raise NotImplementedError
+
+
+def resized(entries: jax.Array, size: int, axis: int = -1, blank: float = 0.0) -> jax.Array:
+    """Cut ``entries`` to ``size`` along ``axis``, or add blank ones."""
+    widths = [(0, 0, 0)] * entries.ndim
+    widths[axis] = (0, size - entries.shape[axis], 0)
+    return jax.lax.pad(entries, jnp.asarray(blank, entries.dtype), widths)
+
+
+class ValueTable(Slotted):
     """A number for each key, and 0 for all others."""
 
     keys: CountTable
@@ -131,6 +189,9 @@ class ValueTable(struct.PyTreeNode):
     @classmethod
     def create(cls, capacity: int) -> Self:
         return cls(CountTable.create(capacity), jnp.zeros(capacity))
+
+    def fitted(self) -> Self:
+        return self.replace(values=resized(self.values, self.keys.tag.shape[-1]))
 
     def get(self, keys: jax.Array) -> jax.Array:
         return self.values.at[self.keys.locate(keys)].get(mode="fill", fill_value=0)

@@ -1,5 +1,6 @@
 """PPO on compiled environments: the rollout, the shaper and the update are one program."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,20 +14,29 @@ from agents.bilevel.outer_loop import Batch
 from agents.episodes import episode_metrics
 from agents.interface import Policy, Snapshot
 from agents.jax_ppo import heads
-from agents.jax_ppo.compiled_collector import CompiledCollector, Running
-from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, shaper_spec
+from agents.jax_ppo.compiled_collector import CompiledCollector, Rollout, Running
+from agents.jax_ppo.iteration import (
+    FIRST,
+    check_observations,
+    checked_losses,
+    extras_of,
+    keys_of,
+    read_by_learner,
+    shaper_spec,
+)
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.policy import Actor, SamplingPolicy, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Learner, init_learner
 from agents.seed_map import SeedMap
-from shaping import balance
+from shaping import balance, growth
 from shaping.checked_env import checked
 from shaping.contract import Array, Metrics, Shaper, State, Streams, Transition
-from shaping.driver import first_state, shape_rollout, update_shaper
+from shaping.driver import SPOILED, first_state, rewards_are_usable, shape_rollout, update_shaper
 from shaping.errors import ShapingError
 from shaping.jax_env import JaxEnv
+from shaping.rollback import all_finite, stays_finite
 from shaping.spaces import Encoding
 from shaping.storage import Archive
 
@@ -51,8 +61,13 @@ class Inputs(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What the host logs of one rollout."""
+    """What the host logs of one rollout.
 
+    Attributes:
+        sound: Whether its observations, its rewards and the shaper's new state were all usable.
+    """
+
+    sound: Array
     episodes: Array
     episode_means: Metrics
     learner: Metrics
@@ -69,16 +84,22 @@ def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Trai
     return Training(seed, init_learner(model, seed), state, running)
 
 
+def collect(
+    model: Model, encoding: Encoding, training: Training, inputs: Inputs
+) -> tuple[Running, Rollout]:
+    collector = CompiledCollector(model, inputs.env, encoding, inputs.shaper.features())
+    key = keys_of(training.seed, inputs.iteration)[0]
+    return collector.collect(training.learner.weights, training.running, key)
+
+
 def iterate(
     model: Model, encoding: Encoding, training: Training, inputs: Inputs
 ) -> tuple[Training, Report, Streams, Transition | None, jax.Array]:
     """Learn from one more rollout. Return its transitions only for a service, and its cells."""
-    (seed, learner, state, running), shaper = training, inputs.shaper
-    collect_key, update_key = keys_of(seed, inputs.iteration)
-    collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
-    running, (experience, rollout, views, episodes, cells) = collector.collect(
-        learner.weights, running, collect_key
-    )
+    (seed, learner, state, _), shaper = training, inputs.shaper
+    update_key = keys_of(seed, inputs.iteration)[1]
+    running, collected = collect(model, encoding, training, inputs)
+    experience, rollout, views, episodes, cells = collected
     extras = extras_of(model.network.settings, experience, rollout.reward, inputs.task_weight)
     state, bonuses = shape_rollout(shaper, state, rollout, views, extras)
     streams = {"task": rollout.reward} | bonuses
@@ -90,7 +111,10 @@ def iterate(
     paid = bonuses | {"task": extras.task_reward}
     weighed = balance.measure(paid, rollout.terminated, rollout.done, rollout.valid)
     learned |= shaper.diagnostics(state)
-    report = Report(rollout.done.sum(), averages, losses, learned, weighed)
+    seen = rollout.obs, read_by_learner(rollout.next_obs, rollout.terminated), running.view.obs
+    sound = all_finite(seen) & rewards_are_usable(rollout, bonuses)
+    sound &= stays_finite(state.shared, training.shaper.shared)
+    report = Report(sound, rollout.done.sum(), averages, losses, learned, weighed)
     served = rollout if shaper.has_service else None
     return Training(seed, learner, state, running), report, streams, served, cells
 
@@ -125,10 +149,10 @@ class CompiledPPO:
         begin = jax.jit(functools.partial(start, model, encoding))
         self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs = self._seeds.share(inputs)
-        # A service can fail after an update, and the run is then saved as it stood before.
-        self._iterate = self._seeds.compile(
-            functools.partial(iterate, model, encoding), donate=not shaper.has_service
-        )
+        # Nothing is overwritten, so that a run can be saved as it stood, whatever interrupts it.
+        self._iterate = self._seeds.compile(functools.partial(iterate, model, encoding), False)
+        self._collect = jax.jit(functools.partial(collect, model, encoding))
+        self._room, self._calls = growth.Room(settings.num_envs), 2 * settings.rollout_steps
         for steward, seed in zip(self._stewards, seeds, strict=True):
             steward.start_service(seed)
 
@@ -143,9 +167,11 @@ class CompiledPPO:
             iteration=np.uint32(self.steps // self._batch_size),
             progress=np.float32(self.steps / total_steps),
         )
+        roomy = self._room.reserve(self._training.shaper, self._calls)
+        self._training = self._training._replace(shaper=roomy)
         training, reported, streams, rollout, self._cells = self._iterate(self._training, inputs)
         reports = self._seeds.unstack(reported)
-        rows = [self._checked_row(i, report, streams) for i, report in enumerate(reports)]
+        rows = [self._checked_row(i, report, streams, inputs) for i, report in enumerate(reports)]
         if rollout is not None:
             del streams["task"]
             service = self._stewards[0].service
@@ -153,8 +179,8 @@ class CompiledPPO:
             training = training._replace(shaper=state)
             reports[0].shaper.update(served)
         for steward, report, row in zip(self._stewards, reports, rows, strict=True):
-            steward.steps = after
-            row |= {f"shaping/{k}": v for k, v in steward.check_metrics(report.shaper).items()}
+            metrics = steward.check_metrics(report.shaper, after)
+            row |= {f"shaping/{name}": value for name, value in metrics.items()}
         self._training, self.steps = training, after
         for own, report in zip(self._balance, reports, strict=True):
             own.add(*report.balance)
@@ -168,18 +194,22 @@ class CompiledPPO:
         self._training = self._seeds.stack(runs)
 
     def snapshots(self) -> list[Snapshot]:
+        training, progress = self._training, {"steps": self.steps}
         return [
-            Snapshot(_stored(training), {"steps": self.steps, "shaper": steward.document()})
-            for steward, training in zip(self._stewards, self._each_run(), strict=True)
+            Snapshot(_stored(run), progress | {"shaper": steward.document() | progress})
+            for steward, run in zip(self._stewards, self._seeds.unstack(training), strict=True)
         ]
 
     def restore(self, archives: Sequence[Archive]) -> None:
         """Continue from checkpoints of one step, in the middle of the same episodes."""
         runs = []
         for steward, archive, run in zip(self._stewards, archives, self._each_run(), strict=True):
-            stored = archive.fill(_stored(run))
+            stored = _with_whole_keys(archive, run).fill(_stored(run))
             state = steward.recover(archive, run.shaper.replace(episodic=stored["episodic"]))
             runs.append(Training(run.seed, stored["learner"], state, stored["running"]))
+        states = growth.alike([run.shaper for run in runs])
+        runs = [run._replace(shaper=state) for run, state in zip(runs, states, strict=True)]
+        self._room.forget()
         self._training, self.steps = self._seeds.stack(runs), archives[0].document["steps"]
 
     def policies(self) -> list[Policy]:
@@ -193,18 +223,46 @@ class CompiledPPO:
         for steward in self._stewards:
             steward.close()
 
-    def _checked_row(self, index: int, report: Report, streams: Streams) -> Metrics:
+    def _checked_row(self, index: int, report: Report, streams: Streams, inputs: Inputs) -> Metrics:
+        steward, after = self._stewards[index], self.steps + self._batch_size
         try:
-            if not np.isfinite(list(report.learner.values())).all():
-                own = self._seeds.unstack(streams)[index]
-                self._stewards[index].check_rewards({"task": own.pop("task")} | own)
-            losses = checked_losses(report.learner, self.steps + self._batch_size)
+            if not report.sound:
+                self._check_observations(index, inputs)
+                own, steward.steps = self._seeds.unstack(streams)[index], self.steps
+                steward.check_rewards({"task": own.pop("task")} | own)
+            losses = checked_losses(report.learner, after)
+            if not report.sound:
+                steward.check_metrics(report.shaper, after)
+                raise ShapingError(SPOILED.format("update", after))
         except ShapingError as error:
             raise ShapingError(f"Seed {self._seed_numbers[index]}: {error}") from error
         return episode_metrics(int(report.episodes), report.episode_means) | losses
 
+    def _check_observations(self, index: int, inputs: Inputs) -> None:
+        """Play a seed's rollout again, to name the first observation that is not finite."""
+        _, played = jax.device_get(self._collect(self._each_run()[index], jax.device_get(inputs)))
+        rollout = played.transitions
+        successors = read_by_learner(rollout.next_obs, rollout.terminated)
+        length, batch = rollout.reward.shape
+        check_observations(jax.tree.map(lambda x: x[0], rollout.obs), self.steps, FIRST)
+        for t in range(length):
+            successor, first = jax.tree.map(lambda x, t=t: x[t], (successors, played.views.obs))
+            check_observations(successor, self.steps + t * batch)
+            check_observations(first, self.steps + t * batch, FIRST)
+
     def _each_run(self) -> list[Training]:
         return self._seeds.unstack(self._training)
+
+
+def _with_whole_keys(archive: Archive, run: Training) -> Archive:
+    """Format 1 holds two words of each present state's key, and a lifelong table reads four."""
+    arrays = dict(archive.arrays)
+    if archive.document.get("format") == 1:
+        for path, blank in jax.tree.leaves_with_path({"running": run.running}):
+            name = jax.tree_util.keystr(path, simple=True, separator="/")
+            if name.endswith("/key") and np.shape(arrays.get(name)) == (len(blank), 2):
+                arrays[name] = np.tile(arrays[name], blank.shape[-1] // 2)
+    return dataclasses.replace(archive, arrays=arrays)
 
 
 def _stored(training: Training) -> dict[str, Any]:

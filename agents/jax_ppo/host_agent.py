@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,11 +19,19 @@ from agents.jax_ppo.host_collector import HostCollector
 from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, shaper_spec
 from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model, with_policy
 from agents.jax_ppo.settings import PPOSettings
-from agents.jax_ppo.update import init_learner
+from agents.jax_ppo.update import Learner, init_learner
 from shaping.balance import Balance, measure
-from shaping.contract import Metrics, Shaper
-from shaping.driver import Driver
+from shaping.contract import Metrics, Shaper, State
+from shaping.driver import Driver, copy_of
 from shaping.storage import Archive
+
+
+class Progress(NamedTuple):
+    """A run after its last whole rollout. It is replaced in one piece, whatever interrupts."""
+
+    steps: int
+    learner: Learner
+    shaper: State
 
 
 class HostPPO:
@@ -37,11 +45,11 @@ class HostPPO:
         task_weight: float = 1.0,
         seed: int = 0,
     ) -> None:
-        self.steps = 0
+        self.steps, self._cut_short = 0, False
         settings = heads.with_heads(settings, shaper)
         self._settings, self._task_weight, self._seed = settings, task_weight, np.uint32(seed)
         self._model, self._encoding = build_model(settings, blueprint)
-        self._learner = jax.jit(functools.partial(init_learner, self._model))(self._seed)
+        learner = jax.jit(functools.partial(init_learner, self._model))(self._seed)
         self._learn = jax.jit(functools.partial(outer_loop.learn_both, self._model))
         with contextlib.ExitStack() as resources:
             self._shaper = Driver(shaper, shaper_spec(self._model), seed)
@@ -53,17 +61,22 @@ class HostPPO:
             pool = start_pool(blueprint, settings.num_envs, settings.workers)
             resources.callback(pool.close)
             self._collector = HostCollector(self._model, pool)
-            self._start_episodes()
+            self._begin(0, learner)
             self._resources = resources.pop_all()
 
     def prepare(self) -> None:
         self._shaper.prepare()
+        self._keep(self.steps, self._whole.learner)
 
     def iterate(self, total_steps: int) -> list[Metrics]:
-        after = self.steps + self._settings.batch_size
+        if self._cut_short:
+            self._shaper.rewind(self._whole.shaper, self.steps)
+            self._begin(self.steps, self._whole.learner)
+        self._cut_short = True
+        after, learner = self.steps + self._settings.batch_size, self._whole.learner
         collect_key, update_key = keys_of(self._seed, self.steps // self._settings.batch_size)
         experience, transitions, views, episodes, self._cells = self._collector.collect(
-            self._learner.weights, collect_key, self.steps
+            learner.weights, collect_key, self.steps
         )
         streams = {"task": transitions.reward}
         extras = extras_of(self._settings, experience, transitions.reward, self._task_weight)
@@ -72,11 +85,12 @@ class HostPPO:
         batch = Batch(experience, transitions, streams, self._task_weight, update_key, progress)
         # Only an outer loop reads the shaper's state, whose tables would otherwise be copied.
         state = self._shaper.state if outer_loop.member_of(method) else None
-        learner, state, losses = self._learn(method, self._learner, state, batch)
+        learner, state, losses = self._learn(method, learner, state, batch)
         metrics = episode_metrics(len(episodes), means(episodes)) | checked_losses(losses, after)
         self._shaper.state = state or self._shaper.state
         learned = self._shaper.learn(transitions, bonuses)
-        self._learner, self.steps = learner, after  # only now that nothing can fail
+        self._keep(after, learner)
+        self._cut_short = False
         paid = bonuses | {"task": extras.task_reward}
         endings = transitions.terminated, transitions.done
         self._balance.add(*measure(paid, *endings, transitions.valid))
@@ -86,22 +100,23 @@ class HostPPO:
         return [self._cells]
 
     def start_from(self, archive: Archive) -> None:
-        self._learner = with_policy(self._learner, archive)
+        self._whole = self._whole._replace(learner=with_policy(self._whole.learner, archive))
 
     def snapshots(self) -> list[Snapshot]:
-        arrays = {"learner": self._learner, "shaper": self._shaper.state.shared}
-        return [Snapshot(arrays, {"steps": self.steps, "shaper": self._shaper.document()})]
+        steps, learner, state = self._whole
+        document = {"steps": steps, "shaper": self._shaper.document() | {"steps": steps}}
+        return [Snapshot({"learner": learner, "shaper": state.shared}, document)]
 
     def restore(self, archives: Sequence[Archive]) -> None:
         """Continue from a checkpoint. Host environments cannot be saved, so episodes start anew."""
         (archive,) = archives
-        self._learner = archive.fill({"learner": self._learner})["learner"]
+        learner = archive.fill({"learner": self._whole.learner})["learner"]
         self._shaper.state = self._shaper.recover(archive, self._shaper.state)
-        self._shaper.steps = self.steps = archive.document["steps"]
-        self._start_episodes()
+        self._shaper.steps = archive.document["steps"]
+        self._begin(self._shaper.steps, learner)
 
     def policies(self) -> list[Policy]:
-        return [SamplingPolicy(Actor(self._model, self._encoding), self._learner.weights)]
+        return [SamplingPolicy(Actor(self._model, self._encoding), self._whole.learner.weights)]
 
     def summaries(self) -> list[dict[str, Any]]:
         return [self._shaper.summary()]
@@ -109,7 +124,13 @@ class HostPPO:
     def close(self) -> None:
         self._resources.close()
 
-    def _start_episodes(self) -> None:
-        rng = np.random.default_rng([int(self._seed), self.steps])
+    def _begin(self, steps: int, learner: Learner) -> None:
+        """Start new episodes, in a run that has come so far."""
+        rng = np.random.default_rng([int(self._seed), steps])
         seeds = rng.integers(TRAINING_SEEDS, size=self._settings.num_envs).tolist()
         self._shaper.reset(np.ones(len(seeds), bool), self._collector.reset(seeds))
+        self._keep(steps, learner)
+        self._cut_short = False
+
+    def _keep(self, steps: int, learner: Learner) -> None:
+        self._whole, self.steps = Progress(steps, learner, copy_of(self._shaper.state)), steps

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from agents.env_pool import LocalPool, WorkerPool
+from agents.env_pool import LocalPool, Step, WorkerPool
 from agents.episodes import Episode
 from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.heads import next_values
+from agents.jax_ppo.iteration import FIRST, check_observations, read_by_learner
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.update import Experience
 from shaping.contract import Transition
@@ -56,6 +57,7 @@ class HostCollector:
         def act(carry: Any, obs: Any, first: Any, t: int = 0) -> list[np.ndarray]:
             return [np.asarray(x) for x in self._act(weights, carry, obs, first, noise[t])]
 
+        check_observations(self._view.obs, steps_before, FIRST)
         rows, episodes = [], []
         for t in range(length):
             before = self._carry, self._view, self._first
@@ -63,6 +65,7 @@ class HostCollector:
             action = to_space(self._network.action_space, sampled)
             with naming_the_step(steps_before + t * batch):
                 step, ended = self._pool.step(action.tolist() if action.ndim == 1 else [*action])
+            _check(step, steps_before + t * batch)
             final_value = value
             if step.truncated.any():
                 final_value = act(self._carry, step.successor.obs, continuing)[-1]
@@ -88,3 +91,11 @@ class HostCollector:
             **endings,
         )
         return Rollout(experience, transitions, step.view, episodes, step.cell)
+
+
+def _check(step: Step, steps: int) -> None:
+    """Refuse an observation that is not finite before the policy acts on it."""
+    if step.view is step.successor:
+        return check_observations(step.view.obs, steps)
+    check_observations(read_by_learner(step.successor.obs, step.terminated), steps)
+    return check_observations(step.view.obs, steps, FIRST)

@@ -2,13 +2,17 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from agents.jax_ppo import heads
 from agents.jax_ppo.model import Model
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Experience, Learner, update
-from shaping.contract import Array, Extras, Metrics, Spec, Streams
+from shaping.contract import Array, Extras, Metrics, Spec, Streams, Tree
+from shaping.errors import ShapingError
 from shaping.steward import check_finite
+
+FIRST = "An episode's first observation"
 
 
 def shaper_spec(model: Model) -> Spec:
@@ -64,6 +68,28 @@ def checked_losses(metrics: Metrics, step: int) -> Metrics:
     for name in sorted(numbers, key=lambda name: "loss" not in name):
         check_finite(f"The learner's {name}", numbers[name], step)
     return numbers
+
+
+def read_by_learner(successors: Tree, terminated: Array) -> Tree:
+    """Return the floats of ``successors``, with 0 for a terminal state, which no learner reads."""
+
+    def read(x: Array) -> Array:
+        ended = terminated.reshape(terminated.shape + (1,) * (x.ndim - terminated.ndim))
+        return x.__array_namespace__().where(ended, 0, x) if x.dtype.kind == "f" else ()
+
+    return jax.tree.map(read, successors)
+
+
+def check_observations(obs: Tree, steps: int, what: str = "The observation") -> None:
+    """Stop at a NaN or an infinity in the observations ``[B, ...]`` that follow ``steps``."""
+    for path, x in jax.tree.leaves_with_path(obs):
+        if x.dtype.kind == "f" and not np.isfinite(x).all():
+            env, *entry = np.argwhere(~np.isfinite(x))[0].tolist()
+            raise ShapingError(
+                f"{what} obs{jax.tree_util.keystr(path)}{entry or ''} is {x[env, *entry]} at step "
+                f"{steps + env + 1}, in environment {env}. Nothing was learned from it. Mend the "
+                "environment, or wrap it so that its observations are finite."
+            )
 
 
 def _as_learned(settings: PPOSettings, task_reward: Array, task_weight: Array) -> Array:

@@ -21,6 +21,7 @@ from agents.seed_map import SeedMap
 from shaping.batching import anywhere
 from shaping.checked_env import checked
 from shaping.contract import Array, Metrics, Shaper
+from shaping.growth import Room
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
 
@@ -58,12 +59,16 @@ class Population:
         """Begin anew, with each run's numbers and its seed."""
         lanes = [(self._start(own, np.uint32(seed), self._env), own) for own, seed in runs]
         self._lanes, self.steps = self._map.stack(lanes), 0
+        self._room = Room(self._settings.num_envs)
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         """Learn from one more rollout. A run that diverges has metrics that are not finite."""
         size = self._settings.batch_size
         now = np.uint32(self.steps // size), np.float32(self.steps / total_steps)
-        self._lanes, reports = self._iterate(self._lanes, (self._shared, *now))
+        training, own = self._lanes
+        state = self._room.reserve(training.shaper, 2 * self._settings.rollout_steps)
+        lanes = training._replace(shaper=state), own
+        self._lanes, reports = self._iterate(lanes, (self._shared, *now))
         self.steps += size
         return [
             episode_metrics(int(report.episodes), report.episode_means) | report.learner

@@ -1,22 +1,16 @@
 """Bonuses from visit counts."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Choice, Feature, Source, traceable
-from shaping.hashing import digest, digest_rows
+from shaping.features import Source, traceable
+from shaping.intrinsic.keys import fitted_key, key_feature, without_text
 from shaping.tables import Capacity, CountTable
 
-
-@traceable
-def whole_observation(obs: Any) -> Any:
-    """Leave out a Dict's text, if it has more."""
-    if isinstance(obs, dict):
-        return {k: part for k, part in obs.items() if not isinstance(part, str | Choice)} or obs
-    return obs
+whole_observation = traceable(without_text)
 
 
 class Counter(Shaper):
@@ -24,16 +18,18 @@ class Counter(Shaper):
 
     Attributes:
         key: A function from one observation to what is counted, or the ``info`` key of that. None
-            counts the whole observation.
-        capacity: Slots in the table: keep it above twice the number of distinct keys.
+            counts the whole observation, with its text, and with measurements rounded to cells.
+        capacity: The slots that the table starts with. It grows as it fills.
     """
 
     key: Source | None = static(None)
     capacity: Capacity = static(2**13)
 
+    def bind(self, spec: Spec) -> Self:
+        return super().bind(spec).replace(key=fitted_key(self.key, spec.observation_space))
+
     def features(self) -> Tree:
-        key = Feature(self.key or whole_observation, digest, encode_rows=digest_rows)
-        return super().features() | {"key": key}
+        return super().features() | {"key": key_feature(self.key)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         counts = CountTable.create(self.capacity, spec.num_envs)
@@ -75,6 +71,9 @@ class Count(EpisodicCount):
     name: ClassVar[str] = "count"
 
     capacity: Capacity = static(2**20)
+
+    def features(self) -> Tree:
+        return {"key": key_feature(self.key, lifelong=True)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         return State(shared=CountTable.create(self.capacity))

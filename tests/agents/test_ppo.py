@@ -103,7 +103,7 @@ def test_the_critic_bootstraps_from_the_true_last_observation(ending, worth):
     make = functools.partial(Two, ([0, 0], ending), ([5, 5], ending))
     agent, _ = train(make, 40, gamma=0.5)
     carry, obs = np.zeros((2, 2, 0)), np.array([[0.0], [5.0]])
-    *_, value = agent._model.act(agent._learner.weights, carry, obs, np.ones(2, bool), 0.0)
+    *_, value = agent._model.act(agent._whole.learner.weights, carry, obs, np.ones(2, bool), 0.0)
     np.testing.assert_allclose(value[:, 0], [worth, 0], atol=0.1)
 
 
@@ -161,9 +161,11 @@ def test_only_a_gru_remembers(memory, least, most):
 def test_the_update_replays_the_gru_exactly_as_it_acted():
     make = functools.partial(Script, ([0, 1, 2, 3], "truncated"), ([4, 5, 6], "terminated"))
     agent, _ = train(make, 3, "count", memory=8, recurrence=4, anneal=False)
-    experience = agent._collector.collect(agent._learner.weights, jax.random.key(0), 0).experience
+    experience = agent._collector.collect(
+        agent._whole.learner.weights, jax.random.key(0), 0
+    ).experience
     _, policy, _ = agent._model.apply(
-        agent._learner.weights, experience.carry[0], experience.obs, experience.first
+        agent._whole.learner.weights, experience.carry[0], experience.obs, experience.first
     )
     replayed = policy.log_prob(experience.action)
     np.testing.assert_allclose(replayed, experience.log_prob, atol=1e-6)
@@ -187,6 +189,6 @@ def test_a_workers_error_reaches_the_user():
 
 
 def test_a_loss_that_is_not_finite_stops_the_run():
-    make = functools.partial(Script, ([0, np.nan], "truncated"))
-    with pytest.raises(shaping.ShapingError, match="loss is nan at step 128"):
-        train(make, 1)
+    make = functools.partial(Script, ([0, 1], "truncated"), reward=1.0)
+    with pytest.raises(shaping.ShapingError, match=r"loss is (nan|inf) at step 128"):
+        train(make, 1, learning_rate=1e38)

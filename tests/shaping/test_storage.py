@@ -33,7 +33,7 @@ def test_a_frozen_shaper_stops_counting():
 def test_other_methods_and_settings_are_refused(tmp_path):
     counting(Script(WALK)).shaper.save(tmp_path / "shaper.npz")
     with pytest.raises(shaping.ShapingError, match="saved with other settings"):
-        counting(Script(WALK), capacity=32).shaper.load(tmp_path / "shaper.npz")
+        counting(Script(WALK), center=True).shaper.load(tmp_path / "shaper.npz")
     with pytest.raises(shaping.ShapingError, match="holds the method"):
         shaping.wrap(Script(WALK), "first_visit").shaper.load(tmp_path / "shaper.npz")
 

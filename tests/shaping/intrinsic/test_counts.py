@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.intrinsic.counts import whole_observation
 from tests.toys import Script, play_episode, raw
 
 A, B, START = 1, 2, 9
@@ -59,11 +58,6 @@ def test_a_key_function_may_overwrite_what_it_returns(scratch):
     assert env.step(np.zeros(3, int))[1].tolist() == [1, 1, 1]
 
 
-def test_the_whole_observation_is_what_a_compiled_environment_shows():
-    assert whole_observation({"image": 1, "mission": "Go."}) == {"image": 1}
-    assert whole_observation({"mission": "Go."}) == {"mission": "Go."}
-
-
 def test_resetting_one_environment_leaves_the_others_alone():
     long = ([START, A, A, A], "terminated")
     base = gym.vector.SyncVectorEnv([lambda: Script(long)] * 2, autoreset_mode="Disabled")
@@ -72,12 +66,3 @@ def test_resetting_one_environment_leaves_the_others_alone():
     env.step(np.zeros(2, int))
     env.reset(options={"reset_mask": np.array([True, False])})
     assert env.step(np.zeros(2, int))[1].tolist() == [1, 0]
-
-
-def test_a_full_table_warns_and_never_pays_twice():
-    states = [*range(200), *range(200)]
-    env = wrapped("first_visit", (states, "truncated"), capacity=16)
-    with pytest.warns(UserWarning, match="Raise the shaper's capacity"):
-        rewards = play_episode(env)
-    assert sum(rewards) == 15
-    assert env.shaper.metrics["fill"] == 1

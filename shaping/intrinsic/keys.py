@@ -1,0 +1,121 @@
+"""What a count tells apart: the user's key, or else the whole observation."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.contract import Array
+from shaping.features import Choice, Feature, Source
+from shaping.hashing import digest, digest_rows, digests, digests_of_rows, joined
+from shaping.spaces import leaves
+
+WIDEST_CELL = 2.0**-5
+CELLS = 256  # at least so many span an entry's bounds
+UNKNOWN = "\0unknown"  # the key of a first state whose info names none
+
+Path = tuple[Any, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class WholeObservation:
+    """The key that is all of an observation, text included.
+
+    Measurements never repeat exactly, so each is rounded to a cell: of 1/32, or finer between
+    narrow bounds. An array of whole numbers, thousandths or 255ths is no measurement, and is kept.
+
+    Attributes:
+        narrow: For each array with finer cells: where it lies, its shape, and their widths.
+    """
+
+    narrow: tuple[tuple[Path, tuple[int, ...], bytes], ...] = ()
+
+    traceable = True
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> "WholeObservation":
+        narrow = []
+        for path, box in jax.tree.leaves_with_path(leaves(space)):
+            if isinstance(box, spaces.Box) and np.issubdtype(box.dtype, np.floating):
+                span = np.clip(box.high / np.float64(2) - box.low / np.float64(2), 1e-30, 1e30) * 2
+                widths = np.minimum(2 ** np.floor(np.log2(span / CELLS)), WIDEST_CELL)
+                if (widths < WIDEST_CELL).any():
+                    place = tuple(getattr(step, "key", getattr(step, "idx", 0)) for step in path)
+                    narrow.append((place, box.shape, widths.astype(np.float32).tobytes()))
+        return cls(tuple(narrow))
+
+    def __call__(self, obs: Any) -> Any:
+        return obs
+
+    def encode(self, lifelong: bool, obs: Any) -> Array:
+        key = digest(self._cells(obs, ()))
+        return joined(key, digest(without_text(obs), former=True)) if lifelong else key
+
+    def encode_rows(self, lifelong: bool, rows: np.ndarray) -> np.ndarray:
+        cells = self._rounded(rows, (), 1)
+        if not lifelong:
+            return digest_rows(cells)
+        if cells is rows:
+            return digests_of_rows(rows)
+        return np.concatenate([digest_rows(cells), digest_rows(rows, former=True)], axis=1)
+
+    def _cells(self, part: Any, path: Path) -> Any:
+        if isinstance(part, Mapping):
+            return {name: self._cells(item, (*path, name)) for name, item in part.items()}
+        if isinstance(part, tuple | list):
+            return tuple(self._cells(item, (*path, i)) for i, item in enumerate(part))
+        if isinstance(part, float | np.ndarray | np.floating | jax.Array):
+            array = part if isinstance(part, jax.core.Tracer) else np.asarray(part)
+            return self._rounded(array, path, 0)
+        return part
+
+    def _rounded(self, x: Array, path: Path, batch_axes: int) -> Array:
+        if x.dtype.kind != "f":
+            return x
+        xp = x.__array_namespace__()
+        if xp is np and (x == np.rint(x)).all():
+            return x
+        place, width = (path, x.shape[batch_axes:]), np.array(WIDEST_CELL, np.float32)
+        for *known, widths in self.narrow:
+            if tuple(known) == place:
+                width = np.frombuffer(widths, np.float32).reshape(place[1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            whole = x == xp.round(x)
+            exact = whole | _is_multiple(x, 1000) | _is_multiple(x, 255)
+            exact = exact.all(axis=tuple(range(batch_axes, x.ndim)), keepdims=True)
+            # Widths are powers of two, so that the host and compiled code round alike.
+            cell = xp.round(x / width) * width
+        return xp.where(whole | exact | ~xp.isfinite(cell), x, cell)
+
+
+def fitted_key(key: Source | None, space: Space[Any]) -> Source:
+    """Return ``key``, or for none the whole of an observation from ``space``."""
+    return key or WholeObservation.of(space)
+
+
+def key_feature(key: Source | None, lifelong: bool = False) -> Feature:
+    """Read a count key. For a ``lifelong`` table, its bits in format 1 follow its own."""
+    source = key or WholeObservation()
+    if isinstance(source, WholeObservation):
+        one, rows = (functools.partial(f, lifelong) for f in (source.encode, source.encode_rows))
+        return Feature(source, one, encode_rows=rows)
+    if lifelong:
+        return Feature(source, digests, at_reset=UNKNOWN, encode_rows=digests_of_rows)
+    return Feature(source, digest, at_reset=UNKNOWN, encode_rows=digest_rows)
+
+
+def _is_multiple(x: Array, parts: int) -> Array:
+    """Whether ``x`` is a whole number of such ``parts`` of 1, as far as single precision tells."""
+    scaled = x.astype(np.float32) * np.float32(parts)
+    return (abs(scaled - scaled.round()) <= abs(scaled) * 2.0**-22) & (abs(scaled) < 2.0**17)
+
+
+def without_text(obs: Any) -> Any:
+    """Return what format 1 counted: of a Dict with more than text, the rest."""
+    if isinstance(obs, dict):
+        return {k: part for k, part in obs.items() if not isinstance(part, str | Choice)} or obs
+    return obs
