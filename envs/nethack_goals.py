@@ -23,6 +23,8 @@ ORACLE = nethack.GLYPH_MON_OFF + next(
 def succeeded(rule: Success, obs: Any) -> bool:
     status = obs["blstats"]
     if rule == "oracle":
+        if status[nethack.NLE_BL_CONDITION] & nethack.BL_MASK_HALLU:
+            return False  # to a hallucinating hero, any monster may look like her
         x, y = int(status[nethack.NLE_BL_X]), int(status[nethack.NLE_BL_Y])
         return ORACLE in obs["glyphs"][max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2]
     return bool(status[nethack.NLE_BL_DLEVEL] == int(rule[-1])) and DESCENT in bytes(obs["message"])
@@ -41,8 +43,7 @@ class Sparse(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         won = not over and succeeded(self._rule, obs)
         if won or over or truncated:
             statistics = self.get_wrapper_attr("statistics")()
-            if self._rule == "oracle":  # to a hallucinating hero, any monster may look like her
-                dazed = obs["blstats"][nethack.NLE_BL_CONDITION] & nethack.BL_MASK_HALLU
-                statistics["sober_success"] = float(won and not dazed)
+            if self._rule == "oracle":
+                statistics["sober_success"] = float(won)
             info |= {"is_success": won, "statistics": statistics}
         return obs, REWARD * won, over or won, truncated and not won, info

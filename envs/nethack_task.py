@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import gymnasium as gym
 import numpy as np
 from nle import nethack
+from pydantic import Field
 
-from envs import nethack_goals
+from envs import minihack_levels, nethack_goals
 from envs.nethack_encoding import encoding
 from envs.nethack_score import QuickScore
 from envs.task import Task
 from shaping.errors import ShapingError
-from shaping.settings import checked
+from shaping.settings import Natural, checked
 
 SCORE_GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
 OBSERVATION_KEYS = ("glyphs", "blstats", "message")  # each further key slows every step
@@ -39,6 +40,7 @@ NOTES = (
     'fed, and higher when hungry. "cells_seen" counts this level\'s, and "message" is the latest.'
 )
 _UNSEEN = nethack.GLYPH_CMAP_OFF
+_Seeds = Annotated[list[Natural], Field(min_length=1)]
 
 
 def task(
@@ -46,7 +48,9 @@ def task(
 ) -> Task:
     if env_id.startswith("NetHackChallenge"):
         raise ShapingError(f"{env_id} refuses seeds, so it cannot be evaluated. Use env=NetHack.")
-    settings = {"fix_moon_phase": True, **kwargs}
+    settings = {"fix_moon_phase": True, **minihack_levels.arguments(env_id), **kwargs}
+    if (seeds := settings.get("seeds")) is not None:
+        settings["seeds"] = checked("env.seeds", seeds, _Seeds)
     step_limit = settings.pop("max_episode_steps", None)
     success = checked("env.success", settings.pop("success", None), nethack_goals.Success | None)
     extended = settings.pop("extended_actions", bool(success))
@@ -110,6 +114,7 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         gym.utils.RecordConstructorArgs.__init__(self, step_limit=step_limit)
         gym.Wrapper.__init__(self, env)
         self._game = cast(Any, env.unwrapped)
+        self._seeder = minihack_levels.Seeder(self._game)
         self._step_limit = step_limit or self._game._max_episode_steps
         self._game._max_episode_steps = sys.maxsize  # `gymnasium.make` cannot raise this limit
         self._success = getattr(self._game.StepStatus, "TASK_SUCCESSFUL", None)
@@ -124,8 +129,7 @@ class RepairedNetHack(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         gym.Env.reset(self._game, seed=seed)  # seeds `np_random`, and does nothing else
-        core, display = self.np_random.integers(2**63, size=2).tolist()
-        self._game.seed(core, display, False)  # holds for one game only
+        self._seeder.seed(self.np_random)
         obs, info = self.env.reset(options=options or None)
         self._steps, self._kills, self._maps = 0, 0, {}
         return self._repair(obs, info)

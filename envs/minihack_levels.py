@@ -1,0 +1,55 @@
+"""MiniHack's levels, some of which it draws by chances that no seed reaches, or cannot make."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from nle.env import NLE
+
+
+def arguments(env_id: str) -> dict[str, Any]:
+    """Return what ``gymnasium.make`` needs beside the id.
+
+    MiniHack gives each MiniGrid a width and a height, which the crossings refuse beside their size.
+    """
+    inner = gym.spec(env_id).kwargs.get("env_name", "")
+    if "Crossing" not in inner:
+        return {}
+    make = functools.partial(_of_its_own_size, inner)
+    return {"env_name": dataclasses.replace(gym.spec(inner), entry_point=make)}
+
+
+def _of_its_own_size(env_id: str, **_: Any) -> gym.Env[Any, Any]:
+    return gym.make(env_id).unwrapped
+
+
+class Seeder:
+    """Takes over the choice of a game's level. For plain NetHack it only sets the seeds."""
+
+    def __init__(self, game: Any) -> None:
+        self._game = game
+        # MiniHack would choose from these two lists with Python's global `random`.
+        self._seeds, game._level_seeds = getattr(game, "_level_seeds", None), None
+        self._puzzles = game._levels if hasattr(game, "_count_boulders_on_fountains") else None
+        if (
+            self._puzzles
+        ):  # Boxoban's `reset` takes no seed, and reads its goals before it sets them
+            game.reset, game._goal_pos_set = self._reset_boxoban, None
+
+    def seed(self, random: np.random.Generator) -> None:
+        """Decide the next game, and that one only."""
+        game, (core, display) = self._game, random.integers(2**63, size=2).tolist()
+        if self._seeds is not None:
+            core = display = int(random.choice(self._seeds))
+        if self._puzzles:
+            game._levels = [self._puzzles[core % len(self._puzzles)]]
+        if hasattr(game, "minigrid_env"):  # its own `seed` calls one that Gymnasium lacks
+            game.minigrid_env.reset(seed=core)
+            NLE.seed(game, core, display, False)
+        else:
+            game.seed(core, display, False)
+
+    def _reset_boxoban(self, seed: None = None, options: Any = None) -> Any:
+        return type(self._game).reset(self._game, options)
