@@ -70,10 +70,12 @@ def benchmark(arguments: dict[str, Any]) -> int:
         if job.seed == plan.seeds[-1] and (job.row["arguments"], job.seed) not in done:
             run_config.resolve(run_config.compose(job.arguments))
     with runs.RunDirectory(out).lock():
-        rows = reused + (results.read(file) if file.exists() else [])
+        stored = results.read(file) if file.exists() else []
+        rows = reused + _adopted(plan, stored, done, out)
         results.write(file, results.table(rows))
         failures = _run_the_rest(plan, rows, settings, out)
-        _report(plan.report(results.table(rows)), failures, out)
+        borrowed = sum((job.identity, job.seed) in done for job in plan.jobs())
+        _report(plan.report(results.table(rows)), failures, borrowed, out)
     return int(bool(failures))
 
 
@@ -106,6 +108,19 @@ def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
     return settings, plan
 
 
+def _adopted(plan: Plan, rows: list[Any], reused: set[tuple[str, int]], out: Path) -> list[Any]:
+    """File this benchmark's runs that recorded none of their inputs under the present ones."""
+    renamed = {}
+    for job in plan.jobs():
+        if (old := job.without_inputs) != job and (old.identity, job.seed) not in reused:
+            renamed[old.identity] = job.identity
+            begun, path = runs.RunDirectory(out / "runs" / old.path), out / "runs" / job.path
+            if begun.path.exists() and not (begun.summary_file.exists() or path.exists()):
+                path.parent.mkdir(exist_ok=True)
+                begun.path.rename(path)
+    return [row | {"arguments": renamed.get(row["arguments"], row["arguments"])} for row in rows]
+
+
 def _run_the_rest(plan: Plan, rows: list[Any], settings: Settings, out: Path) -> list[str]:
     """Add a row for each run that has none, and return the failures."""
     jobs = {(job.row["arguments"], job.seed): job for job in plan.jobs()}
@@ -135,7 +150,7 @@ def _run_the_rest(plan: Plan, rows: list[Any], settings: Settings, out: Path) ->
     return failures
 
 
-def _report(found: report.Report, failures: list[str], out: Path) -> None:
+def _report(found: report.Report, failures: list[str], borrowed: int, out: Path) -> None:
     if not found.scores:
         raise ShapingError(f"No method has a result on every task. {failures[-1]}")
     text = (
@@ -144,6 +159,8 @@ def _report(found: report.Report, failures: list[str], out: Path) -> None:
     )
     if failures:
         text += f"\nFailed runs, left out: {len(failures)}. The same command tries them again.\n"
+    if borrowed:
+        text += f"\nRuns from reuse=, which another version may have trained: {borrowed}.\n"
     storage.write_text(out / "report.md", text)
     with matplotlib.rc_context(style.RC):
         figure, panels = style.panels(1, 2, report.TITLE)

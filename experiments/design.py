@@ -24,7 +24,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from experiments import jax_setup, runs, summaries
+from experiments import jax_setup, runs, summaries, ties
 from experiments.command_line import nest, run_command
 from experiments.workshop import FORMAT, Stopped, Workshop
 from shaping.code import coder, feedback
@@ -37,6 +37,9 @@ from shaping.settings import Size, build
 
 CHECKPOINTS = 5
 CHECKPOINT_EPISODES = 10
+_NO_SUCCESS = (
+    'The task has no info["is_success"] or info["success"], so the preference check cannot fail.'
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +67,11 @@ def card(shop: Workshop, brief: Message, settings: Settings) -> None:
     conversation, stored = [brief], list[feedback.Episode]()
     for number in range(1, 1 + (settings.candidates or 3)):
         code = shop.code(number, conversation, settings.attempts, stored)
-        scored = feedback.rescore(code, shop.weight, stored)
-        shop.note(number, preference_accuracy=(accuracy := feedback.preference_accuracy(scored)))
+        failed = "error" in shop.candidates[number - 1]
+        scored = [] if failed else feedback.rescore(code, shop.weight, stored)
+        accuracy = feedback.preference_accuracy(scored)
+        if not failed:
+            shop.note(number, preference_accuracy=accuracy)
         if not feedback.passes(accuracy):
             print(f"Candidate {number} prefers failure on stored episodes, and is not trained.")
             reports = feedback.preference_report(scored)
@@ -74,8 +80,7 @@ def card(shop: Workshop, brief: Message, settings: Settings) -> None:
             reports = _training_reports(shop, code, trained, episodes)
             stored += episodes
             if all(episode.success is None for episode in stored):
-                message = 'The task has no info["is_success"], so the preference check cannot fail.'
-                warnings.warn(message, stacklevel=1)
+                warnings.warn(_NO_SUCCESS, stacklevel=1)
         else:
             reports = f"It failed in training. {shop.candidates[number - 1]['error']}"
         shop.write(f"feedback-{number}.txt", reports + "\n")
@@ -132,17 +137,17 @@ def design(arguments: dict[str, Any]) -> int:
 
 def _conclude(shop: Workshop) -> dict[str, Any]:
     """Train the best candidate again, on seeds that had no part in choosing it."""
-    trained = [candidate for candidate in shop.candidates if "task_return" in candidate]
+    trained = [c for c in shop.candidates if "task_return" in c and "error" not in c]
     if not trained:
         raise ShapingError(
             f"Every candidate failed in training; see {shop.path / 'design.json'}. Run this again "
             "with more candidates."
         )
-    best = max(trained, key=lambda c: (c["success_rate"] or 0, c["task_return"]))
+    best, tied = _best(trained)
     if not (shop.path / "best.py").exists():
         shop.write("best.py", best["code"])
     final = shop.run("final", best["code"], {"seed": shop.plan.settings.seed + 1})
-    summary = {"format": FORMAT, "method": shop.method, "best": best["candidate"]}
+    summary = {"format": FORMAT, "method": shop.method, "best": best["candidate"], "tied": tied}
     summary |= {
         key: final[key] for key in ("steps", "task_return", "success_rate", "eval_episodes")
     }
@@ -152,14 +157,31 @@ def _conclude(shop: Workshop) -> dict[str, Any]:
     return summary
 
 
+def _best(trained: list[dict[str, Any]]) -> tuple[dict[str, Any], list[int]]:
+    """Return the candidate to keep and, if other code did as well, the numbers of all that tie."""
+
+    def result(candidate: dict[str, Any]) -> tuple[float, float]:
+        return candidate["success_rate"] or 0, candidate["task_return"]
+
+    best = max(trained, key=result)
+    equals = [c for c in trained if ties.equal(result(c), result(best)).all()]
+    differ = any(candidate["code"] != best["code"] for candidate in equals)
+    return best, [candidate["candidate"] for candidate in equals if differ]
+
+
 def _report(summary: dict[str, Any]) -> str:
     def outcome(run: dict[str, Any]) -> str:
-        if "task_return" not in run:
+        if "task_return" not in run or "error" in run:
             return "failed in training" if "error" in run else "not trained"
         success = "" if run["success_rate"] is None else f", success {run['success_rate']:.2f}"
         return f"task return {run['task_return']:.4g}{success}"
 
     lines = [f"Candidate {c['candidate']}: {outcome(c)}" for c in summary["candidates"]]
+    if tied := summary["tied"]:
+        lines.append(
+            f"There is no winner: candidates {', '.join(map(str, tied))} are tied, and "
+            f"{summary['best']} stands for them. More steps or eval_episodes may tell them apart."
+        )
     lines.append(f"Candidate {summary['best']} again, on new seeds: {outcome(summary)}")
     return "\n".join(["", *lines, summaries.report_usage(summary)])
 

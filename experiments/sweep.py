@@ -19,6 +19,7 @@ config=FILE       settings in YAML
 out=DIR           by default a folder under sweeps/, named after the settings
 """
 
+import contextlib
 import dataclasses
 import sys
 from pathlib import Path
@@ -35,6 +36,7 @@ from experiments.launchers.worker import Worker, log_of
 from experiments.sweeping.folder import FORMAT, Folder, default_path
 from experiments.sweeping.search import Search
 from experiments.sweeping.space import Arguments, Space
+from experiments.sweeping.winner import Winner
 from shaping.errors import ShapingError, unknown
 from shaping.progress import progress_bar
 from shaping.settings import Natural, Seed, Size, build, checked
@@ -64,21 +66,27 @@ def sweep(arguments: dict[str, Any]) -> int:
     jax_setup.leave_the_gpu_to_workers()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     settings, of_run = _split(config_files.included(arguments))
+    from_file = of_run.keys() - arguments.keys()
     definition = of_run | {name: getattr(settings, name) for name in _DEFINING}
     folder = Folder(settings.out or default_path(definition, settings.storage), settings.storage)
-    space = folder.recall(definition) or Space.of(of_run)
-    with settings.open() as workers, runs.RunDirectory(folder.path).lock():
+    space = folder.recall(definition) or Space.of(of_run, from_file)
+    with (
+        settings.open() as workers,
+        runs.RunDirectory(folder.path).lock(),
+        contextlib.closing(folder),
+    ):
         folder.recall(definition)  # another may have come first
         print(f"Searching in {folder.path}:\n{space}", flush=True)
         search = _search(settings, folder, definition, space, workers)
-        best = search.study.best_trial
+        outcome = Winner.of(search.study)
+        best = outcome.trial
         winner = space.suggest(optuna.trial.FixedTrial(best.params))
         config_files.write(folder.path / "best.yaml", winner)
         folder.draw(search.study)
-        print(f"\nThe best: {_line(best)}", flush=True)
+        print(f"\n{outcome.heading}: {_line(best)}", flush=True)
         counts = {s.name.lower(): search.count(s) for s in TrialState if s.is_finished()}
         summary = {"format": FORMAT, "trials": counts, "objective": settings.objective}
-        summary |= {"best_trial": best.number, "best_value": best.value, "best": best.params}
+        summary |= outcome.summary()
         if settings.confirm:
             path = folder.path / f"trial-{best.number}-{settings.confirm}-seeds"
             fresh = {"seed": settings.seed + settings.seeds, "seeds": settings.confirm}

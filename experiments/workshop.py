@@ -14,12 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiments import evaluation, run, run_config, runs, transcripts
+from experiments import evaluation, run, run_config, runs, transcripts, user_code
 from shaping import registry, storage
-from shaping.code import coder, feedback
-from shaping.code.checks import PARAMETERS
+from shaping.code import coder, feedback, trial
+from shaping.code.checks import PARAMETERS, check
 from shaping.code.program import CodeError, Program
-from shaping.code.trial import try_out
 from shaping.code.variables import Variables
 from shaping.errors import ShapingError, first_line
 from shaping.llm.chat import Chat, Message, Usage
@@ -63,7 +62,8 @@ class Workshop:
         features = jax.tree.leaves(self.plan.shaper.features())
         self.state = next(f.source for f in features if isinstance(f, Variables))
         self.candidates: list[dict[str, Any]] = []
-        self._samples = self._sample()
+        self._samples, self._trial_works = self._sample(), False
+        self._inputs = user_code.inputs(self._arguments.items())
 
     def brief(self, goal: str, notes: str) -> Message:
         with self.plan.task.make() as env:
@@ -93,6 +93,9 @@ class Workshop:
             return Program(self.candidates[number - 1]["code"], self.function)
         steps = [*self._samples, *(step for episode in episodes for step in episode.steps)]
         calls = [step[: len(PARAMETERS[self.function])] for step in steps]
+        if not self._trial_works:  # or else each reply would be paid for, and blamed
+            trial.require_working([state for state, _ in self._samples[:10]])
+            self._trial_works = True
         with contextlib.closing(Chat(self._server, self.usage)) as chat:
             for _ in range(attempts):
                 try:
@@ -152,7 +155,8 @@ class Workshop:
 
     def save(self) -> None:
         record = {"format": FORMAT, "terms": self._terms, "candidates": self.candidates}
-        runs.write_json(self.path / "design.json", record | {"usage": self.usage.snapshot()})
+        record |= {"inputs": self._inputs, "usage": self.usage.snapshot()}
+        runs.write_json(self.path / "design.json", record)
 
     def _read(self) -> None:
         file = self.path / "design.json"
@@ -161,6 +165,7 @@ class Workshop:
             storage.check_format(file, int(record["format"]), FORMAT)
             terms, self.candidates = dict(record["terms"]), list(record["candidates"])
             self.usage.add(record["usage"])
+            changed = user_code.changed(record.get("inputs", {}), self._inputs)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise ShapingError(f"{file} is damaged ({first_line(error)}). Restore it.") from error
         if other := [key for key in terms | self._terms if terms.get(key) != self._terms.get(key)]:
@@ -168,6 +173,18 @@ class Workshop:
                 f"{self.path} holds a design with another {', '.join(other)}. Repeat its command "
                 "to continue it, or choose another out=."
             )
+        if (self.path / "summary.json").exists():
+            return
+        if changed and any("task_return" in candidate for candidate in self.candidates):
+            raise ShapingError(
+                f"{changed} has changed, so new candidates would not compare with those in "
+                f"{self.path}. Restore it, or choose another out=."
+            )
+        for candidate in self.candidates:
+            try:
+                check(candidate["code"], self.function)
+            except CodeError as error:  # it passed the checks of an earlier release
+                candidate["error"] = f"The code cannot be used: {error}"
 
     def _sample(self) -> list[tuple[Any, Any]]:
         """Return states and actions of random play. A progress function gets first states too."""
@@ -192,7 +209,7 @@ class Workshop:
 
 def _objection(code: Program, calls: Sequence[tuple[Any, ...]]) -> str:
     try:
-        try_out(code, calls)
+        trial.try_out(code, calls)
     except CodeError as error:
         return str(error)
     return ""

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import stats
 
+from experiments import ties
+
 Scores: TypeAlias = Sequence[np.ndarray]
 RESAMPLES = 2000
 
@@ -35,7 +37,7 @@ def improvement(scores: Scores, others: Scores) -> Estimate:
 
     def chance(*tasks: np.ndarray) -> np.ndarray:
         pairs = zip(tasks[: len(scores)], tasks[len(scores) :], strict=True)
-        leads = [np.sign(x[..., :, None] - y[..., None, :]).mean(axis=(-2, -1)) for x, y in pairs]
+        leads = [_lead(x[..., :, None], y[..., None, :]).mean(axis=(-2, -1)) for x, y in pairs]
         return (1 + np.mean(leads, axis=0)) / 2
 
     return _estimate(chance, [*scores, *others])
@@ -48,6 +50,11 @@ def profile(scores: Scores, levels: np.ndarray) -> Estimate:
         return np.mean([np.less.outer(levels, runs).mean(axis=-1) for runs in tasks], axis=0)
 
     return _estimate(shares, scores)
+
+
+def _lead(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """A result that was read from a file is rounded, and still ties with its equal."""
+    return np.where(abs(one - other) <= ties.TOLERANCE, 0.0, np.sign(one - other))
 
 
 def _estimate(statistic: Callable[..., Any], samples: Scores) -> Estimate:

@@ -1,7 +1,9 @@
 """The runs that a benchmark consists of."""
 
 import dataclasses
+import functools
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -33,6 +35,12 @@ class Job(NamedTuple):
         return Path(self.task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
 
     @property
+    def without_inputs(self) -> Self:
+        """The job as it is stored by a benchmark that watched only the method's own file."""
+        known = {key: value for key, value in json.loads(self.identity).items() if key != "inputs"}
+        return self._replace(identity=results.identity(known))
+
+    @property
     def row(self) -> dict[str, Any]:
         return {
             "task": self.task,
@@ -60,8 +68,17 @@ class Plan:
         return parse(self.tasks[task].arguments.split()) | self.common | self.methods[method]
 
     def identity(self, task: str, method: str) -> str:
-        edition = user_code.edition(arguments := self.arguments(task, method))
-        return results.identity(arguments | ({"edition": edition} if edition else {}))
+        return results.identity(self.arguments(task, method) | self._editions[method])
+
+    @functools.cached_property
+    def _editions(self) -> dict[str, Arguments]:
+        """Read once, so that an edit while the benchmark runs does not orphan its results."""
+        editions = {}
+        for method, own in self.methods.items():
+            inputs = user_code.inputs((self.common | own).items(), user_code.method_files(own))
+            marks = {"edition": user_code.edition(own), "inputs": sorted(inputs.values())}
+            editions[method] = {name: mark for name, mark in marks.items() if mark}
+        return editions
 
     def jobs(self) -> Iterator[Job]:
         """A method's seeds follow each other, since they share a compiled program."""

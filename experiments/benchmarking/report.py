@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,14 +42,14 @@ class Report:
         (baseline, others), rows = next(iter(self.scores.items())), []
         for name, own in self.scores.items():
             gain = "" if name == baseline else str(estimates.improvement(own, others))
-            rows.append([f"`{name}`", str(sum(map(len, own))), str(self.means[name]), gain])
-        header = ["Method", "Runs", "Interquartile mean", f"Chance of beating `{baseline}`"]
+            rows.append([_code(name), str(sum(map(len, own))), str(self.means[name]), gain])
+        header = ["Method", "Runs", "Interquartile mean", f"Chance of beating {_code(baseline)}"]
         return markdown(header, rows)
 
     def by_task(self) -> str:
         """Each cell has the mean score, the runs that solved the task, and the median steps."""
         rows = [
-            [f"`{method}`", *(_cell(task, own[name]) for name, task in self.tasks.items())]
+            [_code(method), *(_cell(task, own[name]) for name, task in self.tasks.items())]
             for method, own in self.runs.items()
         ]
         return markdown(["Method", *self.tasks], rows)
@@ -71,6 +72,13 @@ class Report:
 
 INTERVALS = "95% stratified bootstrap intervals"
 TITLE = f"n runs over all tasks, with {INTERVALS}"
+
+
+def _code(name: str) -> str:
+    """Write a method's name, which may hold any path, so that it stays text in one cell."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
+    text, gap = " ".join(name.split()).replace("|", r"\|"), " " * (len(fence) > 1)
+    return f"{fence}{gap}{text}{gap}{fence}"
 
 
 def _cell(task: Task, runs: pd.DataFrame) -> str:

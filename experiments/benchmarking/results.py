@@ -11,6 +11,7 @@ from experiments.benchmarking.suites import Task
 from experiments.runs import RunDirectory
 from shaping import storage
 from shaping.errors import ShapingError, first_line
+from shaping.llm import caption_files
 
 FORMAT = 1
 SOLVED, FEWEST_EPISODES = 0.9, 20  # a score, which so many training episodes in a row must average
@@ -62,7 +63,16 @@ def table(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def write(path: Path, results: pd.DataFrame) -> None:
-    storage.write_text(path, results.to_csv(index=False, float_format="%.9g"))
+    rows = ([_cell(value) for value in row] for row in results.to_numpy(object))
+    caption_files.write(path, list(results), rows)
+
+
+def _cell(value: Any) -> Any:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else float(f"{value:.9g}")
+    return value
 
 
 def read(path: Path) -> list[dict[str, Any]]:

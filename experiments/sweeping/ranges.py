@@ -15,6 +15,7 @@ from experiments.command_line import is_text
 from shaping.errors import ShapingError, first_line
 
 _FUNCTION = re.compile(r"\s*(choice|interval|range|tag|int)\(.*\)\s*", re.DOTALL)
+_DECIMAL = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 FORMS = "interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b)"
 
 
@@ -24,6 +25,15 @@ def is_range(key: str, value: Any) -> bool:
         return False
     may_list = key in ("env", "shaping", "agent") or not (is_text(key) or key.startswith("env."))
     return bool(_FUNCTION.fullmatch(value)) or (may_list and "," in value and _is_sweep(value))
+
+
+def as_decimal(text: str, typed: bool) -> float | None:
+    """Return the number that a bare choice may have been meant for, by a decimal comma.
+
+    On the command line a comma is Hydra's, unless no one would write the second number so.
+    """
+    doubtful = _DECIMAL.fullmatch(text) and (not typed or re.search(r",0\d", text))
+    return float(text.replace(",", ".")) if doubtful else None
 
 
 @dataclasses.dataclass(frozen=True)

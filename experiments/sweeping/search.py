@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import optuna
 from optuna.trial import TrialState
 
+from experiments import user_code
 from experiments.launchers.pool import Pool
 from experiments.launchers.worker import Worker
 from experiments.sweeping import trials
@@ -64,15 +65,18 @@ class Search:
         self.study.sampler = optuna.samplers.TPESampler(seed=seed)
 
     def require_the_same_code(self) -> None:
-        """Refuse to go on if the user's code has changed since a trial gave a value."""
-        edition = self._space.edition()
-        stored = self.study.user_attrs.get("edition", edition)
-        if stored != edition and self.count(TrialState.COMPLETE):
+        """Refuse to go on if the user's code or files have changed since a trial gave a value."""
+        edition, inputs, stored = self._space.edition(), self._space.inputs(), self.study.user_attrs
+        changed = user_code.changed(stored.get("inputs", {}), inputs)
+        if stored.get("edition", edition) != edition:
+            changed = "Your method's code"
+        if changed and self.count(TrialState.COMPLETE):
             raise ShapingError(
-                "Your method's code has changed, so new trials would not compare with the old. "
+                f"{changed} has changed, so new trials would not compare with the old. "
                 "Restore it, or choose another out=."
             )
         self.study.set_user_attr("edition", edition)
+        self.study.set_user_attr("inputs", inputs)
 
     def count(self, *states: TrialState) -> int:
         return len(self.study.get_trials(deepcopy=False, states=states))

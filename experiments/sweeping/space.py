@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import optuna
@@ -30,7 +30,7 @@ class Space:
     first: dict[str, Arguments]
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
+    def of(cls, arguments: Mapping[str, Any], from_file: Collection[str] = ()) -> Self:
         """Read and check the arguments of a run, of which some are ranges."""
         typed = {key: value for key, value in arguments.items() if not key.startswith("first.")}
         firsts = {key.removeprefix("first."): arguments[key] for key in arguments.keys() - typed}
@@ -52,6 +52,8 @@ class Space:
         if not (methods[1:] or space.searched[methods[0]]):
             raise ShapingError("Every setting is fixed. Give one a range, such as interval(0,1).")
         for method in methods:
+            filed = _addressed(dict.fromkeys(from_file), method, methods)
+            space._refuse_decimal_commas(method, filed)
             space.first[method] = space._first(method, _addressed(firsts, method, methods))
         return space
 
@@ -66,6 +68,14 @@ class Space:
         for method in self.fixed:
             self._require_a_valid_point(method)  # which imports it
         return [user_code.edition(self.fixed[m] | self.searched[m]) for m in self.fixed]
+
+    def inputs(self) -> dict[str, str]:
+        """Return the digests of whatever any trial's settings may refer to."""
+        settings = [pair for fixed in self.fixed.values() for pair in fixed.items()]
+        for key, text in (pair for own in self.searched.values() for pair in own.items()):
+            if isinstance(choice := ranges.read(key, text), ranges.Choice):
+                settings.append((key, list(choice.values.values())))
+        return user_code.inputs(settings)
 
     def __str__(self) -> str:
         named = {"shaping": f"choice({','.join(self.fixed)})"} if len(self.fixed) > 1 else {}
@@ -94,12 +104,27 @@ class Space:
         except ShapingError:  # a searched setting has no default
             config = {}
         for key, text in searched.items():
-            default = functools.reduce(lambda part, k: (part or {}).get(k), key.split("."), config)
-            nearest = ranges.read(key, text).nearest(wanted.get(key, default))
+            nearest = ranges.read(key, text).nearest(wanted.get(key, _setting(config, key)))
             if key in wanted and str(nearest) != str(wanted[key]) and nearest != wanted[key]:
                 raise ShapingError(f"first.{key}={wanted[key]} is outside {text}. Widen the range.")
             first[self._name(method, key)] = nearest
         return first
+
+    def _refuse_decimal_commas(self, method: str, from_file: Collection[str]) -> None:
+        """``0,5`` is a choice for a whole number, but is ambiguous for a fraction."""
+        for key, text in self.searched[method].items():
+            if (number := ranges.as_decimal(text, typed=key not in from_file)) is None:
+                continue
+            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+            try:
+                config = _resolved(self._suggest_for(method, study.ask()) | {key: number})
+            except ShapingError:
+                continue
+            if not isinstance(_setting(config, key), int):
+                raise ShapingError(
+                    f"{key} is {text}, which may be one number or a choice of two. Write "
+                    f"{text.replace(',', '.')} or choice({text})."
+                )
 
     def _require_a_valid_point(self, method: str) -> None:
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
@@ -120,6 +145,10 @@ def _resolved(arguments: Arguments) -> dict[str, Any]:
         if "should be a valid number" not in str(error):
             raise
         raise ShapingError(f"{error} For a range, write {ranges.FORMS}.") from None
+
+
+def _setting(config: Any, key: str) -> Any:
+    return functools.reduce(lambda part, name: (part or {}).get(name), key.split("."), config)
 
 
 def _methods(typed: Any) -> list[str]:

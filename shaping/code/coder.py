@@ -2,12 +2,13 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from shaping.code.program import BUILTINS, MAX_SUBTASKS
 from shaping.llm.chat import LONG_REPLY, Chat, Failure, Message, Reply
 
 TEMPERATURE = 0.7
+LINE_CHARACTERS = (400, 160)  # to which reports are cut in turn, for a model that cannot read more
 
 BRIEF = """\
 You help to train a reinforcement-learning agent, whose task pays too seldom to learn from.
@@ -63,12 +64,30 @@ def revision(code: str, reports: str) -> list[Message]:
 
 
 def write(chat: Chat, conversation: Sequence[Message]) -> Reply:
-    try:
-        return chat.complete(conversation, LONG_REPLY, TEMPERATURE)
-    except Failure as failure:
-        if failure.cause != "cap":
-            chat.usage.add({failure.cause: 1})
-        raise chat.unusable(failure) from None
+    """Ask with as much of the conversation as the model can read, and always the whole brief."""
+    for messages in _ever_shorter(conversation):
+        try:
+            return chat.complete(messages, LONG_REPLY, TEMPERATURE)
+        except Failure as failure:
+            if failure.cause != "cap":
+                chat.usage.add({failure.cause: 1})
+            error = chat.unusable(failure)
+            if failure.cause != "context too short":
+                break
+    raise error
+
+
+def _ever_shorter(conversation: Sequence[Message]) -> Iterator[Sequence[Message]]:
+    """The brief comes last, since a server that sheds text without a word sheds the oldest."""
+    if not conversation[1:]:
+        yield conversation
+        return
+    task, code, reports = (conversation[i]["content"] for i in (0, -2, -1))
+    yield [*conversation[:-1], {"role": "user", "content": f"{reports}\n\n{task}"}]
+    *lines, request = reports.splitlines()
+    cut = ([s if len(s) <= most else f"{s[:most]}..." for s in lines] for most in LINE_CHARACTERS)
+    for kept in dict.fromkeys(map("\n".join, [lines, *cut])):
+        yield [{"role": "user", "content": f"You wrote:\n{code}\n\n{kept}\n{request}\n\n{task}"}]
 
 
 def code_in(reply: str, function: str) -> str:
