@@ -26,12 +26,10 @@ def making(path: Path) -> Iterator[None]:
     """Wait for any other process that is making ``path``, and keep the next ones waiting."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(f"{path}.lock")
         try:
-            held = lock.acquire(timeout=0)
-        except filelock.Timeout:
-            print(f"Waiting for another process to make {path}", file=sys.stderr)
-            held = lock.acquire()
+            held = _acquired(filelock.FileLock(f"{path}.lock", fallback_to_soft=False), path)
+        except OSError:  # a network file system may have no locks. A lease ends with a kill, too
+            held = _acquired(filelock.SoftFileLease(f"{path}.lease"), path)
     except OSError as error:
         raise ShapingError(
             f"Cannot keep {path.parent.name} in {path.parent} ({error.strerror}). "
@@ -39,6 +37,14 @@ def making(path: Path) -> Iterator[None]:
         ) from error
     with held:
         yield
+
+
+def _acquired(lock: filelock.BaseFileLock, path: Path) -> filelock.AcquireReturnProxy:
+    try:
+        return lock.acquire(timeout=0)
+    except filelock.Timeout:
+        print(f"Waiting for another process to make {path}", file=sys.stderr)
+        return lock.acquire()
 
 
 def archive(

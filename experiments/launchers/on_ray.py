@@ -15,6 +15,9 @@ import ray
 from experiments.launchers.worker import T, WorkerLost, log_of, train
 from shaping.errors import ShapingError, first_line
 
+# Ray hides no GPU from an actor that it assigns none, and torch would find the first.
+_NO_GPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+
 
 @contextlib.contextmanager
 def connected(address: str, ship: Path | None) -> Iterator[None]:
@@ -22,10 +25,11 @@ def connected(address: str, ship: Path | None) -> Iterator[None]:
     try:
         shipped = {"working_dir": str(ship.expanduser())} if ship else {}
         ray.init(address, runtime_env=shipped, logging_level="WARNING")
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise ShapingError(
             f"Cannot use the Ray cluster at address={address}. {first_line(error)} "
-            "Start one with `ray start --head`, and check address= and ship=."
+            "Start one with `ray get-auth-token --generate` and `ray start --head`, copy "
+            "~/.ray/auth_token to each node and to this machine, and check address= and ship=."
         ) from error
     try:
         yield
@@ -53,7 +57,7 @@ class RayWorker:
 
     def __init__(self, cpus: int, gpus: float) -> None:
         variables = {"JAX_NUM_CPU_DEVICES": str(cpus), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        variables |= {} if gpus else {"JAX_PLATFORMS": "cpu"}
+        variables |= {} if gpus else _NO_GPU
         actor = ray.remote(num_cpus=cpus, num_gpus=gpus, runtime_env={"env_vars": variables})(_Host)
         self._actor = actor.remote()
 
