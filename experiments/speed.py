@@ -37,7 +37,10 @@ from shaping.errors import ShapingError, choose
 from shaping.progress import progress_bar
 from shaping.settings import Positive, Size, build
 
-_INSTALL = {"rllte": "--no-deps rllte-core==1.0.1 termcolor pynvml==11.5.0"}
+_INSTALL = {
+    "rllte": "--no-deps rllte-core==1.0.1 termcolor pynvml==11.5.0",
+    "envpool": "envpool==1.2.7  # on Python 3.12 or later",
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """Committed results: a CSV table, and beside it a record of how it was measured."""
 
+import contextlib
 import functools
+import hashlib
+import importlib.metadata
 import json
 import subprocess
 from pathlib import Path
@@ -13,7 +16,9 @@ from shaping.errors import ShapingError
 from shaping.storage import write_text
 
 DATA = Path(__file__).with_name("data")
-FORMAT = 1
+FORMAT = 2
+_PACKAGES = ("shaping", "envs", "agents", "experiments", "paper_figs")
+_BASELINES = ("envpool", "rllte-core", "optuna")
 
 
 def retraining(module: str) -> str:
@@ -26,14 +31,14 @@ def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) ->
     if table.empty:
         return
     DATA.mkdir(exist_ok=True)
-    path, earlier = DATA / f"{name}.csv", []
+    path, earlier = DATA / f"{name}.csv", {}
     if key and path.exists():
         stored = pd.read_csv(path)
         outdated = stored.set_index(key).index.isin(table.set_index(key).index)
         # As objects, or a column of gaps would turn the truth values that join it into numbers.
         table = pd.concat([stored[~outdated].astype(object), table.astype(object)]).infer_objects()
         if not outdated.all():
-            earlier = json.loads(path.with_suffix(".json").read_text())["stored_at_commits"]
+            earlier = json.loads(path.with_suffix(".json").read_text())
     if key:
         table = table.set_index(key).sort_index(kind="stable").reset_index()
     write_text(path, table.to_csv(index=False, float_format="%.7g"))
@@ -42,11 +47,28 @@ def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) ->
     record = {
         "format": FORMAT,
         "command": command,
-        "stored_at_commits": list(dict.fromkeys([*earlier, commit])),  # the rest is of the last
-        "versions": versions(),
+        "stored_at_commits": list(dict.fromkeys([*earlier.get("stored_at_commits", []), commit])),
+        "sources": list(dict.fromkeys([*earlier.get("sources", []), sources()])),
+        "versions": _versions(),  # these and the hardware are of the last rows
         "hardware": _hardware(),
     }
     write_json(DATA / f"{name}.json", record)
+
+
+def sources(root: Path = Path(__file__).parents[1]) -> str:
+    """Return a digest of the code and the presets, which a rebase leaves as it is."""
+    files = (file for package in _PACKAGES for file in (root / package).rglob("*"))
+    names = sorted(f.relative_to(root).as_posix() for f in files if f.suffix in (".py", ".yaml"))
+    texts = [[name, (root / name).read_text("utf-8")] for name in names]
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+
+
+def _versions() -> dict[str, str]:
+    found = versions()
+    for name in _BASELINES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 @functools.cache
