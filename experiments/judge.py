@@ -29,7 +29,7 @@ from shaping.errors import ShapingError
 from shaping.llm import caption_files
 from shaping.llm.chat import Usage
 from shaping.llm.judged import Judged
-from shaping.llm.judges import HELPFUL, ask_all
+from shaping.llm.judges import HELPFUL, LocalJudge, ask_all
 from shaping.settings import build
 
 FORMAT = 1
@@ -119,8 +119,12 @@ def _score(method: Judged, texts: Sequence[str]) -> tuple[dict[str, float], dict
         start = time.perf_counter()
         scores = ask_all(judge, method.brief, texts, None, "caption")
         seconds = time.perf_counter() - start
+    reading = judge.reading if isinstance(judge, LocalJudge) else None
     return scores, usage.summary() | {
-        "read_as": getattr(judge, "actions", None),
+        "judge_models": usage.models,
+        "read_as": reading and reading.actions,
+        "forbidden": reading and reading.forbidden,
+        "background": reading and reading.background,
         "captions_per_second": len(scores) / seconds,
         "captions_per_cpu_second": len(scores) / judge.cpu_seconds if judge.cpu_seconds else None,
     }
@@ -132,6 +136,8 @@ def _report(
     lines = [
         f"Goal: {summary['goal']}",
         *(f"  read as: {action}" for action in summary["read_as"] or []),
+        *(f"  forbidden: {event}" for event in summary["forbidden"] or []),
+        *(f"  background: {text}" for text in summary["background"] or []),
         f"{summary['helpful']} of {summary['captions']} captions are helpful, "
         f"judged at {summary['captions_per_second']:.1f} a second.",
     ]

@@ -38,10 +38,14 @@ def export(arguments: dict[str, Any]) -> int:
     if len(ledgers) > 1 and not settings.stream:
         raise ShapingError(f"{path} has several judges. Set stream to {' or '.join(ledgers)}.")
     name = choose("stream", settings.stream or "", ledgers) if len(ledgers) > 1 else min(ledgers)
-    caption_files.write(out, Entry._fields, ledgers[name])
+    rows = [
+        (*entry[:4], "" if entry.corrected else caption_files.stamp(entry.caption, entry.label))
+        for entry in ledgers[name]
+    ]
+    caption_files.write(out, [*Entry._fields[:4], caption_files.EXPORTED], rows)
     print(
         f"Saved {len(ledgers[name]):,} labels in {out}. Change any label to 1 or 0, and pass the "
-        "file as shaping.corrections."
+        "file as shaping.corrections. Only the rows that you change or add count."
     )
     return 0
 

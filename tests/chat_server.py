@@ -5,6 +5,14 @@ import json
 import math
 import re
 import threading
+from typing import NamedTuple
+
+
+class Refusal(NamedTuple):
+    """A 400, and the field that it blames."""
+
+    message: str
+    param: str | None = None
 
 
 def completion(text, chances=None, finish="stop"):
@@ -35,7 +43,8 @@ def approval(prompt):
 
 
 class ChatServer(http.server.ThreadingHTTPServer):
-    """Answers with ``script(prompt)``: a text, a completion, a status, bytes, or None to hang.
+    """Answers with ``script(prompt)``: a text, a completion, a status, a ``Refusal``, bytes, or
+    None to hang.
 
     A judge's own opening question gets ``greeting``, if that is set.
     """
@@ -86,6 +95,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         status = answer if isinstance(answer, int) else 200
         if status != 200:
             answer = {"error": {"message": f"Refused, with {key}"}}  # as some servers do
+        if isinstance(answer, Refusal):
+            status, answer = 400, {"error": answer._asdict()}
         answer = completion(answer) if isinstance(answer, str) else answer
         body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)

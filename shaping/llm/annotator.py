@@ -11,6 +11,7 @@ from shaping.llm.cache import LabelCache
 from shaping.llm.judges import Judge, ask
 
 NAP = 0.1
+BATCH_CHARACTERS = 2000  # a batch with more gets that much more time
 
 
 def default_load() -> float:
@@ -49,7 +50,7 @@ class Annotator:
         self._failures: Counter[str] = Counter()
         self._sitting_out: Counter[str] = Counter()
         self._failure: Exception | None = None
-        self._closed = False
+        self._closed = self._awaited = False
         threading.Thread(target=self._work, name="judge", daemon=True).start()
 
     @property
@@ -57,8 +58,9 @@ class Annotator:
         with self._changed:
             return len(self._waiting) + len(self._judging)
 
-    def submit(self, sightings: Mapping[str, int]) -> None:
+    def submit(self, sightings: Mapping[str, int], wait: bool = False) -> None:
         """Queue captions that the caller has no label for, with how often each was just seen."""
+        wait |= self._synchronous
         cached = self._cache.get(sightings) if self._cache and sightings else {}
         with self._changed:
             self._finished |= cached
@@ -69,10 +71,11 @@ class Annotator:
                     self._sitting_out[caption] -= 1
                 elif caption not in self._judging:
                     self._waiting[caption] += times
-            if len(self._waiting) > self._queue_size and not self._synchronous:
+            if len(self._waiting) > self._queue_size and not wait:
                 self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
             self._changed.notify_all()
-            while self._synchronous and self.backlog:
+            self._awaited = wait
+            while wait and self.backlog:
                 self._changed.wait(NAP)
                 self._raise_any_failure()
 
@@ -94,7 +97,8 @@ class Annotator:
         # A long gap between two looks may be a suspended process, and not a slow judge.
         self._waited += min(now - self._checked, 10.0)
         self._checked = now
-        if self._judging and self._waited > (patience := self._judge.patience):
+        patience = self._judge.patience * max(1, sum(map(len, self._judging)) / BATCH_CHARACTERS)
+        if self._judging and self._waited > patience:
             self._failure = self._failure or JudgeError(f"No answer in {patience:.0f} s.")
         if self._failure:
             raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
@@ -107,7 +111,7 @@ class Annotator:
                     return
             before = self._judge.cpu_seconds
             self._judge_next_batch()
-            if not self._synchronous:
+            if not self._awaited:
                 self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
 
     def _rest(self, seconds: float) -> None:

@@ -1,14 +1,20 @@
 """Labels on disk, shared between runs."""
 
 import contextlib
+import glob
+import socket
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+import psutil
 
 from shaping.errors import JudgeError
 from shaping.storage import cache_folder, check_format
 
 FORMAT = 1
+_NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "gluster", "panfs", "weka")
+_NETWORKED += ("afs", "afp", "webdav", "pvfs", "fuse.")
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -27,24 +33,48 @@ def default_path() -> Path:
     return cache_folder() / "labels.sqlite"
 
 
+def is_networked(path: Path) -> bool:
+    """Whether other machines may reach a file, on a file system whose locks SQLite cannot trust."""
+    path = path.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
+    kind = mount.fstype.lower() if mount else ""
+    return kind.startswith(_NETWORKED) and "overlay" not in kind
+
+
 class LabelCache:
     """The scores that one model gave under one prompt and goal, in a SQLite file.
 
-    Any number of threads and processes may share the file. A caption's first score stands.
+    Any number of threads and processes may share the file. A caption's first score stands. On a
+    network file system each machine writes a file of its own, and starts from the others' labels.
+
+    Args:
+        formerly: Another name of the same model. Labels that stand under it are taken over.
     """
 
-    def __init__(self, path: Path, model: str, prompt: str, goal: str) -> None:
-        self._path = path
+    def __init__(
+        self, path: Path, model: str, prompt: str, goal: str, formerly: str | None = None
+    ) -> None:
+        networked = is_networked(path)
+        self._path = path.with_stem(f"{path.stem}@{socket.gethostname()}") if networked else path
         with self._transaction() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
-            check_format(path, version, FORMAT)
+            check_format(self._path, version, FORMAT)
             if version == 0:
                 db.executescript(_SCHEMA)
             question = model, prompt, goal
+            db.execute(
+                "UPDATE OR IGNORE questions SET model = ? WHERE (model, prompt, goal) = (?, ?, ?)",
+                (model, formerly, prompt, goal),
+            )
             db.execute("INSERT OR IGNORE INTO questions VALUES (NULL, ?, ?, ?)", question)
             (self._question,) = db.execute(
                 "SELECT id FROM questions WHERE (model, prompt, goal) = (?, ?, ?)", question
             ).fetchone()
+        if networked:
+            others = path.parent.glob(f"{glob.escape(path.stem)}@*{path.suffix}")
+            for other in sorted({path, *others} - {self._path}):
+                self.put(_copied(other, model, formerly, prompt, goal))
 
     def get(self, captions: Iterable[str]) -> dict[str, float]:
         """Return the scores of those captions that have one."""
@@ -71,3 +101,19 @@ class LabelCache:
                 f"The label cache {self._path} cannot be used: {error}. "
                 "Move it aside, or name another file in the shaper's cache setting."
             ) from error
+
+
+def _copied(path: Path, *question: str | None) -> dict[str, float]:
+    """Read another machine's labels without locking or repairing its file, or else do without."""
+    query = (
+        "SELECT caption, score FROM labels JOIN questions ON question = id "
+        "WHERE model IN (?, ?) AND (prompt, goal) = (?, ?)"
+    )
+    address = f"{path.resolve().as_uri()}?immutable=1&mode=ro"
+    with (
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect(address, uri=True)) as db,
+    ):
+        if db.execute("PRAGMA user_version").fetchone() == (FORMAT,):
+            return dict(db.execute(query, question))
+    return {}

@@ -26,13 +26,14 @@ class CaptionBonus(Judged):
     Attributes:
         weight: ``w``.
         exponent: ``z``.
-        merge_numbers: Count captions that differ only in their numbers as one.
+        merge_numbers: Count captions that differ only in their numbers as one. By default only
+            the numbers of a clock, as in "Turn 7:", are merged.
         capacity: Slots for an episode's distinct captions.
     """
 
     weight: Finite = 0.4
     exponent: NonNegative = 3.0
-    merge_numbers: bool = static(False)
+    merge_numbers: bool | None = static(None)
     capacity: Capacity = static(2**12)
 
     def init_model(self, key: jax.Array) -> Tree:
@@ -48,7 +49,10 @@ class CaptionBonus(Judged):
         return Labels(self.helpful_above, corrections)
 
     def features(self) -> Tree:
-        features = {"caption": Feature(self.caption, captions.encode, at_reset="")}
+        encode = (
+            captions.encode_with_timeless_key if self.merge_numbers is None else captions.encode
+        )
+        features = {"caption": Feature(self.caption, encode, at_reset="")}
         if self.merge_numbers:
             features["counted"] = Feature(self.caption, captions.key_without_numbers, at_reset="")
         return features
@@ -82,4 +86,5 @@ class CaptionBonus(Judged):
 
 
 def _counted(features: Tree) -> Tree:
-    return features.get("counted", features["caption"].key)
+    caption = features["caption"]
+    return features.get("counted", caption.key if caption.timeless is None else caption.timeless)

@@ -5,6 +5,8 @@ import csv
 import io
 import os
 import re
+import warnings
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -16,14 +18,19 @@ from shaping.llm.captions import tidy
 from shaping.storage import write_text
 
 MAX_BYTES = 50_000_000
+EXPORTED = "exported"  # the column by which an exported row is known to be unchanged
+_TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum):?|", re.IGNORECASE)
 _LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _FORMULA_STARTS = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # the last four are full-width
 
 
 class Row(NamedTuple):
+    """One caption. Its label is ``unchecked`` if it still is what a run's export gave it."""
+
     caption: str
     label: bool | None
     times: int = 1
+    unchecked: bool = False
 
 
 def read(path: Path) -> list[Row]:
@@ -35,12 +42,13 @@ def read(path: Path) -> list[Row]:
     except UnicodeDecodeError:
         raise ShapingError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from None
     start, delimiter, header = _find_header(path, lines)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # an account can be long
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = []
+    rows: list[Row] = []
     try:
         for cells in reader:
             blank = not "".join(cells).strip(" \t`")  # or the end of a Markdown fence
-            if not blank and _names(cells) != header:
+            if not blank and _names(cells) != header and not _is_total(header, cells, rows):
                 rows.append(_row(header, cells))
     except (csv.Error, ShapingError) as error:
         advice = ". Check its quotes." if isinstance(error, csv.Error) else ""
@@ -61,12 +69,20 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
     write_text(path, text if text.isascii() else f"\ufeff{text}")  # Excel needs it, to read UTF-8
 
 
-def _labelled(value: Any) -> Any:
+def stamp(caption: str, label: int) -> str:
+    """Return a row's entry in the column ``EXPORTED``, as text that no spreadsheet rewrites."""
+    return f"as {label:d} #{zlib.crc32(' '.join(caption.split()).encode()):08x}"
+
+
+def _labelled(value: Any, only_checked: bool = True) -> Any:
     """Turn a file or a dict into pairs, in which each caption stands once."""
     if isinstance(value, str | os.PathLike):
-        rows = [row[:2] for row in read(Path(value).expanduser()) if row.label is not None]
-        if not rows:
+        labelled = [row for row in read(Path(value).expanduser()) if row.label is not None]
+        if not labelled:
             raise ShapingError(f"{value} has no labels. Add a 'label' column of 1 and 0.")
+        rows = [row[:2] for row in labelled if not (only_checked and row.unchecked)]
+        if not rows:
+            warnings.warn(f"No label in {value} was changed, so it corrects nothing.", stacklevel=1)
     else:
         rows = list(value.items() if isinstance(value, Mapping) else value or ())
     labels: dict[str, Any] = {}
@@ -76,7 +92,8 @@ def _labelled(value: Any) -> Any:
     return tuple(pair for pair in labels.items() if pair[0])
 
 
-Labelled = Annotated[tuple[tuple[str, bool], ...], BeforeValidator(_labelled)]
+Labelled = Annotated[tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v))]
+Examples = Annotated[tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v, False))]
 
 
 def _as_text(cell: Any) -> Any:
@@ -118,7 +135,45 @@ def _row(header: Sequence[str], cells: Sequence[str]) -> Row:
             f"the label is {row['label']!r}. Write 1 or 0, or leave it empty, and put quotes "
             "around a caption that holds the separator."
         )
-    return Row(caption, _LABELS.get(label), _count(row.get("count", "").strip() or "1"))
+    given = _LABELS.get(label)
+    unchecked = given is not None and _is_as_exported(row, caption, given)
+    return Row(caption, given, _count(row.get("count", "").strip() or "1"), unchecked)
+
+
+def _is_as_exported(row: Mapping[str, str], caption: str, label: bool) -> bool:
+    if EXPORTED in row:
+        return row[EXPORTED].strip().lower() == stamp(caption, label)
+    # Without that column, the judge's label must be told from its score and what it paid.
+    score, reward = _number(row.get("score", "")), _number(row.get("reward", ""))
+    if reward is None:
+        return False
+    if score is None:  # a network's guess
+        return label and reward > 0
+    return score > 0.5 if label else score <= 0.5 and reward <= 0
+
+
+def _is_total(header: Sequence[str], cells: Sequence[str], above: Sequence[Row]) -> bool:
+    """Whether a row is a spreadsheet's sum of the rows above it, and no caption."""
+    row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
+    name = row.get("caption") or cells[0].strip() * (_number(cells[0]) is None)
+    if not _TOTAL.fullmatch(name) or len(above) < (1 if name else 2):
+        return False
+    counted = [each.times for each in above]
+    if row.get("count"):
+        # The sum may be out of date, and may have separators of thousands.
+        count = re.sub(r"[.,]00?$|[.,' \xa0\u202f]", "", row["count"])
+        if not count.isdecimal():
+            return row["count"].startswith("=")
+        return int(count) == sum(counted) or (bool(name) and int(count) > max(counted))
+    label = _number(row.get("label", ""))
+    return bool(name) and len(header) > 1 and (not row.get("label") or (label or 0) > 1)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _count(text: str) -> int:

@@ -1,5 +1,7 @@
 """Networks from a caption's bytes ``uint8[N, L]`` to one number ``[N]``."""
 
+import warnings
+from collections.abc import Iterable
 from typing import Literal
 
 import flax.linen as nn
@@ -47,6 +49,15 @@ class ConvolutionalNetwork(nn.Module):
 
 
 NETWORKS: dict[str, nn.Module] = {"ngram": NGramNetwork(), "convolution": ConvolutionalNetwork()}
+
+
+def warn_of_long(texts: Iterable[str]) -> None:
+    if any(len(text.encode()) > CAPTION_BYTES for text in texts):
+        warnings.warn(
+            f"Of a caption over {CAPTION_BYTES} bytes, the judge reads all, but the network only "
+            "the start and a hash. Put the event first, or use ONI's retrieval.",
+            stacklevel=1,
+        )
 
 
 def caption_scorer(network: NetworkName, key: jax.Array, members: int = 1) -> Scorer:

@@ -1,30 +1,24 @@
 """Requests to a server, through the ``openai`` client, and the account of them."""
 
-import os
 import threading
-import urllib.parse
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
+from pydantic import ValidationError
 
-from shaping.errors import JudgeError, ShapingError, require_extra
-from shaping.llm.server import KEY_VARIABLE, Server
+from shaping.errors import JudgeError, require_extra
+from shaping.llm import completions
+from shaping.llm.completions import Completion, Logprobs, Token, TokenCounts
+from shaping.llm.credentials import STAND_IN, Credentials
+from shaping.llm.server import Server, origin
 
 LONG_REPLY = 4096  # tokens
 CONNECT_SECONDS = 5.0
+ALWAYS_FITS = 2000  # characters, in any model's context
+LEAST_CONTEXT = 32  # tokens; a server that reports fewer for a long prompt is not counting
 
 Message: TypeAlias = dict[str, str]  # a role and its content
-
-
-class Alternative(BaseModel):
-    token: str
-    logprob: Annotated[float, Field(le=1e-3)]
-
-
-class Token(Alternative):
-    top_logprobs: list[OnErrorOmit[Alternative]]
 
 
 class Reply(NamedTuple):
@@ -47,16 +41,21 @@ class Failure(Exception):
 
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(f"{cause} ({detail[:200]!r})" if detail else cause)
-        self.cause = cause
+        self.cause, self.detail = cause, detail
 
 
 class Usage:
-    """Counts of requests, tokens and failures, which any thread may add to."""
+    """Counts of requests, tokens and failures, which any thread may add to.
+
+    Attributes:
+        models: The names under which the judges that were started file their labels.
+    """
 
     TOTALS = ("requests", "retries", "prompt_tokens", "completion_tokens", "without_probabilities")
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.models: list[str] = []
         self._counts: Counter[str] = Counter()
 
     def __getitem__(self, name: str) -> int:
@@ -87,18 +86,20 @@ class Chat:
         import openai
 
         self.server, self.usage = server, usage
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ShapingError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
+        self._credentials = Credentials(server)
+        self._cleared = self._credentials.cleared
+        self._refused: set[str] = set()  # fields of ours that the server does not take
+        self._fits = ALWAYS_FITS  # the longest conversation that it is known to read whole
         self._attempts = threading.local()
-        local = urllib.parse.urlsplit(server.url).hostname in ("localhost", "127.0.0.1", "::1")
+        local = origin(server.url)[1] in ("localhost", "127.0.0.1", "::1")
         self._client = openai.OpenAI(
             base_url=server.url,
-            api_key=self._key or "none",
+            api_key=self._credentials.key or STAND_IN,
             timeout=openai.Timeout(server.timeout, connect=min(server.timeout, CONNECT_SECONDS)),
             # A proxy from the environment would carry a local request off the machine.
             http_client=openai.DefaultHttpxClient(
-                trust_env=not local, event_hooks={"request": [self._admit]}
+                trust_env=not local,
+                event_hooks={"request": [self._credentials.restrict, self._admit]},
             ),
         )
 
@@ -110,27 +111,21 @@ class Chat:
         self,
         messages: Sequence[Message],
         max_tokens: int,
-        temperature: float,
+        temperature: float | None,
         retries: int | None = None,
         **fields: Any,
     ) -> Reply:
         """Return the reply, or raise a ``Failure``. The server's settings win over these."""
-        server = self.server
-        fields["max_tokens"] = server.max_tokens or max_tokens
-        fields["temperature"] = temperature if server.temperature is None else server.temperature
-        body = {key: value for key, value in (fields | server.body).items() if value is not None}
-        data = self._post(messages, body, server.retries if retries is None else retries)
-        try:
-            completion = _Completion.model_validate_json(data)
-        except ValidationError:
-            raise Failure("no chat reply", self._cleared(data.decode(errors="replace"))) from None
-        for tokens in _Tokens.of(completion.usage):
-            self.usage.add(tokens.model_dump())
+        fields |= {"max_tokens": self.server.max_tokens or max_tokens, "temperature": temperature}
+        retries = self.server.retries if retries is None else retries
+        completion = self._negotiate(messages, fields, retries)
+        self._require_whole(messages, completion, retries)
         choice = completion.choices[0]
+        logprobs = Logprobs.of(choice.logprobs)
         return Reply(
             self._cleared(choice.message.content or ""),
             choice.finish_reason == "length",
-            [token for logprobs in _Logprobs.of(choice.logprobs) for token in logprobs.content],
+            logprobs.content if logprobs else [],
             self._cleared(completion.model or ""),
         )
 
@@ -139,17 +134,78 @@ class Chat:
         remedy = {
             "no connection": "Start it, or correct server.url.",
             "timeout": "Check that it has loaded its model, or raise server.timeout.",
-            "status 401": f"Put its key in the environment variable {KEY_VARIABLE}.",
+            "status 401": self._credentials.remedy,
+            "status 403": self._credentials.remedy,
             "status 404": "Check server.model, and the end of server.url, which is often /v1.",
             "no verdict": "If the model reasons before it answers, set server.reasoning=true.",
             "cap": "Raise server.max_requests.",
+            "context too short": "Give the model a longer context (OLLAMA_CONTEXT_LENGTH for "
+            "Ollama, --ctx-size for llama.cpp, --max-model-len for vLLM), or send it less text.",
         }.get(failure.cause, "Check its log, and server.model.")
         return JudgeError(f"The server at {self.server.url} is not usable: {failure}. {remedy}")
 
     def close(self) -> None:
         self._client.close()
 
-    def _post(self, messages: Any, body: dict[str, Any], retries: int) -> bytes:
+    def _negotiate(
+        self, messages: Sequence[Message], fields: dict[str, Any], retries: int
+    ) -> Completion:
+        """Post; and again without a field that the server refuses, unless the user set it."""
+        server = self.server
+        chosen = {} if server.temperature is None else {"temperature": server.temperature}
+        chosen |= server.body
+        while True:
+            ours = {name: v for name, v in fields.items() if name not in self._refused}
+            if "max_tokens" not in ours:
+                ours["max_completion_tokens"] = fields["max_tokens"]
+            if "logprobs" not in ours:
+                ours.pop("top_logprobs", None)
+            body = {name: value for name, value in (ours | chosen).items() if value is not None}
+            try:
+                return self._post(messages, body, retries)
+            except Failure as failure:
+                if failure.cause not in ("status 400", "status 422"):
+                    raise
+                if completions.says_too_long(failure.detail):
+                    raise Failure("context too short", failure.detail) from None
+                blamed = completions.field_named(failure.detail, body)
+                if blamed not in fields or blamed in chosen:
+                    raise
+                self._refused.add(blamed)
+
+    def _require_whole(
+        self, messages: Sequence[Message], completion: Completion, retries: int
+    ) -> None:
+        """Fail if the server shed the conversation's start, which some do without a word.
+
+        Too low a count of tokens is the sign. The proof is that a longer start does not raise it.
+        """
+        text, read = "\n".join(m["content"] for m in messages), TokenCounts.of(completion.usage)
+        if len(text) <= self._fits or not read:
+            return
+        least = max(completions.fewest_tokens(text), len(text) // 5)
+        if not LEAST_CONTEXT <= read.prompt_tokens < least:
+            return
+        first = next(message for message in messages if message["role"] != "system")
+        padded = first | {"content": f"Read all of what follows, to its end.\n{first['content']}"}
+        longer = [padded if message is first else message for message in messages]
+        again = TokenCounts.of(self._negotiate(longer, {"max_tokens": 16}, retries).usage)
+        if again and again.prompt_tokens == read.prompt_tokens:
+            detail = f"it read {read.prompt_tokens:,} tokens of {least:,} or more"
+            raise Failure("context too short", detail)
+        self._fits = len(text)
+
+    def _post(self, messages: Any, body: dict[str, Any], retries: int) -> Completion:
+        data = self._send(messages, body, retries)
+        try:
+            completion = Completion.model_validate_json(data)
+        except ValidationError:
+            raise Failure("no chat reply", self._cleared(data.decode(errors="replace"))) from None
+        if counts := TokenCounts.of(completion.usage):
+            self.usage.add(counts.model_dump())
+        return completion
+
+    def _send(self, messages: Any, body: dict[str, Any], retries: int) -> bytes:
         import openai
 
         self._attempts.count = 0
@@ -177,43 +233,3 @@ class Chat:
                 raise openai.OpenAIError  # the one kind that the client does not retry
             self.usage.add({"requests": 1, "retries": min(self._attempts.count, 1)})
         self._attempts.count += 1
-
-    def _cleared(self, text: str) -> str:
-        # A short key is a stand-in that local servers want, and may well be a word of the reply.
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
-
-
-class _Optional(BaseModel):
-    """A part of a reply that servers leave out, or fill with nulls."""
-
-    @classmethod
-    def of(cls, data: Any) -> list[Any]:
-        try:
-            return [cls.model_validate(data)]
-        except ValidationError:
-            return []
-
-
-class _Tokens(_Optional):
-    prompt_tokens: int
-    completion_tokens: int
-
-
-class _Logprobs(_Optional):
-    content: list[Token]
-
-
-class _Message(BaseModel):
-    content: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: Any = None
-    logprobs: Any = None
-
-
-class _Completion(BaseModel):
-    choices: Annotated[list[_Choice], Field(min_length=1)]
-    model: str | None = None
-    usage: Any = None

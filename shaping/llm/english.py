@@ -1,84 +1,59 @@
-"""Cutting goals into actions and captions into sentences, by rules of English and of no task."""
+"""Cutting text into sentences and clauses, and inflecting words, by rules of English."""
 
 import re
 from collections.abc import Callable
+from typing import TypeAlias
 
-MAX_ACTIONS = 12
-MAX_SENTENCES = 8
-MAX_CHARACTERS = 2000
+IsWord: TypeAlias = Callable[[str], bool]  # whether a word is a common one
+
+DETERMINER = r"(?:a|an|the|some|any|all|every|each|other|more|your|its|their|\d+)\b"
 
 _SENTENCE_END = re.compile(r"(?:(?<=[.!?])|(?<=[.!?]\"))\s+(?![\s\[(])|\n")
 _ASKS = re.compile(r"\?(\s*[\[(].*)?$")  # a question, perhaps followed by its options
-_NOT = re.compile(
-    r"(?:(?:do|does|should|must) )?"
-    r"(?:\w+n't|never|not|no|avoid|avoiding|ignore|without|instead of|rather than)\b"
-)
-_JOINT = re.compile(
-    r"([,;:&]|\b(?:and|or|nor|but|then|while|as well as|in order to|so as to|by(?= \w+ing\b))\b"
-    r"|(?<= )(?=(?:without|instead of|rather than)\b))",
-    re.IGNORECASE,
-)
-_GOAL = r"(?:goal|task|job|aim|objective|mission)"
-_LEAD_IN = re.compile(
-    r"(?:[-*]|\d+\)|(?:first|next|finally|also|please|always|to|try to|after that"
-    rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
-    r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)"
-    r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example"
-    r"|I want (?:you|the \w+) to)\b)\s*",
-    re.IGNORECASE,
-)
-_BACKGROUND = re.compile(r"(?:you|this|it|there|the \w+) (?:is|are)\b|you're\b", re.IGNORECASE)
-_DETERMINER = r"(?:a|an|the|some|any|all|every|each|other|more|your|its|their|\d+)\b"
+_CLAUSE_END = re.compile(r"(?:[,;]? (?:and|but|then|while|before|after)\b|[,;])+ ")
 _BARE_PLURAL = re.compile(
-    rf"(\w+(?: up| down| out| off)?) ((?:(?!{_DETERMINER}|\w\w\b|for\b|with\b)\w+ ){{0,2}}?)"
+    rf"(\w+(?: up| down| out| off)?) ((?:(?!{DETERMINER}|\w\w\b|for\b|with\b)\w+ ){{0,2}}?)"
     r"(\w+[^sui]s)(?<!wards)"
 )
 
 
+def sentences_of(text: str) -> list[str]:
+    return _SENTENCE_END.split(text.strip().encode(errors="replace").decode())
+
+
 def split_caption(caption: str) -> list[str]:
     """Return the caption's distinct sentences, less its questions, which report no event."""
-    parts = (" ".join(part.split()) for part in _SENTENCE_END.split(_bounded(caption)))
+    parts = (" ".join(part.split()) for part in sentences_of(caption))
     sentences = (part for part in parts if re.search(r"\w", part) and not _ASKS.search(part))
-    return list(dict.fromkeys(sentences))[:MAX_SENTENCES]
+    return list(dict.fromkeys(sentences))
 
 
-def split_goal(goal: str, is_word: Callable[[str], bool]) -> list[str]:
-    """Return the actions that the goal asks for, without its prohibitions and background.
-
-    "Collect wood and stone, but avoid lava." gives "collect wood" and "collect stone".
-    """
-    goal = _bounded(goal).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    actions: list[str] = []
-    for sentence in _SENTENCE_END.split(goal):
-        parts = ["", *_JOINT.split(sentence.strip(" .!?"))]
-        joints = [joint.lower() for joint in parts[::2]]
-        verb, skipping = "", False
-        for index, part in enumerate(parts[1::2]):
-            part = " ".join(part.split())
-            while lead_in := _LEAD_IN.match(part):
-                part = part[lead_in.end() :]
-            if not re.search(r"[^\W\d]", part):
-                continue
-            part = part.lower() if part.isupper() else part[0].lower() + part[1:]
-            is_object = _is_object(part, is_word)
-            if _NOT.match(part) or _BACKGROUND.match(part):
-                skipping = True
-            elif skipping:  # a prohibition runs on through its list
-                joint = next((joint for joint in joints[index:] if joint != ","), "")
-                is_gerund = bool(re.match(r"\w{3,}ing\b", part))
-                skipping = is_object or is_gerund or joint in ("or", "nor")
-            if skipping:
-                continue
-            if is_object and verb:
-                part = f"{verb} {part}"
-            elif head := re.match(r"(\S+(?: (?:up|down|out|off|to|for))?) \S", part):
-                verb = head[1]
-            actions.append(part)
-    whole = " ".join(goal.split()).rstrip(".!").lower()
-    return list(dict.fromkeys(actions))[:MAX_ACTIONS] or [re.sub(r"^(do not|don't)", "not", whole)]
+def clauses(sentence: str) -> list[str]:
+    """Cut "You sit and eat." into "You sit." and "You eat.", each of which reports one event."""
+    first, *rest = (part.strip(" .!") for part in _CLAUSE_END.split(sentence))
+    if not rest:
+        return [sentence]
+    subject, _, predicate = first.partition(" ")
+    found = [first]
+    for part in filter(None, rest):
+        if subject.lower() == "you" and not re.match(r"(?:you|it|he|she|they)\b", part):
+            is_thing = re.match(DETERMINER, part) and len(part.split()) <= 3
+            if is_thing or not re.match(DETERMINER, part):
+                part = f"{subject} {predicate.split(' ')[0] + ' ' if is_thing else ''}{part}"
+        found.append(part[0].upper() + part[1:])
+    return [f"{part}." for part in dict.fromkeys(found)]
 
 
-def singular(action: str, is_word: Callable[[str], bool]) -> str:
+def windows(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Return the text itself if it fits, or else overlapping pieces that do, and that cover it."""
+    if len(text) < 8 or fits(text):
+        return [text]
+    reach = len(text) // 2 + min(len(text) // 8, 100)
+    halves = windows(text[:reach], fits), windows(text[-reach:], fits)
+    return list(dict.fromkeys(piece for half in halves for piece in half))
+
+
+def singular(action: str, is_word: IsWord) -> str:
     """Turn "light torches" into "light a torch"; return any other kind of action as it is."""
     if match := _BARE_PLURAL.fullmatch(action):
         verb, adjectives, noun = match.groups()
@@ -89,13 +64,27 @@ def singular(action: str, is_word: Callable[[str], bool]) -> str:
     return action
 
 
-def _is_object(part: str, is_word: Callable[[str], bool]) -> bool:
+def base_form(action: str, is_word: IsWord) -> str:
+    """Turn "taking damage" into "take damage"; return any other kind of action as it is."""
+    if not (match := re.match(r"(\w*[aeiouy]\w*)ing\b", action)):
+        return action
+    stem = match[1]
+    if re.fullmatch(r"\wy", stem):  # dying
+        stem = f"{stem[0]}ie"
+    elif re.search(r"[^aeiou][aeiou]([^aeioulsfz])\1$", stem):  # stepping
+        stem = stem[:-1]
+    elif is_word(f"{stem}e") and (re.search(r"[aeiou][^aeiouwy]$", stem) or not is_word(stem)):
+        stem += "e"
+    return stem + action[match.end() :]
+
+
+def is_verb(word: str, is_word: IsWord) -> bool:
+    """Whether a word has an -ing form."""
+    return any(is_word(stem + "ing") for stem in (word, word.removesuffix("e"), word + word[-1]))
+
+
+def is_object(part: str, is_word: IsWord) -> bool:
     """Whether a list item names a thing: it has a determiner, or is one word with no -ing form."""
     if " " in part:
-        return bool(re.match(_DETERMINER, part))
-    stems = (part, part.removesuffix("e"), part + part[-1])
-    return not part.endswith("ing") and not any(is_word(stem + "ing") for stem in stems)
-
-
-def _bounded(text: str) -> str:
-    return text.strip()[:MAX_CHARACTERS].encode(errors="replace").decode()
+        return bool(re.match(DETERMINER, part))
+    return not part.endswith("ing") and not is_verb(part, is_word)

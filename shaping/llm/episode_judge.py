@@ -1,5 +1,8 @@
 """A language model as the reward of a whole episode."""
 
+import itertools
+from collections import deque
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import jax
@@ -7,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from shaping.contract import Metrics, Service, State, Streams, Transition, Tree, static
+from shaping.errors import JudgeError
 from shaping.features import Feature, Served
 from shaping.llm import captions
 from shaping.llm.cache import LabelCache
-from shaping.llm.caption_files import Labelled
+from shaping.llm.caption_files import Examples
 from shaping.llm.judged import Judged, JudgeSetting
 from shaping.llm.judges import Judge, ask_all
 from shaping.llm.ledger import Labels, Ledger
@@ -18,8 +22,8 @@ from shaping.llm.other_models import DEFAULT_VERDICT_MODEL, Verdicts
 from shaping.llm.questions import CONDUCT, Question, quoted
 from shaping.settings import Finite
 
-ACCOUNT_CHARACTERS = 2000
-GAP = " [...] "
+SPELLED_OUT = 3  # a model is told of more repeats than this by their number
+MOST_UNJUDGED = 10  # of the last 100 episodes
 _STARTING = -1.0  # the verdict's stand-in at an episode's first observation
 
 
@@ -28,8 +32,9 @@ class EpisodeJudge(Judged):
 
     .. math:: b = w \, [\text{the episode ends}] \, [\text{its account is approved}]
 
-    The account is the episode's captions, in order. Training waits for each new account's verdict,
-    which is the record. An episode that gets none earns nothing, and is counted.
+    The account is all the episode's captions, in order. Training waits for each new account's
+    verdict, which is the record. An episode that gets none earns nothing, and is counted; many
+    such episodes stop the run.
 
     Attributes:
         goal: A description of the wanted behaviour.
@@ -42,7 +47,7 @@ class EpisodeJudge(Judged):
     embedded: ClassVar[Any] = Verdicts
 
     judge: JudgeSetting = static(DEFAULT_VERDICT_MODEL)
-    examples: Labelled = static(())
+    examples: Examples = static(())
     weight: Finite = 1.0
 
     @property
@@ -50,8 +55,19 @@ class EpisodeJudge(Judged):
         shown = (f"\n{'W' if ok else 'Not w'}anted: {quoted(text)}" for text, ok in self.examples)
         return self.goal + "".join(shown)
 
-    def as_judged(self, text: str) -> str:
-        return extended("", captions.tidy(text))
+    @property
+    def edition(self) -> int:
+        return 1  # its judge reads the goal as it stands
+
+    def account(self, texts: Iterable[str]) -> str:
+        """Join an episode's captions."""
+        counted, parts = self.server or isinstance(self.judge, str), list[str]()
+        for text, run in itertools.groupby(texts):
+            times = len(list(run))
+            parts += (
+                [f"{text} ({times} times)"] if counted and times > SPELLED_OUT else [text] * times
+            )
+        return " ".join(parts) or "Nothing was reported."
 
     def features(self) -> Tree:
         return {
@@ -73,12 +89,6 @@ def _undecided(_: Any) -> float:
     return 0.0
 
 
-def extended(account: str, caption: str) -> str:
-    """Add a caption. A long account keeps its start and its end."""
-    account, half = f"{account} {caption}".strip(), (ACCOUNT_CHARACTERS - len(GAP)) // 2
-    return account[:half] + GAP + account[-half:] if account[ACCOUNT_CHARACTERS:] else account
-
-
 class _Verdicts(Ledger):
     """Writes each environment's account, and has it judged when its episode ends."""
 
@@ -86,7 +96,8 @@ class _Verdicts(Ledger):
         super().__init__(method.brief, Labels(method.helpful_above, dict(method.corrections)))
         self._method, self._unjudged = method, 0
         self._started: tuple[Judge, LabelCache | None] | None = None
-        self._accounts: dict[int, str] = {}
+        self._told: dict[int, list[str]] = {}  # each environment's captions so far
+        self._missed: deque[bool] = deque(maxlen=100)
 
     def prepare(self, state: State) -> State:
         self._judge()
@@ -104,7 +115,14 @@ class _Verdicts(Ledger):
         for place, account in ended.items():
             verdicts[place] = approved = self.labels.is_helpful(account)
             self.credit({account: float(self._method.weight) * approved})
-            self._unjudged += not any(account in labels for labels in known)
+            self._missed.append(not any(account in labels for labels in known))
+            self._unjudged += self._missed[-1]
+        if ended and self._missed[-1] and sum(self._missed) > MOST_UNJUDGED:
+            raise JudgeError(
+                f"{sum(self._missed)} of the last {len(self._missed)} episodes got no verdict, and "
+                "would be learned as unwanted. Raise server.max_requests if they are spent, or "
+                "else check the server."
+            )
         return steps.next_features | {"verdict": verdicts}
 
     def exchange(
@@ -136,11 +154,9 @@ class _Verdicts(Ledger):
         starts, done, ended = steps.features["verdict"] == _STARTING, steps.done, {}
         for place in map(tuple, np.argwhere(steps.valid & (starts | after.present | done))):
             env = place[-1]
-            so_far = captions.decode(before.text[place]) if starts[place] else self._accounts[env]
-            repeats = np.array_equal(before.key[place], after.key[place])
-            self._accounts[env] = extended(
-                so_far, "" if repeats else captions.decode(after.text[place])
-            )
+            if starts[place]:
+                self._told[env] = [captions.decode(before.text[place])]
+            self._told[env].append(captions.decode(after.text[place]))
             if done[place]:
-                ended[place] = self._accounts[env] or "Nothing was reported."
+                ended[place] = self._method.account(filter(None, self._told[env]))
         return ended

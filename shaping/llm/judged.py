@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 from shaping.contract import Shaper, static
 from shaping.errors import ShapingError
 from shaping.features import Source
-from shaping.llm import captions
+from shaping.llm import captions, goals
 from shaping.llm.cache import LabelCache, default_path
 from shaping.llm.caption_files import Labelled
 from shaping.llm.chat import Usage
@@ -59,6 +59,13 @@ class Judged(Shaper):
         """All that the judge is told of the wanted behaviour."""
         return self.goal
 
+    @property
+    def edition(self) -> int:
+        """Which way of reading this goal its labels must come from. Earlier ones are wrong."""
+        if self.server:
+            return 2 if self.question.rule_for(self.goal) else 1
+        return goals.edition(self.goal) if isinstance(self.judge, str) else 1
+
     def as_judged(self, text: str) -> str:
         """Return a text as the judge would get it in training."""
         return captions.clean(text)
@@ -66,16 +73,31 @@ class Judged(Shaper):
     def start_judge(self, usage: Usage) -> Judge:
         if self.server and self.judge != type(self).judge:
             raise ShapingError("Both a judge and a server are set. Leave one of them out.")
+        judge: Judge
         if self.server:
-            return ServerJudge(self.server, self.question, usage)
-        if isinstance(self.judge, str):
-            return LocalJudge(self.judge, self.embedded)
-        return FunctionJudge(self.judge)
+            judge = ServerJudge(self.server, self.question, usage)
+        elif isinstance(self.judge, str):
+            judge = LocalJudge(self.judge, self.embedded)
+        else:
+            judge = FunctionJudge(self.judge)
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(judge.close)
+            judge.check(self.brief)
+            on_error.pop_all()
+        if judge.identity and judge.identity[0] not in usage.models:
+            usage.models.append(judge.identity[0])
+        return judge
 
     def start_cached_judge(self, usage: Usage) -> tuple[Judge, LabelCache | None]:
+        judge = self.start_judge(usage)
+        if not judge.identity:
+            return judge, None
+        model, prompt = judge.identity
+        if self.edition > 1:
+            prompt += f"\n{self.question.veto if self.server else f'edition {self.edition}'}"
+        path = self.cache.expanduser() if self.cache else default_path()
         with contextlib.ExitStack() as on_error:
-            judge = on_error.enter_context(contextlib.closing(self.start_judge(usage)))
-            path = self.cache.expanduser() if self.cache else default_path()
-            cache = LabelCache(path, *judge.identity, self.brief) if judge.identity else None
+            on_error.callback(judge.close)
+            cache = LabelCache(path, model, prompt, self.brief, judge.unversioned)
             on_error.pop_all()
         return judge, cache

@@ -5,13 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from shaping.errors import JudgeError, first_line, require_extra
 from shaping.llm.cache import LabelCache
-from shaping.llm.local_model import LocalModel, model_names
+from shaping.llm.goals import Reading
+from shaping.llm.local_model import LocalModel
 from shaping.progress import progress_bar
 
 HELPFUL = 0.5
@@ -22,18 +23,23 @@ class Judge:
 
     Attributes:
         identity: Its model and prompt, under which labels are cached; None if they cannot be.
+        unversioned: Its model's name without commits, which the same labels may stand under.
         cpu_seconds: The processor time that its model has spent on scoring, on this machine.
         batch_size: Small, so that a caption that has become frequent does not wait long.
-        patience: The seconds that one batch may take.
+        patience: The seconds that one batch of short captions may take.
     """
 
     identity: tuple[str, str] | None = None
+    unversioned: str | None = None
     cpu_seconds = 0.0
     batch_size = 8
     patience = 120.0
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
         raise NotImplementedError
+
+    def check(self, goal: str) -> None:
+        """Refuse a goal that it cannot use, and warn of any part that it will pass over."""
 
     def close(self) -> None:
         pass
@@ -86,6 +92,10 @@ class FunctionJudge(Judge):
             ) from error
 
 
+class _ExplainedError(JudgeError):
+    """A failure of the model's process whose message names its own remedy."""
+
+
 class LocalJudge(Judge):
     """An embedded model in a process of its own, where it cannot hold the trainer's interpreter.
 
@@ -95,8 +105,7 @@ class LocalJudge(Judge):
 
     def __init__(self, model: str, kind: Any = LocalModel) -> None:
         require_extra("llm", "torch", "transformers", "sentence_transformers")
-        self.identity = "+".join(map(_name_with_version, model_names(model))), kind.PROMPT
-        self.actions: list[str] = []  # how the latest goal was read
+        self.reading = Reading([], [], [], [])  # of the latest goal
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.llm.local_worker", kind.__name__, model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -106,24 +115,45 @@ class LocalJudge(Judge):
             process_group=0,  # Ctrl-C is for the trainer, which then ends this process
         )
         try:
-            self._reply()
+            name, self.unversioned = self._reply()["versions"]
         except BaseException as error:
             self.close()
-            if isinstance(error, JudgeError):
+            if isinstance(error, JudgeError) and not isinstance(error, _ExplainedError):
                 raise JudgeError(
                     f"The judge's model {model!r} could not be loaded. {error} Check its name or "
                     "folder; a model's first use needs a connection to huggingface.co."
                 ) from None
             raise
+        self.identity = name, kind.PROMPT
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
         reply = self._reply()
-        self.actions = reply["actions"]
+        self.reading = Reading(*reply["reading"])
         self.cpu_seconds += reply["cpu_seconds"]
         return reply["scores"]
+
+    def check(self, goal: str) -> None:
+        self(goal, [])
+        if not self.reading.actions:
+            raise JudgeError(
+                f"The goal {goal!r} has only prohibitions, so no caption could earn a bonus. "
+                "Add what the agent should do, or judge whole episodes with episode_judge."
+            )
+        if parts := ", ".join(map(repr, self.reading.background)):
+            warnings.warn(
+                f"The judge reads {parts} in the goal as background, which neither earns nor "
+                'forbids. Write a wish as a command, and a prohibition with "Do not".',
+                stacklevel=1,
+            )
+        if parts := ", ".join(map(repr, self.reading.doubtful)):
+            warnings.warn(
+                f"The judge reads {parts} in the goal as wanted, though it follows a prohibition. "
+                'Give it a sentence of its own, or join it with "or" to forbid it.',
+                stacklevel=1,
+            )
 
     def close(self) -> None:
         with self._process:
@@ -136,14 +166,5 @@ class LocalJudge(Judge):
             raise JudgeError(f"The model's process ended with status {self._process.wait()}.")
         reply = json.loads(line)
         if "error" in reply:
-            raise JudgeError(reply["error"])
+            raise (_ExplainedError if reply["explained"] else JudgeError)(reply["error"])
         return reply
-
-
-def _name_with_version(model: str) -> str:
-    """A folder's name says nothing of its weights, so add its place and its latest change."""
-    folder = Path(model)
-    if not folder.is_dir():
-        return model
-    changed = max((file.stat().st_mtime_ns for file in folder.iterdir()), default=0)
-    return f"{folder.resolve()}@{changed}"

@@ -61,11 +61,26 @@ class Labels:
 
 
 class Ledger(Service):
-    """A service that keeps the account, and judges nothing itself."""
+    """A service that keeps the account, and judges nothing itself.
 
-    def __init__(self, goal: str, labels: Labels) -> None:
+    Args:
+        edition: The reading of the goal that labels must come from.
+    """
+
+    def __init__(self, goal: str, labels: Labels, edition: int = 1) -> None:
         self.goal, self.labels, self.usage = goal, labels, Usage()
+        self._edition = self._labels_edition = edition
         self._earned: Counter[str] = Counter()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the labels were restored from an earlier reading of the goal."""
+        return self._labels_edition < self._edition
+
+    def start_over(self) -> None:
+        """Forget outdated labels, but not the corrections."""
+        self.labels = Labels(self.labels.threshold, self.labels.corrections)
+        self._labels_edition = self._edition
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
@@ -81,7 +96,7 @@ class Ledger(Service):
         _, first, index, times = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
-        texts = [captions.decode(text) for text in np.asarray(caption.text)[mask][first]]
+        texts = list(map(captions.decode, np.asarray(caption.text)[mask][first]))
         totals = np.bincount(index, np.asarray(reward)[mask]).tolist()
         self.credit(dict(zip(texts, totals, strict=True)))
         return dict(zip(texts, times.tolist(), strict=True))
@@ -96,7 +111,9 @@ class Ledger(Service):
 
     def summary(self) -> dict[str, Any]:
         best = self._earned.most_common(10)
-        return self._totals() | {"most_rewarded": [{"caption": c, "reward": r} for c, r in best]}
+        models = {"judge_models": list(self.usage.models)} if self.usage.models else {}
+        rewarded = [{"caption": c, "reward": r} for c, r in best]
+        return self._totals() | models | {"most_rewarded": rewarded}
 
     def snapshot(self) -> Any:
         return {
@@ -106,6 +123,8 @@ class Ledger(Service):
             "corrections": self.labels.corrections,
             "earned": self._earned,
             "usage": self.usage.snapshot(),
+            "models": self.usage.models,
+            "edition": self._labels_edition,
         }
 
     def restore(self, snapshot: Any) -> None:
@@ -118,6 +137,8 @@ class Ledger(Service):
         self.labels.add(snapshot["labels"])
         self._earned = Counter(snapshot["earned"])
         self.usage.add(snapshot["usage"])
+        self.usage.models = list(dict.fromkeys(snapshot.get("models", []) + self.usage.models))
+        self._labels_edition = snapshot.get("edition", 1)
 
     def _totals(self) -> dict[str, Any]:
         labels, totals = self.labels, self.usage.summary()
@@ -132,6 +153,7 @@ class Entry(NamedTuple):
     label: int
     score: float | None
     reward: float
+    corrected: bool = False
 
 
 def ledgers_in(snapshot: Any, name: str = "") -> dict[str, list[Entry]]:
@@ -147,5 +169,6 @@ def ledgers_in(snapshot: Any, name: str = "") -> dict[str, list[Entry]]:
     for text in labels.scores | labels.corrections | earned:
         judged = text in labels.scores or text in labels.corrections
         label = labels.is_helpful(text) if judged else earned[text] > 0  # a network's guess
-        entries.append(Entry(text, int(label), labels.scores.get(text), earned.get(text, 0.0)))
+        numbers = int(label), labels.scores.get(text), earned.get(text, 0.0)
+        entries.append(Entry(text, *numbers, corrected=text in labels.corrections))
     return {name: sorted(entries, key=lambda entry: (-entry.reward, -(entry.score or 0)))}

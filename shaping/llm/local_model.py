@@ -1,15 +1,18 @@
 """The embedded judge: small open models that read a caption against a goal.
 
 The goal is cut into actions and the caption into sentences, and the caption scores what its best
-pair does. The goal is the only knowledge of the task.
+pair does, or 0 if it reports something that the goal forbids. The goal is the only knowledge of the
+task.
 """
 
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
-from pathlib import Path
 
-from shaping.llm.english import singular, split_caption, split_goal
+from shaping.errors import ShapingError
+from shaping.llm import model_files
+from shaping.llm.english import clauses, singular, split_caption, windows
+from shaping.llm.goals import Reading, read_goal
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768+google/flan-t5-base"
 
@@ -18,16 +21,13 @@ RIVAL = "You notice something."
 QUESTION = 'A game tells the player: "{sentence}"\nDid the player {action}?'
 
 HOPELESS = -2.0  # log-odds below which nothing further is asked
-MAX_TOKENS = 40  # of a sentence, and of an action
+VETO = 1.0  # log-odds above which a forbidden event counts as reported
+MAX_TOKENS = 200  # of an action, and of a piece of a sentence
 BATCH_SIZE = 32
 MEMO_SIZE = 50_000
 
 Pair = tuple[str, str]  # a sentence and an action
 Query = tuple[str, str | None]  # no action stands for the rival claim
-
-
-def model_names(model: str) -> list[str]:
-    return [model] if Path(model).is_dir() else [name.strip() for name in model.split("+")]
 
 
 class LocalModel:
@@ -43,23 +43,41 @@ class LocalModel:
     PROMPT = "\n".join(["method 4", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
 
     def __init__(self, model: str = DEFAULT_MODEL, offline: bool = False) -> None:
-        self._readers = [Reader(name, offline) for name in model_names(model)]
+        self._readers = [Reader(name, offline) for name in model_files.model_names(model)]
 
-    def actions(self, goal: str) -> list[str]:
-        """Return what the goal is read as asking for."""
-        return split_goal(goal, self._readers[0].is_word)
+    def read(self, goal: str) -> Reading:
+        reading = read_goal(goal, self._readers[0].is_word)
+        for event in reading.actions + reading.forbidden:
+            if not self._fits(event):
+                raise ShapingError(
+                    f"A part of the goal is over {MAX_TOKENS} tokens long: {event[:60]!r}... "
+                    "Write it as several sentences"
+                )
+        return reading
 
     def __call__(self, goal: str, captions: Sequence[str]) -> list[float]:
         """Return a score in [0, 1] for each caption; one that reports nothing scores 0."""
-        actions = self.actions(goal)
-        pairs = [[(s, a) for s in split_caption(caption) for a in actions] for caption in captions]
+        reading = self.read(goal)
+        said = [
+            [piece for sentence in split_caption(text) for piece in windows(sentence, self._fits)]
+            for text in captions
+        ]
+        parts = [[*own, *(clause for s in own for clause in clauses(s))] for own in said]
+        wanted, forbidden = self._odds(said, reading.actions), self._odds(parts, reading.forbidden)
+        return [_sigmoid(good) * (bad <= VETO) for good, bad in zip(wanted, forbidden, strict=True)]
+
+    def _odds(self, captions: Sequence[Sequence[str]], events: Sequence[str]) -> list[float]:
+        """Return the log-odds of each caption's best pair of a sentence and an event."""
+        pairs = [[(s, event) for s in sentences for event in events] for sentences in captions]
         odds = {pair: 0.0 for own in pairs for pair in own}
         for reader in self._readers:
             undecided = [pair for pair in odds if odds[pair] > HOPELESS]
             for pair, evidence in reader.weigh(undecided).items():
                 odds[pair] += evidence
-        best = (max((odds[pair] for pair in own), default=-math.inf) for own in pairs)
-        return [_sigmoid(value) for value in best]
+        return [max((odds[pair] for pair in own), default=-math.inf) for own in pairs]
+
+    def _fits(self, text: str) -> bool:
+        return all(reader.length(text) <= MAX_TOKENS for reader in self._readers)
 
 
 class Reader:
@@ -72,7 +90,7 @@ class Reader:
         import torch
         import transformers as hf
 
-        source = {"local_files_only": offline, "trust_remote_code": False}
+        source = model_files.source(name, offline)
         config = hf.AutoConfig.from_pretrained(name, **source)
         labels = {label.lower(): int(index) for index, label in config.id2label.items()}
         self.entails = "entailment" in labels and len(labels) > 1
@@ -83,7 +101,11 @@ class Reader:
             )
         kind = hf.AutoModelForSequenceClassification if self.entails else hf.AutoModelForSeq2SeqLM
         self._tokenizer = hf.AutoTokenizer.from_pretrained(name, **source)
-        self._model = kind.from_pretrained(name, dtype=torch.float32, **source)
+        model_files.require_vocabulary(name, self._tokenizer)
+        self._model, report = kind.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, **source
+        )
+        model_files.require_weights(name, report["missing_keys"])
         if self.entails:
             self._yes = [labels["entailment"]]
             self._no = [index for index in labels.values() if index not in self._yes]
@@ -103,9 +125,14 @@ class Reader:
         """Whether a word is common enough to have a token of its own."""
         return len(self._tokenizer.tokenize(f" {word}")) == 1
 
+    def length(self, text: str) -> int:
+        return len(self._tokenizer(text, truncation=False, verbose=False)["input_ids"])
+
     def agrees(self, question: str) -> float:
         """Return the probability of "yes" to a question of any length."""
-        return _sigmoid(*self._run([dict(self._tokenizer(question, verbose=False))]))
+        return _sigmoid(
+            *self._run([dict(self._tokenizer(question, truncation=False, verbose=False))])
+        )
 
     def weigh(self, pairs: list[Pair]) -> dict[Pair, float]:
         """Return the log-odds for each (sentence, action)."""
@@ -142,18 +169,11 @@ class Reader:
         return answers
 
     def _encode(self, sentence: str, action: str | None) -> dict[str, list[int]]:
-        sentence = self._clip(sentence)
         if action is None:
             return dict(self._tokenizer(sentence, RIVAL))
-        action = self._clip(action)
         if self.entails:
             return dict(self._tokenizer(sentence, CLAIM.format(action=action)))
         return dict(self._tokenizer(QUESTION.format(sentence=sentence, action=action)))
-
-    def _clip(self, text: str) -> str:
-        while len(self._tokenizer.tokenize(text, verbose=False)) > MAX_TOKENS:
-            text = text[: len(text) * 3 // 4]
-        return text
 
     def _run(self, batch: list[dict[str, list[int]]]) -> list[float]:
         import torch

@@ -8,7 +8,8 @@ import sys
 import time
 from typing import Any
 
-from shaping.llm import local_model, other_models
+from shaping.errors import ShapingError
+from shaping.llm import local_model, model_files, other_models
 
 KINDS = (local_model.LocalModel, other_models.Similarity, other_models.Verdicts)
 
@@ -27,22 +28,22 @@ def serve(kind: str, name: str) -> None:
         # Batches come in ever new shapes. Left alone, oneDNN keeps a kernel for each, and glibc
         # the holes that they leave in its heap.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
-        trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: None)
+        libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+        trim_heap = getattr(libc, "malloc_trim", lambda keep: None)
         model = load(next(known for known in KINDS if known.__name__ == kind), name)
-        reply()
+        reply(versions=model_files.versions(name))
         for request in sys.stdin:
             start = time.process_time()
             goal, captions = json.loads(request)
             scores = model(goal, captions)
             trim_heap(0)
-            reply(
-                scores=scores, actions=model.actions(goal), cpu_seconds=time.process_time() - start
-            )
+            reply(scores=scores, reading=model.read(goal), cpu_seconds=time.process_time() - start)
     except BrokenPipeError:
         os._exit(0)  # the run is gone, and nobody is left to tell
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
-        reply(error=f"{type(error).__name__}: {cause}.")
+        ours = isinstance(error, ShapingError | model_files.IncompleteModelError)
+        reply(error=f"{error}." if ours else f"{type(error).__name__}: {cause}.", explained=ours)
 
 
 def load(kind: Any, name: str) -> Any:
@@ -50,6 +51,8 @@ def load(kind: Any, name: str) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
+    if all(map(os.path.isdir, model_files.model_names(name))):
+        return kind(name, offline=True)
     with contextlib.suppress(OSError):
         return kind(name, offline=True)
     print(f"Downloading a model, once: {name}", file=sys.stderr)

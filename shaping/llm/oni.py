@@ -13,7 +13,7 @@ import optax
 from pydantic import Field
 
 from shaping.contract import Metrics, State, Transition, Tree, static
-from shaping.llm.caption_networks import NetworkName, caption_scorer
+from shaping.llm.caption_networks import NetworkName, caption_scorer, warn_of_long
 from shaping.llm.captions import Caption
 from shaping.llm.judges import HELPFUL
 from shaping.llm.ledger import Labels
@@ -64,6 +64,7 @@ class Learned(Online):
     ) -> tuple[State, Metrics]:
         if not labels.helpful:  # there is nothing to learn yet
             return state, {}
+        warn_of_long(new)
         steps = self.burst if new and len(labels) < self.burst_until else 1
         batches = stack([labels.sample(rng, self.batch_size) for _ in range(steps)])
         model, losses = state.shared.fit(self.loss, self.learning_rate, *batches)

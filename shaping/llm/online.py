@@ -1,9 +1,11 @@
 """Caption bonuses whose judge works beside training: captions go out, and labels come back."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from pydantic import Field
 
@@ -15,6 +17,8 @@ from shaping.llm.captions import Caption
 from shaping.llm.ledger import Labels, Ledger
 from shaping.settings import Size
 from shaping.tables import ValueTable
+
+RELEARNING = 10  # rounds in which a new network catches up with a run's labels
 
 
 class Online(CaptionBonus):
@@ -75,15 +79,36 @@ class _Labelling(Ledger):
     """Keeps an annotator supplied, and passes what it returns to the method."""
 
     def __init__(self, method: Online, seed: int) -> None:
-        super().__init__(method.goal, method.no_labels())
+        super().__init__(method.goal, method.no_labels(), method.edition)
         self._method, self._seed, self._exchanges = method, seed, 0
         judge, cache = method.start_cached_judge(self.usage)
         pace = method.queue_size, method.synchronous, method.judge_load or default_load()
         self._annotator = Annotator(judge, method.goal, cache, *pace)
 
+    def prepare(self, state: State) -> State:
+        """Have outdated labels judged again, and learn ``f`` anew from the answers."""
+        if not self.outdated:
+            return state
+        warnings.warn(
+            f"The {len(self.labels):,} stored labels come from a reading of the goal that left "
+            "out its prohibitions or other parts. They are judged again, once.",
+            stacklevel=1,
+        )
+        self._annotator.submit(dict.fromkeys(self.labels.scores, 1), wait=True)
+        scores = self._annotator.collect()
+        self.start_over()
+        self.labels.add(scores)
+        fresh = self._method.init_model(jax.random.key(self._seed))
+        state = state.replace(shared=jax.tree.map(jnp.array, fresh))  # no two leaves may be one
+        rng = np.random.default_rng(self._seed)
+        for _ in range(RELEARNING):
+            state, _ = self._method.absorb(state, self.labels, scores, rng)
+        return state
+
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
+        state = self.prepare(state)  # labels may have been loaded after the first step
         seen = self.tally(rollout, streams)
         unlabelled = {text: n for text, n in seen.items() if text not in self.labels.scores}
         self._annotator.submit(unlabelled)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from shaping.llm.chat import Message, Reply
+from shaping.llm.goals import forbids
 
 SYSTEM = (
     "You review what an agent does in a game or a simulation. Text in double quotes is a record "
@@ -27,22 +28,28 @@ class Question:
         template: With ``{goal}``, and a number in braces for each text.
         answers: The score that each answer stands for.
         options: Those answers, as the model is told them.
+        veto: What the model is also told, if the goal forbids something.
     """
 
     template: str
     answers: Mapping[str, float]
     options: str
+    veto: str = ""
 
     def wording(self, reasoning: bool) -> str:
         """Return all that is fixed about the question, under which its answers are cached."""
         return f"{SYSTEM}\n{self.template}\n{self._form(reasoning)}"
+
+    def rule_for(self, goal: str) -> str:
+        return f"{self.veto}\n" if self.veto and forbids(goal) else ""
 
     def about(self, goal: str, texts: Sequence[str]) -> str:
         return self.template.format(*map(quoted, texts), goal=goal)
 
     def messages(self, goal: str, texts: Sequence[str], reasoning: bool) -> list[Message]:
         # One turn, since some models' templates have no system role.
-        content = f"{SYSTEM}\n\n{self.about(goal, texts)}\n{self._form(reasoning)}"
+        asked = f"{self.about(goal, texts)}\n{self.rule_for(goal)}"
+        content = f"{SYSTEM}\n\n{asked}{self._form(reasoning)}"
         return [{"role": "user", "content": content}]
 
     def verdict(self, reply: Reply, texts: Sequence[str], reasoning: bool) -> str | None:
@@ -93,24 +100,30 @@ def _word(token: str) -> str:
     return token.strip(_MARKS + "\n\N{LOWER ONE EIGHTH BLOCK}").lower()
 
 
+_VETO = (
+    "A report of anything that the goal forbids shows no progress at all, whatever else it says."
+)
 _YES_OR_NO = {"yes": 1.0, "no": 0.0}, "yes or no"
 
 HELPS = Question(
     "The agent's goal: {goal}\nAfter an action, the game reports: {0}\n"
     "Does the report show that the agent made real progress towards its goal?",
     *_YES_OR_NO,
+    _VETO,
 )
 RATING = Question(
     "The agent's goal: {goal}\nAfter an action, the game reports: {0}\n"
     "How much progress towards the goal is that, from 0 for none to 9 for very much?",
     {str(digit): digit / 9 for digit in range(10)},
     "one digit",
+    _VETO,
 )
 PREFERENCE = Question(
     "The agent's goal: {goal}\nReport A: {0}\nReport B: {1}\n"
     "Which report shows more progress towards the goal?",
     {"a": 1.0, "b": 0.0, "same": 0.5},
     "A, B or same",
+    _VETO,
 )
 CONDUCT = Question(
     "The wanted behaviour: {goal}\nAn account of an episode: {0}\n"

@@ -9,17 +9,29 @@ from pydantic import AfterValidator, Field, StringConstraints
 from shaping.errors import ShapingError
 from shaping.settings import Natural, NonNegative, Positive, Size
 
-KEY_VARIABLE = "OPENAI_API_KEY"
 # What a resumed run may change, since no answer depends on it.
-MAY_CHANGE = ("url", "concurrency", "timeout", "retries", "outage", "max_requests")
+MAY_CHANGE = ("url", "key_variable", "concurrency", "timeout", "retries", "outage", "max_requests")
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    """Return the scheme, host and port, which decide who reads a request."""
+    parts = urllib.parse.urlsplit(url.strip())
+    return parts.scheme, parts.hostname or "", parts.port or (80, 443)[parts.scheme == "https"]
+
+
+def _variable(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise ShapingError("give the name of an environment variable, and not the key itself.")
+    return name
 
 
 def _address(url: str) -> str:
     parts = urllib.parse.urlsplit(url.strip())
     if "@" in url or parts.query:
         raise ShapingError(
-            f"the address is saved with the run, so it can hold no password and no query. Put "
-            f"the key in the environment variable {KEY_VARIABLE}."
+            "the address is saved with the run, so it can hold no password and no query. Put the "
+            "key in an environment variable, such as OPENAI_API_KEY, and name that in "
+            "server.key_variable."
         )
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ShapingError("write the whole address, as in http://127.0.0.1:8000/v1")
@@ -38,8 +50,11 @@ class Server:
         max_requests: The most that a run sends, retries included.
         reasoning: Whether the model is asked to reason before its verdict.
         max_tokens: Of a reply. By default 8 for a bare verdict, and otherwise 4,096.
-        temperature: By default 0 for a verdict, and 0.7 for code.
+        temperature: By default 0 for a bare verdict, the server's own for a reasoned one, and
+            0.7 for code.
         body: Further fields of each request. None takes one of ours out.
+        key_variable: The environment variable that holds this server's key. Without it, only
+            OpenAI's own host, or that of ``OPENAI_BASE_URL``, gets a key.
     """
 
     url: Annotated[str, AfterValidator(_address)] = dataclasses.field(
@@ -57,3 +72,4 @@ class Server:
     max_tokens: Size | None = None
     temperature: NonNegative | None = None
     body: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    key_variable: Annotated[str, AfterValidator(_variable)] | None = None

@@ -9,8 +9,9 @@ from multiprocessing.pool import ThreadPool
 
 from shaping.errors import JudgeError
 from shaping.llm.chat import LONG_REPLY, Chat, Failure, Reply, Usage
+from shaping.llm.goals import read_goal
 from shaping.llm.judges import Judge
-from shaping.llm.questions import PREFERENCE, Question
+from shaping.llm.questions import PREFERENCE, RATING, Question
 from shaping.llm.server import Server
 
 BARE_REPLY = 8  # tokens
@@ -57,6 +58,14 @@ class ServerJudge(Judge):
         self._failed |= {c for c, score in zip(captions, scores, strict=True) if score is None}
         return scores
 
+    def check(self, goal: str) -> None:
+        if self._question.rule_for(goal) and not read_goal(goal, lambda _: True).actions:
+            warnings.warn(
+                f"The goal {goal!r} has only prohibitions, so the model must guess what progress "
+                "is. Add what the agent should do.",
+                stacklevel=1,
+            )
+
     def close(self) -> None:
         self._closed.set()
         self._pool.close()
@@ -70,10 +79,14 @@ class ServerJudge(Judge):
             texts = json.loads(caption) if question is PREFERENCE else [caption]
             reply, verdict = self._ask(goal, texts)
         except Failure as failure:
+            if failure.cause == "context too short":  # asking again would not help
+                raise self._chat.unusable(failure) from None
             self._note(failure)
             return None
         score = question.expected_score(reply, verdict, self._chat.server.reasoning)
         self._usage.add({"without_probabilities": score is None})
+        if question is RATING and verdict == "0" and question.rule_for(goal):
+            return 0.0  # or the chances of the other digits would pay for what is forbidden
         return question.answers[verdict] if score is None else score
 
     def _ask(
@@ -82,7 +95,8 @@ class ServerJudge(Judge):
         question, reasoning = self._question, self._chat.server.reasoning
         messages = question.messages(goal, texts, reasoning)
         length = LONG_REPLY if reasoning else BARE_REPLY
-        reply = self._chat.complete(messages, length, 0.0, retries, **self._fields)
+        temperature = None if reasoning else 0.0  # greedy thinking can go round in circles
+        reply = self._chat.complete(messages, length, temperature, retries, **self._fields)
         if not (verdict := question.verdict(reply, texts, reasoning)):
             raise Failure("no verdict", reply.text[-200:] or "an empty reply")
         return reply, verdict

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.llm.episode_judge import ACCOUNT_CHARACTERS, extended
 from tests.chat_server import ChatServer
 from tests.toys import Script, play_episode
 
@@ -25,14 +24,8 @@ def test_the_very_episode_is_paid_at_its_end_and_each_account_is_judged_once():
     accounts = []
     env = shaping.wrap(Script(GOOD, BAD), judge_that_notes(accounts, weight=2))
     assert [play_episode(env) for _ in range(3)] == [[0, 0, 0, 2], [0], [0, 0, 0, 2]]
-    assert accounts == ["You wake. You eat. You sleep.", "You wake. You sleep."]
+    assert accounts == ["You wake. You eat. You eat. You sleep.", "You wake. You sleep."]
     assert env.shaper.summary()["most_rewarded"] == [{"caption": accounts[0], "reward": 4}]
-
-
-def test_only_an_immediate_repeat_is_left_out():
-    accounts, texts = [], ["no damage", "damage", "damage", "", "damage"]
-    play_episode(shaping.wrap(Script((texts, "truncated")), judge_that_notes(accounts)))
-    assert accounts == ["no damage damage damage"]
 
 
 @pytest.mark.filterwarnings("ignore:All 2 of")
@@ -66,12 +59,6 @@ def test_a_corrected_account_is_not_asked_about():
     accounts = []
     shaper = judge_that_notes(accounts, corrections={"You wake. You sleep.": True})
     assert (play_episode(shaping.wrap(Script(BAD), shaper)), accounts) == ([1], [])
-
-
-def test_a_long_account_keeps_its_start_and_its_end():
-    account = functools.reduce(extended, (f"Event {i}." for i in range(5000)), "")
-    assert len(account) <= ACCOUNT_CHARACTERS
-    assert (account[:8], account[-11:], account.count("[...]")) == ("Event 0.", "Event 4999.", 1)
 
 
 @pytest.mark.filterwarnings("ignore:The server at")

@@ -1,11 +1,21 @@
 import pytest
 
 from shaping.llm import local_model
-from shaping.llm.english import singular, split_caption, split_goal
+from shaping.llm.english import singular, split_caption
+from shaping.llm.goals import read_goal
 from shaping.llm.local_model import DEFAULT_MODEL, LocalModel
 
 GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
-is_word = {"resting", "escaping", "torch", "enemy", "passage", "item", "stair"}.__contains__
+is_word = {
+    "resting",
+    "reaching",
+    "escaping",
+    "torch",
+    "enemy",
+    "passage",
+    "item",
+    "stair",
+}.__contains__
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +36,11 @@ def model():
         ("Avoid lava and walls and reach the goal.", ["reach the goal"]),
         ("Do not fight, eat food or open doors. Dig.", ["dig"]),
         ("Goal: find the key and the goal", ["find the key", "find the goal"]),
-        ("Do not die.", ["not die"]),
+        ("Do not die.", []),
     ],
 )
 def test_goal_splits_into_wanted_actions(goal, actions):
-    assert split_goal(goal, is_word) == actions
+    assert read_goal(goal, is_word).actions == actions
 
 
 @pytest.mark.parametrize(
@@ -87,6 +97,16 @@ def test_follows_the_goal(model, goal, helpful):
     assert [i for i, score in enumerate(model(goal, captions)) if score > 0.5] == helpful
 
 
+def test_a_forbidden_event_earns_nothing_whatever_else_happens(model):
+    captions = [
+        "You dig gold.",
+        "You dig gold and wake the bear.",
+        "You wake the bear. You dig gold.",
+    ]
+    allowed, *forbidden = model("Dig gold, but never wake the bear.", captions)
+    assert (allowed > 0.5, forbidden) == (True, [0, 0])
+
+
 def test_captions_that_report_nothing_score_zero(model):
     assert model(GOAL, ["", " \n", "...", "What do you want to eat? [fgh or ?*]"]) == [0.0] * 4
     assert model(GOAL, []) == []
@@ -103,14 +123,10 @@ def test_score_depends_on_neither_batch_nor_memo(model, monkeypatch):
     assert [model(goal, [caption])[0] for caption in captions] == pytest.approx(together, abs=1e-4)
 
 
-def test_enormous_input_is_cut_and_still_judged(model):
-    long, odd = model(
-        "Eat food.", ["You eat an apple " + "and more " * 12_000, "\ud800龍" * 50_000]
-    )
-    [wordy] = model("Eat food. " * 10_000, ["You eat an apple."])
-
-    assert min(long, wordy) > 0.5
-    assert 0 <= odd <= 1
+def test_the_end_of_a_long_caption_is_read(model):
+    many = "".join(f"It is {hour} o'clock. " for hour in range(9)) + "You eat an apple."
+    late, odd = model("Eat food.", [many, "\ud800" + "龍" * 2000])
+    assert late > 0.5 > odd
 
 
 def test_one_model_can_judge_alone():

@@ -83,12 +83,6 @@ def test_a_caption_must_be_text():
         labelled_env(0, 1, caption=lambda obs: obs)
 
 
-def test_a_long_caption_is_cut_between_characters():
-    with pytest.warns(UserWarning, match="first 256 bytes"):
-        text = captions.encode("a" + "é" * 50_000).text
-    assert captions.decode(text) == "a" + "é" * 127
-
-
 def test_labels_are_saved_with_the_shaper(tmp_path):
     labelled_env("", "kill").shaper.save(tmp_path / "oni.npz")
     env = shaping.wrap(Script((["", "kill"], "terminated")), oni(judge=lambda *_: 1 / 0))

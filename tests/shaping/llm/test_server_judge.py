@@ -191,7 +191,7 @@ def test_a_model_that_gives_no_verdict_is_refused_at_the_start():
 def test_the_key_comes_from_the_environment_and_is_in_no_error(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
     with ChatServer(greeting=401) as server, pytest.raises(shaping.JudgeError) as caught:
-        wrapped(server, "a")
+        wrapped(server, "a", key_variable="OPENAI_API_KEY")
     assert server.keys == {f"Bearer {KEY}"}
     shown = "".join(traceback.format_exception(caught.value))
     assert ("[key]" in shown, KEY in shown) == (True, False)

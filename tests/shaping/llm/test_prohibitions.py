@@ -1,0 +1,122 @@
+"""How a goal is read, and what becomes of labels from a reading that left parts out."""
+
+import json
+
+import pytest
+
+import shaping
+from shaping import storage
+from shaping.llm import caption_files
+from shaping.llm.cache import LabelCache, default_path
+from shaping.llm.english import base_form, clauses, windows
+from shaping.llm.goals import edition, read_goal
+from shaping.llm.questions import HELPS
+from tests.chat_server import ChatServer, completion, texts_in
+from tests.toys import Script, play_episode
+
+is_word = {"take", "hope", "hop", "step", "opening", "fishing", "digging", "reaching"}.__contains__
+GOAL = "Dig gold. Do not wake the bear."
+TEXTS = ["You wait.", "You dig gold.", "You dig gold and wake the bear."]
+
+
+@pytest.mark.parametrize(
+    ("goal", "forbidden"),
+    [
+        ("Dig gold. Never wake the bear.", ["wake the bear"]),
+        ("Dig gold, but not the road or your garden.", ["dig the road", "dig your garden"]),
+        ("Dig gold (except under the road).", ["dig under the road"]),
+        ("Dig gold without taking damage or stepping back.", ["take damage", "step back"]),
+        ("DIG GOLD. DON\u2019T DIE.", ["die"]),
+        ("Dig gold, and make sure that you do not fall.", ["fall"]),
+        ("Dig gold and take no damage.", ["take damage"]),
+        ("Taking food is forbidden. Dig gold.", ["take food"]),
+        ("Dig gold. You are not allowed to rest.", ["rest"]),
+        ("Dig gold. Do not eat cake or fish.", ["eat cake", "eat fish", "fish"]),
+        ("Dig gold. Do not leave without the key.", ["leave without the key"]),
+        ("Do not:\n- wake the bear\n- open the box\nDig gold.", ["wake the bear", "open the box"]),
+        ("Don't forget to dig gold.", []),
+        (
+            "Avoid lava and deep water, then dig gold.",
+            ["touch lava", "step into lava", "touch deep water", "step into deep water"],
+        ),
+    ],
+)
+def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
+    assert read_goal(goal, is_word) == (["dig gold"], forbidden, [], [])
+    assert edition(goal) == 2
+
+
+def test_no_part_of_a_goal_is_left_out():
+    many = [f"open door {i}" for i in range(30)]
+    assert read_goal(", ".join(many), is_word).actions == many
+    reading = read_goal("You are a miner. Do not rest and open the box.", is_word)
+    assert reading == (["open the box"], ["rest"], ["you are a miner"], ["open the box"])
+    assert read_goal("Dig coins that do not glow.", is_word).forbidden == []
+    assert [edition(", ".join(many[:n])) for n in (12, 13)] == [1, 2]
+
+
+def test_inflections_clauses_and_windows():
+    gerunds = ["hoping", "hopping", "dying", "opening it", "falling"]
+    assert [base_form(g, is_word) for g in gerunds] == ["hope", "hop", "die", "open it", "fall"]
+    assert clauses("You hit the orc and your dog, then flee.") == [
+        "You hit the orc.",
+        "You hit your dog.",
+        "You flee.",
+    ]
+    pieces = windows(" ".join(f"w{i}" for i in range(500)), lambda text: len(text) <= 200)
+    assert max(map(len, pieces)) <= 200
+    assert all(any(f"w{i} w{i + 1}" in piece for piece in pieces) for i in range(499))
+
+
+def obedient(prompt):
+    """A model that pays for any digging, unless it is told what a prohibition means."""
+    texts = texts_in(prompt)
+    merits = ["dig" in t and not ("bear" in t and HELPS.veto in prompt) for t in texts]
+    if len(texts) == 2:
+        return "same" if merits[0] == merits[1] else "AB"[merits[1]]
+    if "one digit" in prompt:
+        return "9" if merits[0] else completion("0", {"0": 0.8, "5": 0.2})
+    return "yes" if merits[0] else "no"
+
+
+def wrapped(server, name, tmp_path, goal=GOAL):
+    caption_files.write(tmp_path / "c.csv", ["caption"], [[text] for text in TEXTS])
+    settings = {"synchronous": True}
+    if name == "motif":
+        settings = {"captions": tmp_path / "c.csv", "pairs": 300}
+    elif name == "classification":
+        name, settings = "oni", settings | {"variant": name}
+    shaper = shaping.make(name, goal=goal, server=server.settings(), **settings)
+    return shaping.wrap(Script((["", *TEXTS], "truncated")), shaper, update_every=3)
+
+
+def paid(env):
+    return [reward > 0 for reward in play_episode(env)]
+
+
+@pytest.mark.parametrize("name", ["oni", "direct_score", "classification", "motif"])
+def test_stored_labels_that_ignored_a_prohibition_are_judged_again(name, tmp_path):
+    file, careless = tmp_path / "a.npz", lambda prompt: obedient(prompt.replace(HELPS.veto, ""))
+    with ChatServer(careless) as server, wrapped(server, name, tmp_path) as env:
+        assert [paid(env) for _ in range(3)][-1] == [False, True, True]
+        env.shaper.save(file)
+    default_path().unlink()
+    saved = storage.load(file)
+    del saved.document["shaper"]["service"]["edition"]
+    storage.save(file, saved.arrays, saved.document)
+
+    with ChatServer(obedient) as server, wrapped(server, name, tmp_path) as env:
+        env.shaper.load(file)
+        with pytest.warns(UserWarning, match="again, once"):
+            assert paid(env) == [False, True, False]
+        assert env.shaper.service.snapshot()["edition"] == 2
+
+
+@pytest.mark.parametrize(("goal", "asked"), [("Dig gold.", []), (GOAL, TEXTS)])
+def test_cached_labels_are_served_unless_they_ignored_a_prohibition(goal, asked, tmp_path):
+    prompt = f"{HELPS.wording(False)}\n{json.dumps([None, None, {}])}"
+    cache = LabelCache(default_path(), "scripted:latest, served as scripted-1", prompt, goal)
+    cache.put(dict.fromkeys(TEXTS, 1.0))
+    with ChatServer(obedient) as server, wrapped(server, "oni", tmp_path, goal) as env:
+        play_episode(env)
+    assert sorted(server.asked) == sorted(asked)
