@@ -1,0 +1,63 @@
+format: 1
+env:
+  name: hallway:Hallway-v0
+shaping:
+  name: count
+  weight: 0.002
+  center: false
+  normalize: none
+  half_life: 500000.0
+  until: null
+  window: 10000.0
+  key: null
+  capacity: 1048576
+agent:
+  name: sb3_ppo
+  hidden:
+  - 8
+  learning_rate: 0.0003
+  n_steps: 16
+  batch_size: 16
+  n_epochs: 1
+  gamma: 0.99
+  gae_lambda: 0.95
+  clip_range: 0.2
+  clip_range_vf: null
+  normalize_advantage: true
+  ent_coef: 0.0
+  vf_coef: 0.5
+  max_grad_norm: 0.5
+  use_sde: false
+  sde_sample_freq: -1
+  target_kl: null
+  num_envs: 2
+  normalize: true
+steps: 64
+seed: 0
+seeds: 1
+compiled: false
+task_weight: 1.0
+eval_episodes: 2
+checkpoint_seconds: 60.0
+snapshots: 0
+start: null
+stop_at_success: null
+versions:
+  python: 3.11.7
+  rl-shaping: 0.1.0
+  jax: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  numpy: 2.4.6
+  gymnasium: 1.2.0
+  minigrid: 3.3.0
+  gymnax: 1.1.0
+  nle: 1.3.0
+  minihack: 1.0.2
+  stable-baselines3: 2.9.2
+  sb3-contrib: 2.9.2
+  torch: 2.13.0+cpu
+  transformers: 5.27.1
+  sentence-transformers: 6.3.0
+  openai: 3.76.1
+  minari: 0.5.4
