@@ -5,8 +5,9 @@ import dataclasses
 import itertools
 import multiprocessing
 import signal
+import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ from agents.episodes import Episode, cell_of, describe_episode
 from shaping.contract import Tree
 from shaping.errors import ShapingError
 from shaping.spaces import Encoding
-from shaping.views import Outcome, Reader, View
+from shaping.views import Outcome, Reader, View, step_on_a_copy
+
+CLOSING_SECONDS = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +52,16 @@ class Step(NamedTuple):
 
 
 class LocalPool:
-    """Environments stepped in turn. Features are read beside each one, before it resets."""
+    """Environments stepped in turn. Features are read beside each one, before it resets.
 
-    def __init__(self, blueprint: Blueprint, size: int) -> None:
+    Args:
+        first: The number by which messages name the first environment.
+    """
+
+    def __init__(self, blueprint: Blueprint, size: int, first: int = 0) -> None:
         self._envs = [blueprint.make() for _ in range(size)]
         encoding = blueprint.encoding(self._envs[0].observation_space)
-        self._reader = Reader(encoding.encode, blueprint.features, size)
+        self._reader = Reader(encoding.encode, blueprint.features, size, first)
         self._returns, self._lengths = [0.0] * size, [0] * size
 
     def reset(self, seeds: Sequence[int]) -> View:
@@ -64,13 +71,15 @@ class LocalPool:
 
     def step(self, actions: Sequence[Any]) -> tuple[Step, list[Episode]]:
         """Return the step, and the episodes that it ended."""
-        results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        pairs = zip(self._envs, actions, strict=True)
+        results = [step_on_a_copy(env, action) for env, action in pairs]
         obs, reward, terminated, truncated, info = zip(*results, strict=True)
+        cells = np.array([*map(cell_of, info)])  # before a reset can overwrite them
         raws = dict(enumerate(zip(obs, info, strict=True)))
         successor = self._reader.advance(raws, Outcome(actions, reward, terminated, truncated))
         starts, episodes = {}, []
         for i, env in enumerate(self._envs):
-            self._returns[i] += float(reward[i])
+            self._returns[i] += reward[i]
             self._lengths[i] += 1
             if terminated[i] or truncated[i]:
                 episodes.append(describe_episode(self._returns[i], self._lengths[i], info[i]))
@@ -82,7 +91,7 @@ class LocalPool:
             np.array(terminated, bool),
             np.array(truncated, bool),
         )
-        return Step(successor, view, *outcome, np.array([*map(cell_of, info)])), episodes
+        return Step(successor, view, *outcome, cells), episodes
 
     def close(self) -> None:
         for env in self._envs:
@@ -97,9 +106,10 @@ class WorkerPool:
         edges = [size * i // (workers + 1) for i in range(workers + 2)]
         self._own_share, *self._shares = (slice(*pair) for pair in itertools.pairwise(edges))
         self._pipes, self._processes = [], []
+        self._awaited: list[Connection] = []
         for share in self._shares:
             ours, theirs = context.Pipe()
-            arguments = theirs, cloudpickle.dumps(blueprint), share.stop - share.start
+            arguments = theirs, cloudpickle.dumps(blueprint), share
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
@@ -118,36 +128,55 @@ class WorkerPool:
     def close(self) -> None:
         for pipe in self._pipes:
             pipe.close()
-        self._own.close()
-        for process in self._processes:
-            process.join(timeout=10)
-            process.kill()
+        try:
+            self._own.close()
+        finally:
+            deadline = time.monotonic() + CLOSING_SECONDS
+            for process in self._processes:
+                process.join(timeout=max(deadline - time.monotonic(), 0))
+                process.kill()
 
     def _call(self, method: str, arguments: Sequence[Any]) -> list[Any]:
-        try:
+        with _explaining_a_death():
+            self._receive()  # the answers to a call that failed here
             for pipe, share in zip(self._pipes, self._shares, strict=True):
                 pipe.send((method, arguments[share]))
-            own = getattr(self._own, method)(arguments[self._own_share])
-            results = [pipe.recv() for pipe in self._pipes]
-        except (EOFError, ConnectionError) as error:
-            raise ShapingError(
-                "An environment's worker process died. Run with agent.workers=0 to see why."
-            ) from error
+                self._awaited.append(pipe)
+        own = getattr(self._own, method)(arguments[self._own_share])
+        with _explaining_a_death():
+            results = self._receive()
         for result in results:
             if isinstance(result, Exception):
                 raise result
         return [own, *results]
+
+    def _receive(self) -> list[Any]:
+        results = []
+        while self._awaited:
+            results.append(self._awaited[0].recv())
+            del self._awaited[0]
+        return results
 
 
 def start_pool(blueprint: Blueprint, size: int, workers: int) -> LocalPool | WorkerPool:
     return WorkerPool(blueprint, size, workers) if workers else LocalPool(blueprint, size)
 
 
+@contextlib.contextmanager
+def _explaining_a_death() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, ConnectionError) as error:
+        raise ShapingError(
+            "An environment's worker process died. Run with agent.workers=0 to see why."
+        ) from error
+
+
 def _concatenate(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def _serve(pipe: Connection, blueprint: bytes, size: int) -> None:
+def _serve(pipe: Connection, blueprint: bytes, share: slice) -> None:
     """Answer calls until the pipe closes, as it does however the trainer ends."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # the trainer still needs us for its last rollout
         signal.signal(stop, signal.SIG_IGN)
@@ -156,7 +185,9 @@ def _serve(pipe: Connection, blueprint: bytes, size: int) -> None:
         while True:
             method, arguments = pipe.recv()
             try:
-                pool = pool or LocalPool(cloudpickle.loads(blueprint), size)
+                pool = pool or LocalPool(
+                    cloudpickle.loads(blueprint), share.stop - share.start, share.start
+                )
                 result = getattr(pool, method)(arguments)
             except ShapingError as error:
                 result = error

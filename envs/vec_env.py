@@ -1,6 +1,5 @@
 """A task as a stable-baselines3 ``VecEnv``, compiled or on the host."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from envs.task import Task
 from shaping.errors import ShapingError
 from shaping.flattening import flattened
 from shaping.on_host import BatchOnHost, BatchStep
-from shaping.views import Raw
+from shaping.views import Raw, info_snapshot, snapshot, step_on_a_copy
 
 
 class HostBatch:
@@ -29,11 +28,11 @@ class HostBatch:
 
     def step(self, actions: np.ndarray) -> BatchStep:
         each = actions.tolist() if actions.ndim == 1 else actions
-        results = [env.step(action) for env, action in zip(self.envs, each, strict=True)]
+        results = [step_on_a_copy(*pair) for pair in zip(self.envs, each, strict=True)]
         obs, reward, terminated, truncated, info = map(list, zip(*results, strict=True))
         starts: dict[int, Raw] = {}
         for i in np.flatnonzero(np.logical_or(terminated, truncated)).tolist():
-            obs[i], info[i] = copy.deepcopy(obs[i]), dict(info[i])  # a reset may overwrite them
+            obs[i], info[i] = snapshot(obs[i]), info_snapshot(info[i])  # a reset may overwrite them
             starts[i] = self.envs[i].reset()
         outcome = (
             np.array(reward, np.float32),

@@ -18,6 +18,8 @@ from shaping.spaces import stack
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 
 def traceable(function: F) -> F:
     """Mark a function that JAX can compile, so that it does not move a run to the host.
@@ -154,10 +156,10 @@ def number(value: Any) -> Array:
         raise ValueError(f"got shape {np.shape(value)}; return a single number.")
     if isinstance(value, jax.core.Tracer):  # not known yet: the reward is checked instead
         return jnp.reshape(value, ()).astype(jnp.float32)
-    result = np.float32(float(np.asarray(value).item()))
-    if not math.isfinite(result):
-        raise ValueError(f"got {value}; return a finite number.")
-    return result
+    result = float(np.asarray(value).item())
+    if not abs(result) <= _LARGEST:
+        raise ValueError(f"got {value}; return a finite number, of size {_LARGEST:.0e} at most.")
+    return np.float32(result)
 
 
 def numbers(rows: np.ndarray) -> np.ndarray:

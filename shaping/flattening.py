@@ -1,5 +1,6 @@
 """Observations in the two forms that stable-baselines3's policies read quickly."""
 
+import functools
 from typing import Any
 
 import jax
@@ -18,24 +19,26 @@ def flattened(encoding: Encoding) -> Encoding:
     """
     parts = jax.tree.leaves(leaves(encoding.space))
 
-    def flatten(obs: Tree) -> dict[str, np.ndarray]:
-        pairs = list(zip(parts, jax.tree.leaves(obs), strict=True))
-        images = [x[..., None] if x.ndim == 3 else x for space, x in pairs if is_image(space)]
-        vectors = [_vector(space, x) for space, x in pairs if not is_image(space)]
-        named = {f"image_{i}": image for i, image in enumerate(images)}
-        return named | ({"vector": np.concatenate(vectors, 1, dtype=np.float32)} if vectors else {})
-
-    def convert(raw: Tree) -> Tree:
-        named = flatten(encoding.convert(raw))
-        return named if len(named) > 1 else next(iter(named.values()))
-
     def space_of(blank: np.ndarray) -> spaces.Box:
         low, high = (0, 255) if blank.dtype == np.uint8 else (-np.inf, np.inf)
         return spaces.Box(low, high, blank.shape[1:], blank.dtype.type)
 
-    boxes = {name: space_of(x) for name, x in flatten(zeros(encoding.space, 1)).items()}
+    boxes = {name: space_of(x) for name, x in _flatten(parts, zeros(encoding.space, 1)).items()}
     space: Any = spaces.Dict([*boxes.items()]) if len(boxes) > 1 else next(iter(boxes.values()))
-    return Encoding(space, encoding.gather, convert)
+    return Encoding(space, encoding.gather, functools.partial(_convert, encoding, parts))
+
+
+def _convert(encoding: Encoding, parts: list[Space[Any]], raw: Tree) -> Tree:
+    named = _flatten(parts, encoding.convert(raw))
+    return named if len(named) > 1 else next(iter(named.values()))
+
+
+def _flatten(parts: list[Space[Any]], obs: Tree) -> dict[str, np.ndarray]:
+    pairs = list(zip(parts, jax.tree.leaves(obs), strict=True))
+    images = [x[..., None] if x.ndim == 3 else x for space, x in pairs if is_image(space)]
+    vectors = [_vector(space, x) for space, x in pairs if not is_image(space)]
+    named = {f"image_{i}": image for i, image in enumerate(images)}
+    return named | ({"vector": np.concatenate(vectors, 1, dtype=np.float32)} if vectors else {})
 
 
 def _vector(space: Space[Any], x: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Keeping what ``score`` reads of each step, so that replay can score it again."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 
 from shaping.contract import Shaper, State, Transition, Tree
 from shaping.driver import Driver
+from shaping.potentials import precision
 
 
 class ScoreInputs:
@@ -30,13 +32,15 @@ class ScoreInputs:
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
             self._reads_arrays = bool(self.arrays)
         for i, array in self.arrays.items():
+            if array.ndim == leaves[i].ndim:  # a stored potential may be a single float32
+                array = self.arrays[i] = precision.widened(array)
             array[position] = leaves[i]
 
     def score(self, driver: Driver, positions: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Return the present shaping of stored steps ``[N]``."""
         stored = {i: array[positions, envs] for i, array in self.arrays.items()}
         shapes = self._layout, self._blanks, len(envs)
-        return np.asarray(_score(driver.method, driver.state, stored, *shapes))
+        return np.asarray(driver.compiled(_score, *shapes)(driver.state, stored))
 
 
 def _total(shaper: Shaper, state: State, transition: Transition, record: Tree) -> jax.Array:
@@ -44,9 +48,8 @@ def _total(shaper: Shaper, state: State, transition: Transition, record: Tree) -
     return sum(streams, jax.numpy.zeros(transition.valid.shape))
 
 
-@jax.jit(static_argnums=(3, 4, 5))
 def _score(
-    shaper: Shaper, state: State, stored: dict[int, Any], layout: Any, blanks: Any, size: int
+    layout: Any, blanks: Any, size: int, shaper: Shaper, state: State, stored: dict[int, Any]
 ) -> jax.Array:
     leaves = [
         stored[i] if i in stored else np.zeros((size, *shape), dtype)
@@ -56,7 +59,8 @@ def _score(
 
 
 def _leaves_read(shaper: Shaper, state: State, transition: Transition, record: Tree) -> list[int]:
-    program = jax.make_jaxpr(_total)(shaper, state, transition, record).jaxpr
+    traced = jax.make_jaxpr(functools.partial(_total))  # JAX's cache goes with this new function
+    program = traced(shaper, state, transition, record).jaxpr
     used = {id(variable) for equation in program.eqns for variable in equation.invars}
     of_step = program.invars[len(jax.tree.leaves((shaper, state))) :]
     return [i for i, variable in enumerate(of_step) if id(variable) in used]

@@ -1,4 +1,4 @@
-"""Gymnasium spaces as pytrees of arrays. Text stays on the host, where features can read it."""
+"""Gymnasium spaces as pytrees of arrays. The rest stays on the host, where features can read it."""
 
 import dataclasses
 import functools
@@ -10,9 +10,24 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.contract import Tree
-from shaping.errors import ShapingError
+from shaping.errors import ShapingError, first_line
 
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+class Shapeless(spaces.Tuple):
+    """Stands for a space with no fixed shape, such as a Graph. It holds no arrays."""
+
+    def __init__(self, original: Space[Any]) -> None:
+        super().__init__([])
+        self.original = original
+
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+
+def _unchanged(arrays: Tree) -> Tree:
+    return arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +42,7 @@ class Encoding:
 
     space: Space[Any]
     gather: Callable[[Sequence[Any]], Tree]
-    convert: Callable[[Tree], Tree] = lambda arrays: arrays
+    convert: Callable[[Tree], Tree] = _unchanged
 
     def encode(self, observations: Sequence[Any]) -> Tree:
         return self.convert(self.gather(observations))
@@ -40,13 +55,13 @@ class Encoding:
 
 
 def default_encoding(space: Space[Any]) -> Encoding:
-    """Keep every array of ``space`` as it is, and drop its text."""
-    numeric = _without_text(space)
-    gather, parts = functools.partial(_batch, numeric), leaves(space)
+    """Keep every array of ``space`` as it is, and drop its text and its shapeless parts."""
+    numeric = _only_arrays(space)
+    gather, parts = functools.partial(_batch, numeric), _map(_unchanged, space)
     if not any(map(is_text, jax.tree.leaves(parts))):
         return Encoding(numeric, gather)
-    drop = functools.partial(jax.tree.map, lambda part, x: () if is_text(part) else x, parts)
-    return Encoding(numeric, gather, drop)  # compiled environments give their text as a Choice
+    # Compiled environments give their text as a Choice.
+    return Encoding(numeric, gather, functools.partial(_without_text, parts))
 
 
 def is_text(space: Space[Any]) -> bool:
@@ -54,17 +69,30 @@ def is_text(space: Space[Any]) -> bool:
 
 
 def leaves(space: Space[Any]) -> Tree:
-    """Return a pytree with the structure of an observation, and a space at each leaf."""
-    if isinstance(space, spaces.Dict):
-        return {name: leaves(part) for name, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(leaves(part) for part in space)
-    return space
+    """Return a pytree with the structure of an observation, and a space at each leaf.
+
+    Whatever reads observations or actions as arrays asks this, so it refuses shapeless ones.
+    """
+
+    def readable(part: Space[Any]) -> Space[Any]:
+        if isinstance(part, Shapeless):
+            raise ShapingError(
+                f"The space {part} has no fixed shape, and this method needs its arrays. Give the "
+                "method a function of the observation, such as encoder= or key=, or wrap the "
+                "environment so that it uses Box, Discrete, MultiDiscrete and MultiBinary spaces."
+            )
+        return part
+
+    return _map(readable, space)
 
 
 def zeros(space: Space[Any], *batch: int) -> Tree:
     """Return a batch of blank observations."""
-    return jax.tree.map(lambda leaf: np.zeros((*batch, *leaf.shape), leaf.dtype), leaves(space))
+
+    def blank(part: Any) -> Tree:
+        return () if isinstance(part, Shapeless) else np.zeros((*batch, *part.shape), part.dtype)
+
+    return _map(blank, space)
 
 
 def rows(batch: Any, size: int) -> list[Any]:
@@ -76,24 +104,45 @@ def rows(batch: Any, size: int) -> list[Any]:
     return list(batch)
 
 
+def members(space: Space[Any], batch: Any, size: int) -> list[Any]:
+    """Split a vector environment's batch of ``size`` members of ``space``.
+
+    Only the space can tell a batch of tuples from a tuple of texts or graphs.
+    """
+    if isinstance(space, spaces.Dict) and isinstance(batch, Mapping):
+        parts = {name: members(part, batch[name], size) for name, part in space.items()}
+        return [{name: part[i] for name, part in parts.items()} for i in range(size)]
+    if isinstance(space, spaces.Tuple) and isinstance(batch, tuple | list):
+        columns = [members(part, batch[k], size) for k, part in enumerate(space)]
+        return [tuple(column[i] for column in columns) for i in range(size)]
+    return list(batch)
+
+
 def stack(trees: Sequence[Tree]) -> Tree:
     """Stack equal pytrees along a new first axis, on the host."""
     return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
 
 
-def _without_text(space: Space[Any]) -> Space[Any]:
-    if isinstance(space, _ARRAYS):
+def _map(function: Callable[[Any], Tree], space: Space[Any]) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {name: _map(function, part) for name, part in space.items()}
+    if isinstance(space, spaces.Tuple) and not isinstance(space, Shapeless):
+        return tuple(_map(function, part) for part in space)
+    return function(space)
+
+
+def _only_arrays(space: Space[Any]) -> Space[Any]:
+    if isinstance(space, (*_ARRAYS, Shapeless)):
         return space
     if isinstance(space, spaces.Dict):
-        return spaces.Dict({name: _without_text(part) for name, part in space.items()})
+        return spaces.Dict({name: _only_arrays(part) for name, part in space.items()})
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([_without_text(part) for part in space])
-    if is_text(space):
-        return spaces.Tuple([])
-    raise ShapingError(
-        f"The space {space} has no fixed shape. Wrap the environment so that it uses only Box, "
-        "Discrete, MultiDiscrete, MultiBinary and Text spaces, alone or in a Dict or Tuple."
-    )
+        return spaces.Tuple([_only_arrays(part) for part in space])
+    return spaces.Tuple([]) if is_text(space) else Shapeless(space)
+
+
+def _without_text(parts: Tree, obs: Tree) -> Tree:
+    return jax.tree.map(lambda part, x: () if is_text(part) else x, parts, obs)
 
 
 def _batch(space: Space[Any], values: Sequence[Any]) -> Tree:
@@ -101,4 +150,10 @@ def _batch(space: Space[Any], values: Sequence[Any]) -> Tree:
         return {name: _batch(part, [v[name] for v in values]) for name, part in space.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(_batch(part, [v[i] for v in values]) for i, part in enumerate(space))
-    return np.array(values, space.dtype).reshape(len(values), *(space.shape or ()))
+    try:
+        return np.array(values, space.dtype).reshape(len(values), *(space.shape or ()))
+    except (ValueError, OverflowError) as error:
+        raise ShapingError(
+            f"An observation or action does not fit its space, {space} ({first_line(error)}). "
+            "Correct the value or the space."
+        ) from error

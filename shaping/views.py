@@ -8,11 +8,54 @@ import jax
 import numpy as np
 
 from shaping.contract import Transition, Tree
-from shaping.errors import ShapingError
+from shaping.errors import ShapingError, first_line
 from shaping.features import Feature
 from shaping.spaces import Encoding
 
 Raw: TypeAlias = tuple[Any, Mapping[str, Any]]  # one environment's observation and info
+
+_UNCHANGING = int, float, np.generic, str
+
+
+def snapshot(value: Any) -> Any:
+    """Return ``value`` as it is now, whatever an environment later does to it in place."""
+    if isinstance(value, _UNCHANGING):
+        return value
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.copy()
+    return copy.deepcopy(value)
+
+
+def info_snapshot(info: Any) -> Any:
+    """The same for the arrays and containers of an ``info``, whose other objects may not copy."""
+    if isinstance(info, dict):
+        return {key: info_snapshot(value) for key, value in info.items()}
+    if type(info) in (list, tuple):
+        return type(info)(map(info_snapshot, info))
+    return info.copy() if isinstance(info, np.ndarray | set) else info
+
+
+def one_reward(reward: Any) -> float:
+    """Return an environment's reward, which may be an array of one number."""
+    try:
+        return float(reward.item() if hasattr(reward, "item") else np.asarray(reward).item())
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ShapingError(
+            f"The environment's reward is {reward!r} ({first_line(error)}). Return a single number."
+        ) from error
+
+
+def rewards(batch: Any, size: int) -> np.ndarray:
+    """Return a vector environment's rewards as a new ``float64[size]``."""
+    if isinstance(batch, np.ndarray) and batch.shape == (size,):
+        return batch.astype(np.float64)
+    return np.array([*map(one_reward, batch)])
+
+
+def step_on_a_copy(env: Any, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    """Step one environment, and leave ``action`` as it was chosen."""
+    obs, reward, terminated, truncated, info = env.step(snapshot(action))
+    return obs, one_reward(reward), bool(terminated), bool(truncated), info
 
 
 class View(NamedTuple):
@@ -39,19 +82,28 @@ class Outcome(NamedTuple):
 
 
 class Reader:
-    """Follows ``size`` environments. Each call renews the rows that it names, in a new ``View``."""
+    """Follows ``size`` environments. Each call renews the rows that it names, in a new ``View``.
 
-    def __init__(self, encode: Callable[[Sequence[Any]], Tree], features: Tree, size: int) -> None:
-        self._encode, self._size = encode, size
-        self._features: list[Feature] = jax.tree.leaves(features)
-        self._layout: Any = jax.tree.structure(features)
-        self._needs_transitions = any(feature.of_transition for feature in self._features)
+    Attributes:
+        info_keys: The entries of ``info`` that the features read.
+
+    Args:
+        first: The number by which messages name the first environment.
+    """
+
+    def __init__(
+        self, encode: Callable[[Sequence[Any]], Tree], features: Tree, size: int, first: int = 0
+    ) -> None:
+        self._encode, self._size, self._first = encode, size, first
         self._last_obs: dict[int, Any] = {}
         self._view: View | None = None
+        self._use(features)
 
-    @property
-    def info_keys(self) -> set[str]:
-        return {feature.source for feature in self._features if isinstance(feature.source, str)}
+    def with_features(self, features: Tree) -> "Reader":
+        """Return a reader that takes this one's place, with other functions for its features."""
+        other = copy.copy(self)
+        other._use(features)
+        return other
 
     @property
     def view(self) -> View:
@@ -67,21 +119,43 @@ class Reader:
         """Read the true successors of a step."""
         return self._renew(raws, outcome)
 
+    def rewind(self, view: View) -> None:
+        """Go back to an earlier view. Each row must ``start`` before it is read as a transition."""
+        self._view = view
+
+    def _use(self, features: Tree) -> None:
+        self._features: list[Feature] = jax.tree.leaves(features)
+        self._layout: Any = jax.tree.structure(features)
+        self._needs_transitions = any(feature.of_transition for feature in self._features)
+        self.info_keys = {f.source for f in self._features if isinstance(f.source, str)}
+
     def _renew(self, raws: Mapping[int, Raw], outcome: Outcome | None) -> View:
         if not raws:
             return self.view
         rows = sorted(raws)
+        try:
+            view = self._read(rows, raws, outcome)
+        except ShapingError:
+            for i in rows if self._size > 1 or self._first else ():  # which one was it?
+                try:
+                    self._read([i], raws, outcome)
+                except ShapingError as error:
+                    raise ShapingError(f"In environment {self._first + i}: {error}") from error
+            raise
+        if len(rows) < self._size:
+            view = jax.tree.map(lambda old, new: _with_rows(old, rows, new), self.view, view)
+        if self._needs_transitions:
+            self._last_obs |= {i: snapshot(raws[i][0]) for i in rows}
+        self._view = view
+        return view
+
+    def _read(self, rows: list[int], raws: Mapping[int, Raw], outcome: Outcome | None) -> View:
+        obs = self._encode([raws[i][0] for i in rows])
         values = [
             feature.read_all(self._readings(feature, rows, raws, outcome), outcome is None)
             for feature in self._features
         ]
-        view = View(self._encode([raws[i][0] for i in rows]), self._layout.unflatten(values))
-        if len(rows) < self._size:
-            view = jax.tree.map(lambda old, new: _with_rows(old, rows, new), self.view, view)
-        if self._needs_transitions:
-            self._last_obs |= {i: copy.deepcopy(raws[i][0]) for i in rows}
-        self._view = view
-        return view
+        return View(obs, self._layout.unflatten(values))
 
     def _readings(
         self, feature: Feature, rows: list[int], raws: Mapping[int, Raw], outcome: Outcome | None
@@ -93,6 +167,18 @@ class Reader:
                 parts = self._last_obs[i], action, reward, subject, *endings, True, (), ()
                 subject = Transition(*parts)
             yield subject, info
+
+
+def first_not_finite(raws: Mapping[int, Raw]) -> str:
+    """Name the place of a NaN or an infinity among observations, if there is one."""
+    for i, (obs, _) in raws.items():
+        for path, part in jax.tree.leaves_with_path(obs):
+            is_real = isinstance(part, float | np.floating | np.ndarray)
+            if is_real and (x := np.asarray(part)).dtype.kind == "f" and not np.isfinite(x).all():
+                place = np.argwhere(~np.isfinite(x))[0].tolist()
+                entry = f"{jax.tree_util.keystr(path)}{place or ''}"
+                return f"In environment {i}, obs{entry} is {x[tuple(place)]}."
+    return ""
 
 
 def _with_rows(old: np.ndarray, rows: list[int], new: np.ndarray) -> np.ndarray:

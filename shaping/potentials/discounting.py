@@ -1,11 +1,12 @@
 """What methods with a guarantee must know of the learner: its discount, and where it stops."""
 
+import dataclasses
 import warnings
 
 import jax
 import jax.numpy as jnp
 
-from shaping.contract import DEFAULT_GAMMA, Array, Spec, Transition
+from shaping.contract import DEFAULT_GAMMA, Array, Shaper, Spec, Transition
 from shaping.errors import ShapingError
 
 
@@ -19,11 +20,28 @@ def agreed_gamma(method: str, own: float | None, learners: float | None) -> floa
         )
     if not stated:
         warnings.warn(
-            f"{method} takes your learner's discount to be {DEFAULT_GAMMA}, and with another it "
-            "can change the optimal policy. State it: shaping.wrap(..., gamma=...).",
+            f"{method} takes your learner's discount to be {DEFAULT_GAMMA}, unless that is a "
+            "stable-baselines3 model. With another discount it can change the optimal policy. "
+            "State it: shaping.wrap(..., gamma=...).",
             stacklevel=1,
         )
     return stated[0] if stated else DEFAULT_GAMMA
+
+
+def with_discount(shaper: Shaper, gamma: float) -> Shaper:
+    """Return a bound shaper with ``gamma`` wherever it assumes the learner's discount."""
+
+    def change(node: object) -> object:
+        return with_discount(node, gamma) if isinstance(node, Shaper) else node
+
+    def is_part(node: object) -> bool:
+        return isinstance(node, Shaper) and node is not shaper
+
+    if not shaper.discounts:
+        return shaper
+    changed: Shaper = jax.tree.map(change, shaper, is_leaf=is_part)
+    has_own = any(field.name == "gamma" for field in dataclasses.fields(shaper))
+    return changed.replace(gamma=gamma) if has_own else changed
 
 
 def bootstrap_flags(spec: Spec) -> jax.Array:

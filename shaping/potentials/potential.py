@@ -1,11 +1,13 @@
 """Potential-based shaping."""
 
+import functools
 from typing import ClassVar, Self
 
 import jax
 
 from shaping.contract import Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, number, numbers
+from shaping.features import Feature, Source
+from shaping.potentials import precision
 from shaping.potentials.discounting import agreed_gamma, bootstrap_flags, difference, is_final
 from shaping.settings import Finite, Fraction, build, settings_of
 
@@ -39,7 +41,9 @@ class Potential(Shaper):
         return self.replace(gamma=agreed_gamma("Potential", self.gamma, spec.gamma))
 
     def features(self) -> Tree:
-        return {"phi": Feature(self.phi, number, encode_rows=numbers)}
+        encode = functools.partial(precision.split, self.gamma)
+        encode_rows = functools.partial(precision.split_rows, self.gamma)
+        return {"phi": Feature(self.phi, encode, encode_rows=encode_rows)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         return State(episodic={"bootstraps": bootstrap_flags(spec)})
@@ -49,4 +53,6 @@ class Potential(Shaper):
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         here, there = transition.features["phi"], transition.next_features["phi"]
-        return self.weight * difference(here, there, record, self.gamma)
+        is_split = here.ndim > transition.valid.ndim
+        change = precision.difference if is_split else difference
+        return self.weight * change(here, there, record, self.gamma)

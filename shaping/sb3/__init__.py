@@ -4,8 +4,11 @@ from shaping.errors import require_extra
 
 require_extra("sb3", "stable_baselines3")
 
+from shaping.sb3 import hooks  # noqa: E402
 from shaping.sb3.callback import ShapingCallback  # noqa: E402
 from shaping.sb3.instructed import instructed_policy  # noqa: E402
 from shaping.sb3.replay import recompute_in_replay  # noqa: E402
+
+hooks.install()
 
 __all__ = ["ShapingCallback", "instructed_policy", "recompute_in_replay"]

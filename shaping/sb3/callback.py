@@ -7,19 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 
 from shaping.goodhart import Watch
+from shaping.sb3.reaching import ask, own_stepper
 from shaping.sb3.terms import agreed_terms
-from shaping.sb3.vec_env import ShapedVecEnv
+from shaping.wrappers.stepper import Stepper
 
 
 class ShapingCallback(BaseCallback):  # type: ignore[misc]
     """Logs ``shaping/task_return``, ``shaping/shaped_return`` and ``shaping/stream/<name>``.
 
-    Each is a mean over the last ``window`` episodes. At the start of training, it refuses a model
-    that does not fit the shaper, such as one with another discount than a potential's. It warns
-    if the shaped return rises while the task's falls.
+    Each is a mean over the last ``window`` episodes. It warns if the shaped return rises while the
+    task's falls.
 
     Args:
         best: Where to save the model, after each ``window`` episodes with the best task return yet.
@@ -32,7 +31,7 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
         super().__init__()
         self._watch, self._window, self._best = Watch(), window, best
         self.episodes: collections.deque[dict[str, float]] = collections.deque(maxlen=window)
-        self._running: dict[int, dict[str, float]] = {}
+        self._lengths: collections.Counter[int] = collections.Counter()
         self._seen_steps = 0
 
     def on_episode(self, episode: dict[str, float], info: Mapping[str, Any]) -> None:
@@ -45,27 +44,28 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
 
     def _on_training_start(self) -> None:
         self._task_weight = agreed_terms(self.model).task_weight
-        self._wrapper = unwrap_vec_wrapper(self.training_env, ShapedVecEnv)
+        self._stepper = own_stepper(self.training_env)
         if self.model.num_timesteps != self._seen_steps:  # the episodes under way were dropped
-            self._running.clear()
+            self._lengths.clear()
 
     def _on_step(self) -> bool:
         self._seen_steps = self.num_timesteps
         for i, (info, done) in enumerate(
             zip(self.locals["infos"], self.locals["dones"], strict=True)
         ):
-            totals = self._running.setdefault(i, collections.defaultdict(float))
-            totals["length"] += 1
-            totals["task_return"] += info["task_reward"]
-            totals["shaped_return"] += self._task_weight * info["task_reward"]
-            for name, bonus in info["shaping"].items():
-                totals["shaped_return"] += bonus
-                totals[f"stream/{name}"] += bonus
+            self._lengths[i] += 1
             if done:
-                self.on_episode(dict(self._running.pop(i)), info)
+                self.on_episode(self._episode(i), info)
         if self.locals["dones"].any():  # off-policy algorithms write their log at an episode's end
             self._record()
         return True
+
+    def _episode(self, i: int) -> dict[str, float]:
+        (streams,) = ask(self.training_env, _totals, i if self._stepper else 0, index=i)
+        task = streams.pop("task")
+        shaped = sum(streams.values(), self._task_weight * task)
+        episode = {"length": self._lengths.pop(i), "task_return": task, "shaped_return": shaped}
+        return episode | {f"stream/{name}": total for name, total in streams.items()}
 
     def _on_rollout_end(self) -> None:
         if not hasattr(self.model, "replay_buffer"):
@@ -74,5 +74,9 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
     def _record(self) -> None:
         for name in self.episodes[-1].keys() - {"length"} if self.episodes else ():
             self.logger.record(f"shaping/{name}", statistics.fmean(e[name] for e in self.episodes))
-        for name, value in self._wrapper.shaper.metrics.items() if self._wrapper else ():
+        for name, value in self._stepper.driver.metrics.items() if self._stepper else ():
             self.logger.record(f"shaping/method/{name}", value)
+
+
+def _totals(stepper: Stepper, i: int) -> dict[str, float]:
+    return stepper.totals.take(i)

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
-from stable_baselines3.common.vec_env import DummyVecEnv, unwrap_vec_wrapper
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from shaping.errors import ShapingError
 from shaping.rescoring import ScoreInputs
+from shaping.sb3.reaching import own_stepper
 from shaping.sb3.terms import agreed_terms
-from shaping.sb3.vec_env import ShapedVecEnv
 from shaping.settings import Size, checked
 from shaping.wrappers.stepper import Stepper
 
@@ -54,8 +54,8 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
 
 
 def _stepper_of(env: Any) -> Stepper:
-    if wrapper := unwrap_vec_wrapper(env, ShapedVecEnv):
-        return wrapper.stepper
+    if stepper := own_stepper(env):
+        return stepper
     if isinstance(env.unwrapped, DummyVecEnv) and env.num_envs == 1:
         return env.get_attr("stepper")[0]
     raise ShapingError(

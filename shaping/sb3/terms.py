@@ -5,22 +5,20 @@ import warnings
 from typing import Any
 
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 
 from shaping.errors import ShapingError
-from shaping.sb3.vec_env import ShapedVecEnv
-from shaping.wrappers.stepper import Terms, refuse_relabelling
+from shaping.sb3.reaching import ask, own_stepper
+from shaping.wrappers.stepper import Stepper, Terms, refuse_relabelling
+
+DEFAULT_CLIP = 10.0  # VecNormalize's
 
 
 def agreed_terms(model: Any) -> Terms:
     """Return the terms of ``model``'s shaping, and refuse a model that breaks them."""
     env = model.get_env()
-    if wrapper := unwrap_vec_wrapper(env, ShapedVecEnv):
-        terms: Terms = wrapper.stepper.terms
-    elif env.has_attr("shaping_terms"):
-        terms = env.get_attr("shaping_terms")[0]
-    else:
+    if not (own_stepper(env) or env.has_attr("shaping_terms")):
         raise ShapingError("This model's environment is not shaped. Pass it through shaping.wrap.")
+    terms: Terms = ask(env, Stepper.meet, model.gamma)[0]
     buffer = getattr(model, "replay_buffer", None)
     if isinstance(buffer, HerReplayBuffer):
         refuse_relabelling()
@@ -37,15 +35,13 @@ def agreed_terms(model: Any) -> Terms:
             f"shaper expects otherwise. Pass bootstraps={bootstraps} to shaping.wrap."
         )
     normalizer = model.get_vec_normalize_env()
-    if (
-        terms.discounts
-        and normalizer
-        and normalizer.norm_reward
-        and normalizer.clip_reward < math.inf
-    ):
-        warnings.warn(
-            "VecNormalize clips rewards, so the shaping may change the optimal policy. "
-            "Pass it clip_reward=math.inf.",
-            stacklevel=1,
-        )
+    if terms.discounts and normalizer and normalizer.norm_reward:
+        if normalizer.clip_reward == DEFAULT_CLIP:  # which nobody chose, and voids the guarantee
+            normalizer.clip_reward = math.inf
+        if normalizer.clip_reward < math.inf:
+            warnings.warn(
+                f"VecNormalize clips rewards at {normalizer.clip_reward}, so the shaping may "
+                "change the optimal policy. Leave out clip_reward.",
+                stacklevel=1,
+            )
     return terms

@@ -1,22 +1,30 @@
 """The wrapper for a stable-baselines3 ``VecEnv``, which restarts an episode within the step."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import (
+    SubprocVecEnv,
+    VecCheckNan,
     VecEnvWrapper,
     VecMonitor,
     VecNormalize,
+    VecVideoRecorder,
     is_vecenv_wrapped,
 )
 
 from shaping.contract import Shaper
 from shaping.errors import ShapingError
-from shaping.spaces import default_encoding, rows
-from shaping.views import Raw
+from shaping.sb3.reaching import is_shaped, layers
+from shaping.spaces import default_encoding, members
+from shaping.views import Raw, rewards, snapshot
+from shaping.wrappers.batched_info import with_rewards
 from shaping.wrappers.final_observations import FinalObservations
 from shaping.wrappers.stepper import ALREADY_SHAPED, Options, Stepper, refuse_relabelling
+
+_LEAVE_OBSERVATIONS = VecMonitor, VecCheckNan, VecVideoRecorder
 
 
 class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
@@ -32,49 +40,67 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
                 "Outside VecNormalize, off-policy algorithms would lose the bonus, and the shaper "
                 "would see drifting observations. Write VecNormalize(shaping.wrap(venv, ...))."
             )
-        if is_vecenv_wrapped(venv, ShapedVecEnv) or venv.has_attr("shaping_terms"):
+        if is_shaped(venv):
             raise ShapingError(ALREADY_SHAPED)
         super().__init__(venv)
         source = venv.venv if isinstance(venv, VecMonitor) else venv
         self._raw = source if "raw_starts" in vars(source) else None
         encoding = source.encoding if self._raw else default_encoding(venv.observation_space)
-        finals = None if self._raw else FinalObservations(venv.unwrapped)
+        self._base = base = layers(venv)[-1]
+        call = base.env_method if isinstance(base, SubprocVecEnv) else None
+        finals = None if self._raw else FinalObservations(base, call)
         self.stepper = Stepper(shaper, encoding, venv.action_space, venv.num_envs, options, finals)
         self.shaper = self.stepper.driver
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "class_attributes"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
+
     def reset(self) -> Any:
         obs = self.venv.reset()
-        self.stepper.reset(self._starts(rows(obs, self.num_envs), range(self.num_envs)))
+        self.stepper.reset(self._starts(self._each(obs), range(self.num_envs)))
         return obs
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = np.array(actions)
-        self.venv.step_async(actions)
+        self._actions = snapshot(actions)
+        self.venv.step_async(snapshot(actions))
 
     def step_wait(self) -> Any:
-        obs, rewards, dones, infos = self.venv.step_wait()
-        each = [] if self._raw else rows(obs, self.num_envs)
-        ended = [i for i, done in enumerate(dones.tolist()) if done]
+        obs, reward, dones, infos = self.venv.step_wait()
+        each, ended = self._each(obs), np.flatnonzero(dones).tolist()
         terminated, truncated = [False] * self.num_envs, [False] * self.num_envs
         for i in ended:
             (truncated if infos[i].get("TimeLimit.truncated") else terminated)[i] = True
         seen = self._successors(each, ended, infos), self._starts(each, ended)
-        shaped, streams = self.stepper.step(self._actions, rewards, terminated, truncated, *seen)
-        bonuses = {name: stream.tolist() for name, stream in streams.items()}
-        infos = [
-            {**info, "task_reward": task, "shaping": {name: b[i] for name, b in bonuses.items()}}
-            for i, (info, task) in enumerate(zip(infos, rewards.tolist(), strict=True))
-        ]
+        shaped, streams = self.stepper.step(self._actions, reward, terminated, truncated, *seen)
+        infos = with_rewards(infos, rewards(reward, self.num_envs), streams)
         return obs, shaped.astype(np.float32), dones, infos
 
-    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
         if method_name == "compute_reward":
             refuse_relabelling()
-        return self.venv.env_method(method_name, *args, **kwargs)
+        if method_name == "step":
+            raise ShapingError("The shaper would miss a step by env_method. Call step instead.")
+        between = [x for x in layers(self.venv)[:-1] if not isinstance(x, _LEAVE_OBSERVATIONS)]
+        if method_name == "reset" and between:
+            raise ShapingError(
+                f"A reset by env_method goes past {type(between[0]).__name__}, whose observations "
+                "the shaper reads. Call reset() instead, or put that wrapper outside shaping.wrap."
+            )
+        results = self.venv.env_method(method_name, *args, indices=indices, **kwargs)
+        if method_name == "reset":
+            chosen = (i % self.num_envs for i in self._get_indices(indices))
+            self.stepper.reset(dict(zip(chosen, results, strict=True)))
+        return results
 
     def close(self) -> None:
         self.shaper.close()
         self.venv.close()
+
+    def _each(self, obs: Any) -> list[Any]:
+        return [] if self._raw else members(self.observation_space, obs, self.num_envs)
 
     def _successors(self, each: list[Any], ended: list[int], infos: Any) -> Mapping[int, Raw]:
         if self._raw:
@@ -90,5 +116,6 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
     def _starts(self, each: list[Any], started: Iterable[int]) -> Mapping[int, Raw]:
         if self._raw:
             return dict(self._raw.raw_starts)
-        infos = self.venv.unwrapped.reset_infos  # a wrapper's own list is never filled
+        # A wrapper's own list is never filled, and an adapter may have none.
+        infos = vars(self._base).get("reset_infos") or [{}] * self.num_envs
         return {i: (each[i], infos[i]) for i in started}

@@ -7,9 +7,9 @@ import gymnasium as gym
 
 from shaping.contract import Shaper
 from shaping.errors import ShapingError
-from shaping.registry import make
 from shaping.settings import build
 from shaping.wrappers.single import ShapedEnv
+from shaping.wrappers.specs import shaper_of
 from shaping.wrappers.stepper import ALREADY_SHAPED, Options
 from shaping.wrappers.vector import ShapedVectorEnv
 
@@ -53,12 +53,7 @@ def wrap(
         bootstraps: Whether your learner adds ``V(s')`` at a time limit, as stable-baselines3 does.
         update_every: Calls of ``step`` between the shaper's updates, in which it learns.
     """
-    method = make(shaper) if isinstance(shaper, str) else shaper
-    if not isinstance(method, Shaper):
-        raise ShapingError(
-            f"wrap got {shaper!r}, which is no shaper. Pass a name from shaping.available(), "
-            "shaping.make(name, ...) or shaping.Potential(function)."
-        )
+    method = shaper_of(shaper)
     refuse_shaped(env)
     settings: dict[str, Any] = {
         "gamma": gamma,
@@ -71,7 +66,7 @@ def wrap(
     if isinstance(env, gym.vector.VectorEnv):
         return cast(E, ShapedVectorEnv(env, method, options))
     if isinstance(env, gym.Env):
-        return cast(E, ShapedEnv(env, method, options))
+        return cast(E, ShapedEnv(env, shaper if isinstance(shaper, str) else method, options))
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv imported it
     if sb3 and isinstance(env, sb3.VecEnv):
         from shaping.sb3.vec_env import ShapedVecEnv

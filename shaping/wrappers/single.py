@@ -7,56 +7,76 @@ from typing import Any
 
 import gymnasium as gym
 import jax
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 from shaping.contract import Shaper
 from shaping.spaces import Encoding, default_encoding
-from shaping.wrappers.stepper import Options, Stepper, refuse_relabelling
+from shaping.views import one_reward, snapshot
+from shaping.wrappers.enclosure import Enclosure
+from shaping.wrappers.introduction import first_reward, introduce
+from shaping.wrappers.specs import describe, shaper_of
+from shaping.wrappers.stepper import Options, Stepper, Terms, refuse_relabelling
 
 
-class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
     """See ``shaping.wrap``."""
 
     def __init__(
         self,
         env: gym.Env[Any, Any],
-        shaper: Shaper,
+        shaper: Shaper | str,
         options: Options,
         encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding,
     ) -> None:
-        gym.utils.RecordConstructorArgs.__init__(
-            self, shaper=shaper, options=options, encoding=encoding, _disable_deepcopy=True
-        )
-        gym.Wrapper.__init__(self, env)
+        super().__init__(env)
         observations = encoding(env.observation_space)
-        self.stepper = Stepper(shaper, observations, env.action_space, 1, options)
-        self.shaper, self.shaping_terms = self.stepper.driver, self.stepper.terms
+        self.stepper = Stepper(shaper_of(shaper), observations, env.action_space, 1, options)
+        self.shaper, self._given, self._options = self.stepper.driver, shaper, options
+        self._enclosure, self._first_reward = Enclosure(self.stepper), first_reward()
         if env.has_wrapper_attr("compute_reward"):
             self.compute_reward = refuse_relabelling
+        introduce()
+
+    @property
+    def shaping_terms(self) -> Terms:
+        return self.stepper.terms
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
         """A shaper that remembers pays differently for the same seed, and Gymnasium must know."""
-        spec = super().spec
-        remembers = bool(jax.tree.leaves(self.shaper.state.shared))
-        return dataclasses.replace(spec, nondeterministic=True) if spec and remembers else spec
+        if self._cached_spec is None and (inner := self.env.spec):
+            arguments = {"shaper": describe(self._given)} | dataclasses.asdict(self._options)
+            self._cached_spec = spec = copy.copy(inner)
+            spec.additional_wrappers += (WrapperSpec(self.class_name(), "shaping:wrap", arguments),)
+            spec.nondeterministic |= bool(jax.tree.leaves(self.shaper.state.shared))
+        return self._cached_spec
+
+    def with_stepper(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call ``function(stepper, *arguments)`` here, which may be in a worker process."""
+        return function(self.stepper, *arguments)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        introduce()
+        self._enclosure.survey(self)
         obs, info = self.env.reset(seed=seed, options=options)
         self.stepper.reset({0: (obs, info)})
-        return obs, info
+        # Recorders, such as Minari's, need the same entries from reset as from step.
+        nothing = dict.fromkeys(self.shaper.method.parts, 0.0)
+        return obs, {**info, "task_reward": self._first_reward, "shaping": nothing}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = self.env.step(snapshot(action))
+        cut, repeats = self._enclosure.count_step()
+        endings = [bool(terminated)], [bool(truncated) or cut]
         shaped, streams = self.stepper.step(
-            [action], [float(reward)], [terminated], [truncated], {0: (obs, info)}, {}
+            [action], [reward], *endings, {0: (obs, info)}, {}, repeats
         )
         bonuses = {name: float(bonus[0]) for name, bonus in streams.items()}
-        info = {**info, "task_reward": float(reward), "shaping": bonuses}
-        if terminated or truncated:  # whoever vectorises us may keep it across a reset
-            obs = copy.deepcopy(obs)
+        info = {**info, "task_reward": one_reward(reward), "shaping": bonuses}
+        if terminated or truncated or cut:  # whoever vectorises us may keep it across a reset
+            obs = snapshot(obs)
         return obs, float(shaped[0]), terminated, truncated, info
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """What all wrappers share: building transitions from raw steps, and the update schedule."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -10,13 +11,16 @@ import numpy as np
 from shaping import forking
 from shaping.balance import Balance, measure
 from shaping.contract import Shaper, Spec, Streams, Transition, Tree
-from shaping.driver import Driver
 from shaping.errors import ShapingError, naming_the_step
-from shaping.learned.frozen import check_task_reward
+from shaping.learned.frozen import check_discount, check_task_reward
+from shaping.potentials.discounting import with_discount
+from shaping.potentials.repeats import Refund
 from shaping.settings import Finite, Fraction, Seed, Size
 from shaping.spaces import Encoding, default_encoding, stack
-from shaping.views import Outcome, Raw, Reader
+from shaping.views import Outcome, Raw, Reader, first_not_finite, rewards
+from shaping.wrappers.carried import Carried
 from shaping.wrappers.final_observations import FinalObservations
+from shaping.wrappers.totals import Totals
 
 ALREADY_SHAPED = "This environment is shaped already. Wrap once, with shaping.combine."
 
@@ -50,6 +54,9 @@ def refuse_relabelling(*_: Any, **__: Any) -> NoReturn:
 class Stepper:
     """Follows ``B`` environments, and shapes each of their steps as it happens.
 
+    A call that is refused changes nothing. The environments have moved on all the same, so unless
+    they are reset, the shaper starts their episodes anew at the next observations that it sees.
+
     Attributes:
         calls: How often it has stepped.
         latest: The last step's transition, its record, and the shaped reward.
@@ -68,26 +75,56 @@ class Stepper:
         frozen: bool = False,
     ) -> None:
         self._actions = default_encoding(action_space)
-        spec = Spec(observations.space, action_space, num_envs, options.gamma, options.bootstraps)
+        spaces = observations.space, self._actions.space
+        spec = Spec(*spaces, num_envs, options.gamma, options.bootstraps)
         if frozen:  # it only scores, for which it needs no learner
             spec = dataclasses.replace(spec, offers=shaper.needs)
         check_task_reward(shaper, options.task_weight == 1)
-        self.driver = Driver(shaper, spec, options.seed, frozen)
+        self.driver = Carried(shaper, spec, options.seed, frozen)
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
-        self._options, self._finals = options, finals
+        self.totals = Totals(num_envs)
+        self._spec, self._options, self._finals = spec, options, finals
+        self._gamma_is_open = options.gamma is None and not shaper.discounts
         self._num_envs = num_envs
+        self._lost: set[int] = set()  # the environments whose last observation it did not take
+        self._refund: Refund | None = None
         self._none, self._all = np.zeros(num_envs, bool), np.ones(num_envs, bool)
         self.calls = 0
         self._learns = self.driver.method.learns
         self._balance = Balance(self.driver.method, options.gamma)
         self._rollout: list[tuple[Transition, Streams]] = []
+        if finals:
+            finals.protect(self.reader.info_keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the features, which a method may make of functions that cannot be pickled."""
+        return vars(self) | {"reader": self.reader.with_features(()), "_refund": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.reader = self.reader.with_features(self.driver.method.features())
+
+    def meet(self, gamma: float) -> Terms:
+        """Take a learner's discount, if the user stated none; return the terms."""
+        check_discount(self.driver.method, gamma)
+        if self._gamma_is_open and self.terms.discounts - {gamma}:
+            spec = dataclasses.replace(self._spec, gamma=gamma)
+            self.driver.method = method = with_discount(self.driver.method, gamma).bind(spec)
+            self.reader = self.reader.with_features(method.features())
+            self.terms = self.terms._replace(discounts=method.discounts)
+        return self.terms
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
         forking.require_usable_jax()  # before the user's functions, which may call JAX too
+        self._cut_short(mask := self._mask(starts))
+        self.totals.drop([*starts])
+        self._lost |= starts.keys()
+        reader = copy.copy(self.reader)
         with naming_the_step(self.driver.steps):
-            self.driver.reset(self._mask(starts), self.reader.start(starts))
+            self.driver.reset(mask, reader.start(starts))
+        self.reader, self._lost = reader, self._lost - starts.keys()
 
     def step(
         self,
@@ -97,25 +134,60 @@ class Stepper:
         truncated: Any,
         successors: Mapping[int, Raw],
         starts: Mapping[int, Raw],
+        repeats: bool = False,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Return the shaped reward ``[B]`` and its shaping streams.
 
         ``successors`` holds the true next observation of each environment that made a
         transition, and ``starts`` the first observation of each episode that began in this step.
+        ``repeats`` says that the learner takes this step and the last for one.
         """
-        before, outcome = self.reader.view, Outcome(actions, reward, terminated, truncated)
-        with naming_the_step(self.driver.steps):
-            after = self.reader.advance(successors, outcome)
-            view = self.reader.start(starts)
-        transition = outcome.transition(before, after, self._actions, self._mask(successors))
-        if self._finals and starts:
-            self._finals.watch(transition.done, before.obs, after.obs, view.obs)
-        streams, record = self.driver.step(transition, self._mask(starts), view)
-        self._learn_on_schedule(transition, streams)
+        before, lost = self.reader.view, self._lost
+        if lost:
+            starts = {i: raw for i, raw in successors.items() if i in lost} | dict(starts)
+            successors = {i: raw for i, raw in successors.items() if i not in lost}
+        try:
+            refunds = self._refunds() if repeats and not lost else {}
+            with naming_the_step(self.driver.steps):
+                task = rewards(reward, self._num_envs)
+                outcome = Outcome(actions, task, terminated, truncated)
+                after = self.reader.advance(successors, outcome)
+                view = self.reader.start(starts)
+                valid = self._mask(successors)
+                transition = outcome.transition(before, after, self._actions, valid)
+            if self._finals and starts:
+                self._finals.watch(before.obs, successors, starts)
+            streams, record = self.driver.step(transition, self._mask(starts), view)
+        except BaseException as error:
+            self.reader.rewind(before)
+            self._cut_short(self._all)
+            self._lost = set(range(self._num_envs))
+            if type(error) is ShapingError and (place := first_not_finite(successors)):
+                raise ShapingError(f"{error} {place}") from error
+            raise
+        if lost:
+            self._lost = set()
         bonuses = {name: np.array(bonus, np.float64) for name, bonus in streams.items()}
-        shaped = sum(bonuses.values(), self._options.task_weight * np.asarray(reward, np.float64))
+        for name, refund in refunds.items():
+            bonuses[name] += refund
+        shaped = sum(bonuses.values(), self._options.task_weight * task)
         self.latest = transition, record, shaped
+        self.totals.add(task, bonuses)
+        self.totals.end(transition.done.nonzero()[0].tolist())
+        self._learn_on_schedule(transition, streams)
         return shaped, bonuses
+
+    def _refunds(self) -> Streams:
+        if not self._refund or self._refund.shaper is not self.driver.method:
+            self._refund = Refund(self.driver.method)
+        return self._refund(self.driver.state, *self.latest[:2])
+
+    def _cut_short(self, mask: np.ndarray) -> None:
+        """Let a method that learns see that these episodes do not go on in the next steps."""
+        if self._rollout and self._learns:
+            step, streams = self._rollout[-1]
+            truncated = step.truncated | (mask & step.valid & ~step.terminated)
+            self._rollout[-1] = step.replace(truncated=truncated), streams
 
     def _learn_on_schedule(self, transition: Transition, streams: Streams) -> None:
         self.calls += 1

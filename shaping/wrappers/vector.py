@@ -1,15 +1,18 @@
 """The wrapper for a Gymnasium vector environment, in any autoreset mode."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import iterate
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 from shaping.contract import Shaper
-from shaping.spaces import default_encoding
-from shaping.views import Raw
+from shaping.errors import ShapingError
+from shaping.spaces import default_encoding, members
+from shaping.views import Raw, rewards, snapshot
+from shaping.wrappers.batched_info import entries_at, keep_exact, with_rewards
 from shaping.wrappers.final_observations import FinalObservations
 from shaping.wrappers.stepper import Options, Stepper
 
@@ -19,15 +22,21 @@ class ShapedVectorEnv(VectorWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], shaper: Shaper, options: Options) -> None:
         # Vector environments of one class share their metadata, so it is the second choice.
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        base, declared = env.unwrapped, env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(base, "autoreset_mode", declared))
         self._ended = np.zeros(env.num_envs, bool)
-        finals = FinalObservations(env.unwrapped) if self._mode is AutoresetMode.SAME_STEP else None
+        finals = None
+        if self._mode is AutoresetMode.SAME_STEP:
+            finals = FinalObservations(
+                base, base.call if isinstance(base, AsyncVectorEnv) else None
+            )
         observations = default_encoding(env.single_observation_space)
         self._stepper = Stepper(
             shaper, observations, env.single_action_space, env.num_envs, options, finals
         )
-        self.shaper = self._stepper.driver
+        self.shaper, self._keys = self._stepper.driver, self._stepper.reader.info_keys
+        if self._keys:
+            keep_exact(base)
         super().__init__(env)  # last, since a wrapper that was refused would close env when deleted
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -39,8 +48,9 @@ class ShapedVectorEnv(VectorWrapper):
         return obs, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        obs, reward, terminated, truncated, infos = self.env.step(actions)
-        done = np.logical_or(terminated, truncated)
+        obs, reward, terminated, truncated, infos = self.env.step(snapshot(actions))
+        endings = [np.asarray(x, bool).reshape(self.num_envs) for x in (terminated, truncated)]
+        done = endings[0] | endings[1]
         restarted = {
             AutoresetMode.NEXT_STEP: self._ended,  # these only reset, and made no transition
             AutoresetMode.SAME_STEP: done,
@@ -49,45 +59,57 @@ class ShapedVectorEnv(VectorWrapper):
         self._ended = done
         successors = self._split(obs, infos, ~restarted)
         if self._mode is AutoresetMode.SAME_STEP:
-            for i in np.flatnonzero(done).tolist():
-                successors[i] = infos["final_obs"][i], self._info(infos["final_info"], i)
+            successors |= {i: self._final(infos, i) for i in np.flatnonzero(done).tolist()}
         shaped, streams = self._stepper.step(
-            list(iterate(self.action_space, actions)),
+            members(self.single_action_space, actions, self.num_envs),
             reward,
-            terminated,
-            truncated,
+            endings[0],
+            endings[1],
             successors,
             self._split(obs, infos, restarted),
         )
-        parts = {"task_reward": np.array(reward, np.float64), "shaping": self._for_all(streams)}
-        return obs, shaped, terminated, truncated, infos | self._for_all(parts)
+        infos = with_rewards(infos, rewards(reward, self.num_envs), streams)
+        return obs, _like(reward, shaped), terminated, truncated, infos
 
     def close(self, **kwargs: Any) -> None:
         self.shaper.close()
         super().close(**kwargs)
 
-    def _split(self, obs: Any, infos: Mapping[str, Any], mask: np.ndarray) -> dict[int, Raw]:
+    def _split(self, obs: Any, infos: Any, mask: np.ndarray) -> dict[int, Raw]:
         if not mask.any():
             return {}
-        each = enumerate(iterate(self.observation_space, obs))
-        return {i: (one, self._info(infos, i)) for i, one in each if mask[i]}
+        each = enumerate(members(self.single_observation_space, obs, self.num_envs))
+        return {i: (one, entries_at(infos, i, self._keys)) for i, one in each if mask[i]}
 
-    def _info(self, infos: Mapping[str, Any], i: int) -> dict[str, Any]:
-        return _entries_at(infos, i, self._stepper.reader.info_keys)
+    def _final(self, infos: Any, i: int) -> Raw:
+        """Return the last observation and info of an episode that restarted within the step."""
+        batched = isinstance(infos, Mapping)
+        given = infos if batched else infos[i]
+        if "final_obs" not in given:
+            raise ShapingError(
+                "This vector environment restarted an episode without info['final_obs'], so the "
+                "last step cannot be shaped. Put the episode's true last observation there."
+            )
+        if "final_info" not in given and (unclear := sorted(self._keys & given.keys())):
+            raise ShapingError(
+                f"This vector environment restarted an episode without info['final_info'], so "
+                f"info[{unclear[0]!r}] may belong to either episode. Put the last step's info "
+                "there, or use next-step autoreset."
+            )
+        obs, info = given["final_obs"], given.get("final_info", {})
+        if not batched:
+            return obs, info
+        if isinstance(obs, Mapping | tuple):
+            obs = members(self.single_observation_space, obs, self.num_envs)
+        return obs[i], entries_at(info, i, self._keys)
 
-    def _for_all(self, entries: dict[str, Any]) -> dict[str, Any]:
-        """Add the masks by which Gymnasium says that every environment has these entries."""
-        return entries | {f"_{key}": np.ones(self.num_envs, bool) for key in entries}
 
-
-def _entries_at(infos: Mapping[str, Any], i: int, keys: Iterable[str]) -> dict[str, Any]:
-    """Return those of ``keys`` that environment ``i`` has in a batched info."""
-    entries = {}
-    for key in keys:
-        if key in infos and (f"_{key}" not in infos or infos[f"_{key}"][i]):
-            value = infos[key]
-            if isinstance(value, Mapping):
-                entries[key] = _entries_at(value, i, [k for k in value if not k.startswith("_")])
-            else:
-                entries[key] = value[i]
-    return entries
+def _like(reward: Any, shaped: np.ndarray) -> Any:
+    """Return ``shaped`` in the library, of NumPy, JAX and torch, whose array ``reward`` is."""
+    if isinstance(reward, np.ndarray):
+        return shaped
+    if isinstance(reward, jax.Array):
+        return jnp.asarray(shaped)
+    if hasattr(reward, "new_tensor"):
+        return (reward if reward.is_floating_point() else reward.float()).new_tensor(shaped)
+    return shaped

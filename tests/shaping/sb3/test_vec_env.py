@@ -30,8 +30,9 @@ def test_an_order_that_would_lose_the_bonus_is_refused():
         shaping.wrap(VecMonitor(VecNormalize(cart_poles())), "count")
 
 
-def test_clipping_a_potential_gets_a_warning():
-    model = PPO("MlpPolicy", VecNormalize(shaping.wrap(cart_poles(), SPEED)), gamma=0.9)
+def test_choosing_to_clip_a_potential_gets_a_warning():
+    env = VecNormalize(shaping.wrap(cart_poles(), SPEED), clip_reward=5)
+    model = PPO("MlpPolicy", env, gamma=0.9)
     with pytest.warns(UserWarning, match="clips rewards"):
         agreed_terms(model)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import shaping
 from envs import catalog
@@ -149,12 +149,14 @@ def test_reused_arrays_are_repaired_in_this_process():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_reused_arrays_in_workers_are_noticed():
-    env = shaping.wrap(gym.vector.AsyncVectorEnv([REUSING], autoreset_mode="SameStep"), PHI)
-    env.reset()
-    with pytest.warns(UserWarning, match="overwrites its arrays"):
-        [env.step(np.zeros(1, int)) for _ in range(6)]
-    env.close()
+def test_reused_arrays_are_repaired_in_workers():
+    gymnasiums = gym.vector.AsyncVectorEnv([REUSING], autoreset_mode="SameStep")
+    for base in gymnasiums, SubprocVecEnv([REUSING], "fork"):
+        env = shaping.wrap(base, PHI)
+        env.reset()
+        paid = [env.step(np.zeros(1, int))[1].item() for _ in range(4)]
+        env.close()
+        assert paid == [1, 2, 1, 2]
 
 
 def test_the_repair_leaves_set_attr_working():

@@ -1,0 +1,100 @@
+"""Makes stable-baselines3's models look after the shapers of their environments.
+
+A model is saved without its environment, and tells it nothing. So four of its methods are extended,
+for models on a shaped environment alone: ``save``, ``load``, ``set_env``, and the start of
+training. A model holds its shapers in ``shaper_states``, in Python's own types.
+"""
+
+import functools
+import warnings
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+
+from shaping.errors import ShapingError, first_line
+from shaping.sb3.reaching import ask, is_reachable, is_shaped, own_stepper
+from shaping.sb3.terms import agreed_terms
+from shaping.wrappers.carried import Packed
+from shaping.wrappers.stepper import Stepper
+
+
+def install() -> None:
+    save, load, set_env = BaseAlgorithm.save, BaseAlgorithm.load.__func__, BaseAlgorithm.set_env
+    on_training_start = BaseCallback.on_training_start  # every `learn` has a callback
+
+    @functools.wraps(save)
+    def saving(model: Any, *args: Any, **kwargs: Any) -> Any:
+        _take_shapers(model)
+        return save(model, *args, **kwargs)
+
+    @functools.wraps(load)
+    def loading(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        _give_shapers(model := load(cls, *args, **kwargs))
+        return model
+
+    @functools.wraps(set_env)
+    def setting_env(model: Any, *args: Any, **kwargs: Any) -> None:
+        _take_shapers(model)
+        set_env(model, *args, **kwargs)
+        _give_shapers(model)
+
+    @functools.wraps(on_training_start)
+    def starting(callback: Any, *args: Any, **kwargs: Any) -> None:
+        if _has_shaped_env(model := getattr(callback, "model", None)):
+            agreed_terms(model)
+            _give_shapers(model)
+        on_training_start(callback, *args, **kwargs)
+
+    BaseAlgorithm.save, BaseAlgorithm.set_env = saving, setting_env
+    BaseAlgorithm.load, BaseCallback.on_training_start = classmethod(loading), starting
+
+
+def _has_shaped_env(model: Any) -> bool:
+    return getattr(model, "env", None) is not None and is_shaped(model.env)
+
+
+def _take_shapers(model: Any) -> None:
+    try:
+        if _has_shaped_env(model):
+            if not (own_stepper(model.env) or is_reachable(model.env)):
+                raise ShapingError("its workers are closed, or in the middle of a step")
+            if states := [packed for packed in ask(model.env, _pack) if packed]:
+                model.shaper_states = states
+    except Exception as error:  # which must not cost the user the model too
+        warnings.warn(
+            f"The model could not take its shaper's present state ({first_line(error)}).",
+            stacklevel=3,
+        )
+
+
+def _give_shapers(model: Any) -> None:
+    states, env = getattr(model, "shaper_states", None), model.env
+    if not (states and _has_shaped_env(model) and any(ask(env, _remembers))):
+        return  # the model keeps them for a later environment
+    count = 1 if own_stepper(env) else env.num_envs
+    faults = [ask(env, _unpack, states[i % len(states)], index=i)[0] for i in range(count)]
+    if fault := next(filter(None, faults), None):
+        warnings.warn(
+            f"The model was trained with another shaper, so this one starts afresh. {fault} "
+            "To start afresh on purpose, pass shaper_states=None to load.",
+            stacklevel=3,
+        )
+    model.shaper_states = None
+
+
+def _remembers(stepper: Stepper) -> bool:
+    return stepper.driver.remembers
+
+
+def _pack(stepper: Stepper) -> Packed | None:
+    return stepper.driver.pack()
+
+
+def _unpack(stepper: Stepper, packed: Packed) -> str | None:
+    """Return why it does not fit, if it does not. An error would end a worker."""
+    try:
+        stepper.driver.unpack(packed)
+    except ShapingError as error:
+        return str(error)
+    return None
