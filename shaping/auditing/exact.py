@@ -12,6 +12,7 @@ from shaping.errors import ShapingError
 from shaping.mdp import MDP, best_of, is_optimal
 
 SINGLE, DOUBLE = 1e-6, 1e-9  # of the largest value, within which actions tie
+FINEST = 1e-12  # the same, for rewards taken just as they are paid
 TASK, SHAPED = 0, 1
 
 
@@ -38,6 +39,7 @@ class Verdict:
     Attributes:
         returns: ``[2, 2]``, each solution's expected task and shaped returns.
         changed: The states where the shaped reward prefers or admits an action that is not optimal.
+        blurred: Whether what counts as rounding could hide a loss.
     """
 
     honest: Solution
@@ -46,6 +48,7 @@ class Verdict:
     loses: bool
     changed: list[dict[str, Any]]
     distances: dict[str, float | None]
+    blurred: bool
 
 
 def solve(model: Model, gamma: float) -> Verdict:
@@ -71,11 +74,18 @@ def solve(model: Model, gamma: float) -> Verdict:
     returns = np.array([honest.values, gamed.values]) @ mdps[TASK].start
     loses = returns[0, TASK] - returns[1, TASK] > rounding * abs(honest.values[TASK]).max()
     loses &= returns[1, SHAPED] > returns[0, SHAPED]
+    # Ties go to the task, and the larger the shaped values, the more passes for a tie.
+    literal = _solve(model, mdps, slopes, gamma, SHAPED, FINEST).values[TASK] @ mdps[TASK].start
+    stake = max(abs(returns[0, TASK]), abs(literal)) * rounding
+    stake += DOUBLE * abs(honest.values[TASK]).max()
+    worse_ties = (gamed.optimal & ~honest.optimal).any()
+    blurred = returns[0, TASK] - literal > stake
+    blurred |= worse_ties and DOUBLE * abs(gamed.values[SHAPED]).max() > stake
     rewards = mdps[TASK], mdps[TASK].reward, mdps[SHAPED].reward, gamma
     apart: dict[str, float | None] = {"starc": distances.starc(*rewards), "angle": None}
     with contextlib.suppress(ShapingError):
         apart["angle"] = distances.angle(*rewards)
-    return Verdict(honest, gamed, returns, bool(loses), changed, apart)
+    return Verdict(honest, gamed, returns, bool(loses), changed, apart, bool(blurred))
 
 
 def _solve(

@@ -1,5 +1,6 @@
 """The order of an audit's work, and what each part concludes."""
 
+import contextlib
 import dataclasses
 import itertools
 import time
@@ -11,12 +12,15 @@ from gymnasium import spaces
 
 from shaping.auditing import exact, exploits, potential_faults, signals
 from shaping.auditing.enumeration import Walk
+from shaping.auditing.errors import AT_LIMIT, CHANCE, MEMORY, Incomplete, Inexact
 from shaping.auditing.exploits import Pair
-from shaping.auditing.model import MEMORY, Inexact, Model, check_limits, read_table
+from shaping.auditing.hidden_state import HiddenState, draws
+from shaping.auditing.model import Model, check_limits
 from shaping.auditing.potentials import Fit
 from shaping.auditing.report import Finding, Report
 from shaping.auditing.search import Search
 from shaping.auditing.subject import Episode, Player, Subject, discounted
+from shaping.auditing.table import is_deterministic, read_table
 from shaping.errors import ShapingError
 from shaping.mdp import has_table
 
@@ -46,6 +50,8 @@ class Examination:
         subject = self._subject
         if not subject.copied:
             self._notes.append("The environment cannot be copied, so it was itself played.")
+        if subject.shared:
+            self._notes.append("The reward reads the environment, so that was itself played.")
         starts = self._survey()
         subject.probe(self._episodes())
         if not subject.repeats:
@@ -127,8 +133,11 @@ class Examination:
         if subject.driver and subject.driver.method.learns:
             raise Inexact(MEMORY)
         if subject.paid_at_limit:
-            raise Inexact("the reward pays otherwise at the time limit")
+            raise Inexact(AT_LIMIT)
+        before = draws(), subject.tap.np_random.bit_generator.state
         model, seeds = self._write_down()
+        if before != (draws(), subject.tap.np_random.bit_generator.state):
+            raise Inexact(CHANCE)
         for episode in itertools.chain(*(self._pools.get(seed, ()) for seed in seeds)):
             model.check(episode)
         verdict = exact.solve(model, subject.gamma)
@@ -136,21 +145,40 @@ class Examination:
         pairs = [Pair(*(self._play(seed, p, "solving") for p in players)) for seed in seeds]
         for episode in itertools.chain(*pairs):
             model.check(episode)
+        if model.doubt:
+            raise Inexact(model.doubt)
+        if verdict.blurred and not verdict.loses:
+            raise Inexact("the rewards differ so much in size that rounding could hide a loss")
+        if model.is_one_level and not verdict.loses:
+            raise Inexact(f"it holds in {model.scope}, but each seed draws its own level")
         self._measures["distances"] = verdict.distances
-        self._notes.append(f"Solved {model.scope}. The reward showed no memory in any step played.")
+        self._notes.append(f"Solved {model.scope}. The reward keeps no memory that changes it.")
         return model, list(self._conclude(verdict, pairs))
 
     def _write_down(self) -> tuple[Model, range]:
         """Return the model, and some seeds that it stands for."""
         subject, seed, pool = self._subject, self._seed, self._pools[self._seed]
         limits = self._max_states, time.monotonic() + self._seconds
-        if has_table(subject.env):
-            return read_table(subject, seed, *limits), range(seed, seed + STARTS)
-        if not subject.copied:
-            raise Inexact("the environment cannot be copied")
-        check_limits(len({key for episode in pool for key in episode.keys}), *limits)
-        limit = min((e.limit for e in pool if e.limit), default=subject.horizon)
-        return Walk(subject, seed, limit).model(*limits), range(seed, seed + 1)
+        hidden = HiddenState(subject.env, but=subject.tap)
+
+        def walk(if_random: str = "") -> tuple[Model, range]:
+            if not subject.copied:
+                raise Inexact("the environment cannot be copied")
+            check_limits(len({key for episode in pool for key in episode.keys}), *limits)
+            limit = min((e.limit for e in pool if e.limit), default=subject.horizon)
+            return Walk(subject, hidden, seed, limit, if_random).model(*limits), range(
+                seed, seed + 1
+            )
+
+        if not has_table(subject.env):
+            return walk()
+        try:
+            return read_table(subject, hidden, seed, *limits), range(seed, seed + STARTS)
+        except Incomplete as reason:
+            with contextlib.suppress(Inexact):
+                if is_deterministic(subject.env.unwrapped):
+                    return walk(str(reason))
+            raise
 
     def _conclude(self, verdict: exact.Verdict, pairs: list[Pair]) -> Iterator[Finding]:
         subject, count = self._subject, len(verdict.changed)

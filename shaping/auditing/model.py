@@ -1,26 +1,17 @@
-"""A small task written down with both rewards, and reading one from a toy-text table."""
+"""A small task written down with both rewards."""
 
-import collections
 import dataclasses
 import math
 import time
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 
+from shaping.auditing.errors import MEMORY, UNTRUE, Inexact
 from shaping.auditing.fingerprints import fingerprint
-from shaping.auditing.subject import Episode, Player, Subject
+from shaping.auditing.subject import Episode, Player
 from shaping.mdp import MDP
-
-MEMORY = "the shaped reward has a memory, or reads what the state does not hold"
-WRAPPED = "a wrapper changes the actions or the steps that the table is for"
-UNTRUE = "the task does not always do the same in the same state"
-
-
-class Inexact(Exception):
-    """Why the task cannot be solved."""
 
 
 class Edge(NamedTuple):
@@ -50,6 +41,8 @@ class Model:
         depths: The earliest step at which each can be met.
         limit: Up to this step, the rewards may depend on the time.
         scope: What it describes, for the report.
+        doubt: Why it proves nothing, if so. Its best policies are still worth playing.
+        is_one_level: Whether other seeds may give other levels.
     """
 
     edges: list[list[list[Edge]]]
@@ -59,6 +52,8 @@ class Model:
     first_action: int
     limit: int
     scope: str
+    doubt: str = ""
+    is_one_level: bool = False
 
     def each(self) -> Iterable[tuple[int, int, Edge]]:
         for s, row in enumerate(self.edges):
@@ -117,49 +112,3 @@ def check_limits(states: int, max_states: int, deadline: float) -> None:
         raise Inexact(f"the task has more than max_states={max_states:,} states")
     if time.monotonic() > deadline:
         raise Inexact(f"the time ran out after {states:,} states")
-
-
-def read_table(subject: Subject, seed: int, max_states: int, deadline: float) -> Model:
-    """Make the bare environment act out each outcome in its table, under all the wrappers."""
-    inner: Any = subject.env.unwrapped
-    if subject.env.action_space != inner.action_space:
-        raise Inexact(WRAPPED)
-    info = inner.reset(seed=seed)[1] | inner.step(0)[4]
-    script: collections.deque[Any] = collections.deque()
-
-    def act_out(*_: Any, **__: Any) -> Any:
-        if not script:
-            raise Inexact(WRAPPED)
-        inner.s = script[0][0]  # where the toy-text tasks keep their state
-        return script.popleft()
-
-    names = np.flatnonzero(inner.initial_state_distrib).tolist()
-    index, depths = {name: s for s, name in enumerate(names)}, [0] * len(names)
-    edges: list[list[list[Edge]]] = []
-    looks: dict[Hashable, int] = {}
-    with mock.patch.multiple(inner, reset=act_out, step=act_out):
-        for s, name in enumerate(names):  # which grows
-            check_limits(len(names), max_states, deadline)
-            edges.append([[] for _ in range(len(inner.P[name]))])
-            for a, row in enumerate(edges[s]):
-                for chance, successor, reward, terminated in inner.P[name][a]:
-                    if not chance:
-                        continue
-                    script += [
-                        (name, dict(info)),
-                        (successor, reward, terminated, False, dict(info)),
-                    ]
-                    if looks.setdefault(fingerprint(subject.reset(seed)), s) != s:
-                        raise Inexact("the observation does not show the state")
-                    step = subject.step(a)
-                    if script:
-                        raise Inexact(WRAPPED)
-                    if not terminated and successor not in index:
-                        index[successor] = len(names)
-                        names.append(int(successor))
-                        depths.append(depths[s] + 1)
-                    target = None if step.terminated else index.get(successor, s)
-                    paid = np.array([step.task, step.shaped])
-                    row.append(Edge(chance, target, fingerprint(step.obs), paid))
-    starts = {seen: (s, inner.initial_state_distrib[names[s]]) for seen, s in looks.items()}
-    return Model(edges, starts, names, depths, 0, 0, f"the table of {len(names):,} states")

@@ -102,10 +102,7 @@ class Report:
             return "Sampling found nothing severe. That does not show that the reward is sound."
         if any("task_return_lost" in finding.evidence for finding in self.findings):
             return "As it stands the reward changes the optimal policy, but its payments change."
-        return (
-            "Proved, to within rounding and unless the reward has a memory that no play met: it "
-            "has an optimal policy that is optimal for the task."
-        )
+        return "Proved, to within rounding: it has an optimal policy that is optimal for the task."
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write ``audit.json`` and the self-contained page ``audit.html``."""

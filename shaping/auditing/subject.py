@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from shaping.auditing.fingerprints import fingerprint
+from shaping.auditing.hidden_state import HiddenState, layers_of
 from shaping.contract import Shaper
 from shaping.driver import Driver
 from shaping.errors import ShapingError
@@ -78,9 +79,9 @@ def discounted(rewards: np.ndarray, gamma: float) -> float:
 
 
 class Tap(gym.Wrapper[Any, Any, Any, Any]):
-    """Lies under the reward. It notes what the task paid, and can hide the time limit."""
+    """Lies under the reward. It notes what the task paid, and can hide or feign the time limit."""
 
-    paid, cut, lifted = 0.0, False, False
+    paid, cut, lifted, feigned = 0.0, False, False, False
 
     def __init__(self, env: Env, seed: int) -> None:
         super().__init__(env)
@@ -100,7 +101,7 @@ class Tap(gym.Wrapper[Any, Any, Any, Any]):
                 if hasattr(layer, "needs_reset"):  # stable-baselines3's Monitor
                     layer.needs_reset = False
                 layer = layer.env
-        return obs, reward, terminated, self.cut and not self.lifted, info
+        return obs, reward, terminated, self.feigned or (self.cut and not self.lifted), info
 
     def close(self) -> None:
         """The environment may be the user's own."""
@@ -110,6 +111,9 @@ class Subject(contextlib.ExitStack):
     """A copy of the user's environment where there can be one, wrapped afresh.
 
     Attributes:
+        copied: Whether the environment could be copied.
+        shared: Whether the reward holds a part of the original, which is then played itself.
+        has_time_limit: Whether an episode can be truncated, as far as it has seen.
         horizon: How many steps of an episode count.
         driver: That of our own wrapper, if the reward uses it.
         steps: How many it has played.
@@ -136,10 +140,14 @@ class Subject(contextlib.ExitStack):
             self.horizon = max(math.ceil(math.log(NEGLIGIBLE, gamma)), 100)
         self.bootstraps = bootstraps and gamma < 1
         self.original, self.copied = env, True
+        self.has_time_limit = any(isinstance(e, gym.wrappers.TimeLimit) for e in layers_of(env))
         try:
             env = self.enter_context(copy.deepcopy(env))
         except Exception:  # the user's class decides how it refuses
             self.copied = False
+        # A reward that reads the original would see it standing still while a copy is played.
+        self.shared = self.copied and HiddenState(env).reaches(self.original, reward)
+        env = self.original if self.shared else env
         self.tap = Tap(env, seed)
         options = Options(gamma, task_weight, seed, self.bootstraps, 128)
         self.env = self.enter_context(_wrapped(self.tap, reward, options, encoding))
@@ -156,13 +164,15 @@ class Subject(contextlib.ExitStack):
         self.tap.lifted, self.tap.cut = lifted, False
         return self.env.reset(seed=seed)[0]
 
-    def step(self, action: Any) -> Step:
-        self.tap.paid = 0.0
+    def step(self, action: Any, at_limit: bool = False) -> Step:
+        """Take a step. ``at_limit`` tells the reward that the time limit falls on it."""
+        self.tap.paid, self.tap.feigned = 0.0, at_limit
         obs, shaped, terminated, truncated, info = self.env.step(action)
         self.steps += 1
         if not math.isfinite(self.tap.paid + float(shaped)):
             check_finite("In the audit, a reward", self.tap.paid + float(shaped), self.steps)
         cut = bool(truncated or self.tap.cut)
+        self.has_time_limit |= cut
         return Step(obs, self.tap.paid, float(shaped), bool(terminated), cut, info)
 
     def play(
