@@ -73,7 +73,8 @@ def _parameters(make: Any) -> dict[str, Parameter]:
     """Read a constructor, and those of its bases, to which ``**kwargs`` go."""
     found = {"disable_env_checker": Parameter(bool | None)}
     bases = reversed(make.__mro__) if isinstance(make, type) else ()
-    for function in [vars(cls).get("__init__") for cls in bases] or [make]:
+    functions: list[Any] = [vars(cls).get("__init__") for cls in bases]
+    for function in functions or [make]:
         with contextlib.suppress(TypeError, ValueError):  # it has no signature
             scope = getattr(inspect.unwrap(function), "__globals__", {})
             for key, each in inspect.signature(function).parameters.items():
@@ -101,9 +102,8 @@ def _members(annotation: Any) -> Iterator[Any]:
 def _convert(key: str, value: Any, text: str | None, parameter: Parameter) -> Any:
     if isinstance(value, list):
         items = (text or "")[1:-1].split(",")
-        texts = [item.strip() for item in items] if text and len(items) == len(value) else None
-        pairs = zip(value, texts or [None] * len(value), strict=True)
-        return [_convert(key, *pair, parameter.part()) for pair in pairs]
+        texts = dict(enumerate(map(str.strip, items))) if text and len(items) == len(value) else {}
+        return [_convert(key, item, texts.get(i), parameter.part()) for i, item in enumerate(value)]
     if isinstance(value, dict):
         return {k: _convert(f"{key}.{k}", v, None, parameter.part(k)) for k, v in value.items()}
     options, default = parameter.options, parameter.default
@@ -121,6 +121,8 @@ def _convert(key: str, value: Any, text: str | None, parameter: Parameter) -> An
     # A default that is text may stand beside a switch, and "auto" beside a number.
     only_text = kinds == {str} and (options or not (isinstance(value, bool) or default == "auto"))
     if only_text and isinstance(value, int | float):
+        if not text and isinstance(value, float):  # 1.1 may have been 1.10
+            raise ShapingError(f"{key} takes a text. Put quotes around it: {key}=\"'{value}'\".")
         return text or str(value)
     if isinstance(value, float) and value.is_integer() and int in kinds and float not in kinds:
         return int(value)

@@ -95,7 +95,8 @@ class Stop:
 
     def _wait_until_overdue(self, signals: socket.socket) -> int | None:
         """Return the signal that is out of patience: a second one, or a SIGTERM after a while."""
-        first = deadline = None
+        first = 0.0
+        deadline: float | None = None
         while not self._left.is_set():
             patience = None if deadline is None else max(deadline - time.monotonic(), 0)
             if not select.select([signals], [], [], patience)[0]:
