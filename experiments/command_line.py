@@ -67,7 +67,8 @@ def run_command(
 
 
 def _notes(error: Exception) -> list[str]:
-    return getattr(error, "__notes__", [])
+    """Return how to go on after ``error``, without the notes that libraries add."""
+    return [note for note in getattr(error, "__notes__", []) if "resume=" in note]
 
 
 def warn_briefly() -> None:

@@ -214,7 +214,9 @@ def test_evaluation_seeds_are_beyond_trainings():
 def test_an_environment_without_captions_stops_at_its_first_step(tmp_path, capsys):
     judge = "shaping.judge=tests.toys:mentions_goal"
     assert main(["env=Acrobot-v1", *SMALL, *ONI, judge, f"out={tmp_path}"]) == 1
-    assert "After 0 steps: The environment's info has no 'caption'" in capsys.readouterr().err
+    error = capsys.readouterr().err
+    assert "After 0 steps: " in error
+    assert "The environment's info has no 'caption'" in error
 
 
 def test_a_nan_reward_stops_the_run_at_its_step(tmp_path, capsys):
