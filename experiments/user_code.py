@@ -104,7 +104,7 @@ def _source(module: str) -> Path | None:
 
 def _is_the_users(file: Path) -> bool:
     installed = {"site-packages", "dist-packages"} & set(file.parts)
-    folders = *_OURS, sysconfig.get_path("stdlib")
+    folders = [*_OURS, Path(sysconfig.get_path("stdlib"))]
     return not (installed or any(map(file.is_relative_to, folders)))
 
 

@@ -39,7 +39,7 @@ def making(path: Path) -> Iterator[None]:
         yield
 
 
-def _acquired(lock: filelock.BaseFileLock, path: Path) -> filelock.AcquireReturnProxy:
+def _acquired(lock: filelock.BaseFileLock, path: Path) -> contextlib.AbstractContextManager[Any]:
     try:
         return lock.acquire(timeout=0)
     except filelock.Timeout:

@@ -1,17 +1,13 @@
 """A sweep's ``study.db``, which SQLite itself writes only where its locks can be trusted."""
 
 import contextlib
-import re
 import shutil
 import sqlite3
 import tempfile
 from pathlib import Path
 
-import psutil
-
 from shaping import storage
-
-_NETWORK = re.compile("nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|panfs|weka|^afs|afpfs|9p|fuse")
+from shaping.llm.cache import is_networked
 
 
 class StudyFile:
@@ -25,7 +21,7 @@ class StudyFile:
 
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
         self._path = self.working = path
-        if is_on_network(path.parent):
+        if is_networked(path):
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             self.working = Path(folder, path.name)
             for file in path, _journal(path):
@@ -39,15 +35,6 @@ class StudyFile:
             with storage.replacing(self._path) as file:
                 file.write(content)
             _journal(self._path).unlink(missing_ok=True)
-
-
-def is_on_network(folder: Path) -> bool:
-    folder = folder.resolve()
-    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
-    if not mounts:  # a Windows share, by its own name
-        return True
-    mount = max(reversed(mounts), key=lambda m: len(m.mountpoint))  # a later one covers an earlier
-    return bool(_NETWORK.search(mount.fstype)) or "remote" in mount.opts.split(",")
 
 
 def _journal(path: Path) -> Path:
