@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.contract import Tree
-from shaping.encoders import is_image
-from shaping.moments import Moments
+from shaping.encoders import holds_pixels
+from shaping.moments import Moments, is_present, or_zero
 from shaping.spaces import leaves
 
 
@@ -17,7 +17,7 @@ def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False
     """Return a pytree like an observation, with ``Moments`` or None for each part."""
 
     def of(part: Space[Any]) -> Moments | None:
-        fits = isinstance(part, spaces.Box) and (images or not is_image(part))
+        fits = isinstance(part, spaces.Box) and (images or not holds_pixels(part))
         return Moments.create(part.shape or ()) if wanted and fits else None
 
     return jax.tree.map(of, leaves(space))
@@ -38,10 +38,15 @@ def guess_from_bounds(space: Space[Any], statistics: Tree) -> Tree:
 
 
 def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:
-    """Return ``obs`` in standard deviations from the mean, and no more than ``limit``."""
+    """Return ``obs`` in standard deviations from the mean, and no more than ``limit``.
+
+    A missing entry reads as the mean, or as zero in a part without statistics.
+    """
 
     def part(x: jax.Array, moments: Moments | None) -> jax.Array:
-        return x if moments is None else jnp.clip(moments.standardize(x), -limit, limit)
+        if moments is None:
+            return jnp.asarray(or_zero(x))
+        return jnp.where(is_present(x), jnp.clip(moments.standardize(x), -limit, limit), 0)
 
     return jax.tree.map(part, obs, statistics)
 

@@ -8,7 +8,7 @@ from flax import struct
 
 from shaping.contract import Array, Head, Spec, State, Transition, Tree, static
 from shaping.modifier import Modifier, inner_of, with_inner
-from shaping.moments import Moments
+from shaping.moments import Moments, or_zero
 from shaping.settings import Finite, Positive
 
 LIMIT = 10  # of a normalised bonus
@@ -83,7 +83,7 @@ class Scaled(Modifier):
             shared["bonuses"] = shared["bonuses"].update(bonus, valid, self.window)
         if self.normalize == "return":  # the sums run on across episodes, and start with the rest
             past = jnp.where(shared["returns"].count > 0, episodic["sums"], 0.0)
-            episodic["sums"] = jnp.where(valid, RETURN_GAMMA * past + bonus, past)
+            episodic["sums"] = jnp.where(valid, RETURN_GAMMA * past + or_zero(bonus), past)
             shared["returns"] = shared["returns"].update(episodic["sums"], valid, self.window)
         return with_inner(State(shared, episodic), inner), record
 

@@ -1,15 +1,18 @@
 """What the guards that pay step by step share: a tally of the episode, and its outcome."""
 
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from shaping.batching import select
 from shaping.contract import Array, Head, Metrics, Spec, State, Transition, Tree, static
 from shaping.features import Feature, Source, number, numbers
 from shaping.modifier import Modifier, inner_of, with_inner
+from shaping.upgrades import ALSO_SUCCESS, Addition
 
+SUCCESS = "is_success"
 UNKNOWN = -1.0  # an outcome that `info` does not state
 PATIENCE = 20  # episodes without one, before the run says so
 
@@ -82,33 +85,72 @@ class Guard(Modifier):
         return jnp.asarray(self.pay(state.shared, Score(x, record[1]), transition))
 
 
+class Payments(Addition):
+    """Whether the task has ever paid above zero for a step that went on, and for a termination."""
+
+    on_the_way: jax.Array
+    at_the_end: jax.Array
+
+
 class OutcomeGuard(Guard):
     """A guard that must know which episodes succeeded, since a termination may be a death.
 
     Attributes:
         success: The ``info`` key that says so on an episode's last step, or a function of that
-            step's ``Transition``.
+            step's ``Transition``. By default ``info["success"]`` will also do. If no episode gives
+            either, and the task pays for nothing but a termination, such a payment is a success.
     """
 
-    success: Source = static("is_success")
+    success: Source = static(SUCCESS)
 
     def signals(self) -> dict[str, Tree]:
         feature = Feature(self.success, number, True, UNKNOWN, numbers, optional=True)
-        return {"success": feature}
+        if self.success != SUCCESS:
+            return {"success": feature}
+        also = Feature("success", _outcome_if_any, True, UNKNOWN, optional=True)
+        return {"success": feature, ALSO_SUCCESS: also}
 
-    def succeeded(self, step: Transition) -> Array:
-        return step.done & (step.next_features["success"] > 0)
+    def succeeded(self, shared: Tree, step: Transition) -> Array:
+        stated = _stated(step)
+        inferred = self._infers(shared) & step.terminated & (step.reward > 0)
+        return step.done & jnp.where(stated == UNKNOWN, inferred, stated > 0)
 
     def blank(self, spec: Spec) -> dict[str, Tree]:
-        return {"endings": jnp.zeros(2)}
+        return {"endings": jnp.zeros(2), "payments": Payments(jnp.array(False), jnp.array(False))}
 
     def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
-        ended, known = step.done & step.valid, step.next_features["success"] != UNKNOWN
-        return {"endings": shared["endings"] + jnp.stack([ended.sum(), (ended & known).sum()])}
+        ended, known = step.done & step.valid, _stated(step) != UNKNOWN
+        paid, so_far = step.valid & (step.reward > 0), shared["payments"]
+        return {
+            "endings": shared["endings"] + jnp.stack([ended.sum(), (ended & known).sum()]),
+            "payments": Payments(
+                so_far.on_the_way | (paid & ~step.terminated).any(),
+                so_far.at_the_end | (paid & step.terminated).any(),
+            ),
+        }
 
     def diagnostics(self, state: State) -> Metrics:
         ended, known = state.shared["endings"]
-        return super().diagnostics(state) | {"awaiting_outcome": (ended >= PATIENCE) & (known == 0)}
+        inferred = self._infers(state.shared) & state.shared["payments"].at_the_end
+        waiting = (ended >= PATIENCE) & (known == 0) & ~inferred
+        return super().diagnostics(state) | {"awaiting_outcome": waiting}
+
+    def _infers(self, shared: Tree) -> Array:
+        is_silent = shared["endings"][1] == 0
+        return is_silent & ~shared["payments"].on_the_way & (self.success == SUCCESS)
+
+
+def _stated(step: Transition) -> Array:
+    first = step.next_features["success"]
+    return jnp.where(first == UNKNOWN, step.next_features.get(ALSO_SUCCESS, UNKNOWN), first)
+
+
+def _outcome_if_any(value: Any) -> Array:
+    """Nobody named this key, so it may hold something else."""
+    try:
+        return number(value)
+    except (TypeError, ValueError):
+        return np.float32(UNKNOWN)
 
 
 def _with_earlier(state: State, mask: Array, new: Earlier) -> State:

@@ -25,7 +25,7 @@ class Gate(OutcomeGuard):
     weight: Finite = 1.0
 
     def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
-        outcome = self.succeeded(step)
+        outcome = self.succeeded(shared, step)
         y = score.mean.clip(0, 1) + outcome - 1 if self.renormalize else outcome * score.total
         return jnp.where(step.done, self.weight * y, 0.0)
 
@@ -56,7 +56,7 @@ class Progress(OutcomeGuard):
         gain = self.weight * jnp.maximum(score.x - score.earlier.best, 0)
         for broken in step.next_features["infractions"]:
             gain *= jnp.where(broken != 0, self.factor, 1.0)
-        return gain - self.penalty * (step.terminated & ~self.succeeded(step))
+        return gain - self.penalty * (step.terminated & ~self.succeeded(shared, step))
 
     def diagnostics(self, state: State) -> Metrics:
         own = super().diagnostics(state)

@@ -10,7 +10,7 @@ from shaping.contract import Array, Spec, Transition, Tree, static
 from shaping.errors import ShapingError
 from shaping.guards.base import Guard, Score
 from shaping.intrinsic.memories import Store
-from shaping.moments import Moments
+from shaping.moments import Moments, is_present
 from shaping.settings import Finite, Fraction, Positive, Size
 
 MAX_SCORES = 2**16
@@ -87,6 +87,7 @@ class Reference(Remapped):
 
     def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
         store, (x, due) = shared["scores"], self.due(score, step)
+        due &= is_present(x)
         fits = store.size + jnp.cumsum(due) <= len(store.items)
         return {"scores": store.add(x[:, None], due & fits)[0]}
 

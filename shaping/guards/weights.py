@@ -44,7 +44,7 @@ class Controller(OutcomeGuard):
         return super().blank(spec) | {"episodes": Store.create(spec.num_envs, self.window, 2)}
 
     def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
-        ended = jnp.stack([self.succeeded(step), score.mean], axis=1)
+        ended = jnp.stack([self.succeeded(shared, step), score.mean], axis=1)
         episodes, _ = shared["episodes"].add(ended, step.valid & step.done)
         return super().note(shared, score, step) | {"episodes": episodes}
 

@@ -29,7 +29,7 @@ class Episodic(Controllable):
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         starting, memory = state.episodic
-        return state.replace(episodic=(starting | mask, memory))
+        return super().reset(state, mask, obs, features).replace(episodic=(starting | mask, memory))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         (starting, memory), (nets, step) = state.episodic, self.prepare(state, transition)

@@ -11,7 +11,8 @@ import optax
 from gymnasium import Space, spaces
 
 from shaping.contract import Tree
-from shaping.encoders import Encoder, symbol_ranges
+from shaping.encoders import Encoder, from_start, symbol_ranges
+from shaping.moments import or_zero
 from shaping.spaces import leaves
 
 
@@ -62,7 +63,7 @@ class InverseModel(nn.Module):
             exists = np.arange(ranges[1].max()) < ranges[1][:, None]
             logits = MLP(self.hidden)(x, exists.size).reshape(len(x), *exists.shape)
             logits = jnp.where(exists, logits, -1e9)
-            chosen = (taken - ranges[0]).astype(int)
+            chosen = from_start(taken, ranges[0])
             return optax.softmax_cross_entropy_with_integer_labels(logits, chosen).sum(axis=1)
 
         return jax.tree.reduce(jnp.add, jax.tree.map(loss, leaves(self.space), action))
@@ -119,6 +120,7 @@ class Networks(nn.Module):
         """Bring bounded continuous actions to between -1 and 1."""
 
         def part(space: Space[Any], x: jax.Array) -> jax.Array:
+            x = or_zero(x)
             if not (isinstance(space, spaces.Box) and space.is_bounded()):
                 return x
             low, high = space.low.astype(float), space.high.astype(float)

@@ -1,9 +1,10 @@
 """The bases of the bonuses that have networks: what those read, and how they learn."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -11,16 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from pydantic import Field
 
 from shaping import normalizing
-from shaping.contract import Array, Metrics, Shaper, Spec, State, Transition, Tree, static
+from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError, first_line
 from shaping.features import Feature, Source
 from shaping.intrinsic.networks import Networks
 from shaping.settings import Positive, Size
 from shaping.spaces import leaves, zeros
+from shaping.upgrades import REMAINDERS
+from shaping.wide_numbers import Origin, Part, remainder
 
 LIMIT = 5  # of a standardised observation
 
@@ -34,6 +37,7 @@ class Model(struct.PyTreeNode):
     Attributes:
         statistics: Of what the networks read.
         memory: Whatever else a method keeps across episodes.
+        origin: From which they read numbers that are too wide for them, if there are any.
     """
 
     params: Tree
@@ -41,10 +45,19 @@ class Model(struct.PyTreeNode):
     networks: Networks = static()
     optimizer: Tree = ()
     memory: Tree = ()
+    origin: Origin | None = None
 
     @property
     def nets(self) -> Nets:
         return self.networks.bind(self.params)
+
+
+@dataclasses.dataclass(frozen=True)
+class _OfWideParts:
+    """An ``encoder`` setting that is no function, bound to a space with wide parts."""
+
+    encoder: Any
+    space: Space[Any] = dataclasses.field(hash=False)
 
 
 class Neural(Shaper):
@@ -75,7 +88,15 @@ class Neural(Shaper):
         """Make the lifelong and the episodic memory, for embeddings of this size."""
         return State()
 
+    def bind(self, spec: Spec) -> Self:
+        encoder, space = self._encoder, spec.observation_space
+        if (encoder is None or self._module) and jax.tree.leaves(Part.all_of(space)):
+            encoder = _OfWideParts(encoder, space)
+        return self.replace(encoder=encoder)
+
     def features(self) -> Tree:
+        if isinstance(self.encoder, _OfWideParts):
+            return {REMAINDERS: jax.tree.map(lambda p: p.feature, Part.all_of(self.encoder.space))}
         if self.encoder is None or self._module:
             return {}
         return {"inputs": Feature(self.encoder, functools.partial(_padded, self.dimension))}
@@ -83,7 +104,7 @@ class Neural(Shaper):
     def init(self, key: jax.Array, spec: Spec) -> State:
         space = spec.observation_space
         if "inputs" in self.features():
-            space = spaces.Box(-np.inf, np.inf, (self.dimension,))
+            space = spaces.Box(-np.inf, np.inf, (self.dimension,), np.float64)
         if not jax.tree.leaves(leaves(space)):
             raise ShapingError(
                 f"The observations hold only text, which {self.name} cannot read. Set its "
@@ -100,14 +121,31 @@ class Neural(Shaper):
         dimension = self._checked_dimension(networks, key, obs)
         memory = self.init_memory(spec, dimension)
         params = jax.jit(nn.init(lambda nets: self._use_all(nets, step), networks))(key)
-        return State(Model(params, statistics, networks, memory=memory.shared), memory.episodic)
+        model = Model(params, statistics, networks, (), memory.shared, Origin.create(space))
+        return State(model, memory.episodic)
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        model: Model = state.shared
+        if model.origin is None:
+            return state
+        origin, statistics = model.origin.fixed_at(*_raw(obs, features), mask, model.statistics)
+        return state.replace(shared=model.replace(origin=origin, statistics=statistics))
+
+    def inputs(self, model: Model, obs: Tree, features: Tree) -> Tree:
+        """Return what the networks read, before it is standardised."""
+        raw, remainders = _raw(obs, features)
+        return raw if model.origin is None else model.origin.measure(raw, remainders)
+
+    def read(self, model: Model, obs: Tree, features: Tree) -> Tree:
+        """Return what the networks read."""
+        return normalizing.standardize(self.inputs(model, obs, features), model.statistics, LIMIT)
 
     def prepare(self, state: State, transition: Transition) -> tuple[Nets, Transition]:
         """Return the networks, and the transition as they read it."""
         model: Model = state.shared
         return model.nets, transition.replace(
-            obs=self._read(model, transition.obs, transition.features),
-            next_obs=self._read(model, transition.next_obs, transition.next_features),
+            obs=self.read(model, transition.obs, transition.features),
+            next_obs=self.read(model, transition.next_obs, transition.next_features),
         )
 
     def embed_next(self, state: State, transition: Transition) -> jax.Array:
@@ -115,18 +153,19 @@ class Neural(Shaper):
         return self.embed(nets, step.next_obs)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
-        inputs = rollout.next_features.get("inputs", rollout.next_obs)
+        inputs = self.inputs(state.shared, rollout.next_obs, rollout.next_features)
         statistics = normalizing.observe(inputs, state.shared.statistics, rollout.valid)
         return state.replace(shared=state.shared.replace(statistics=statistics)), {}
 
     @property
-    def _module(self) -> Callable[[], nn.Module] | None:
-        if isinstance(self.encoder, type) and issubclass(self.encoder, nn.Module):
-            return self.encoder
-        return self.encoder.clone if isinstance(self.encoder, nn.Module) else None
+    def _encoder(self) -> Any:
+        return self.encoder.encoder if isinstance(self.encoder, _OfWideParts) else self.encoder
 
-    def _read(self, model: Model, obs: Tree, features: Tree) -> Tree:
-        return normalizing.standardize(features.get("inputs", obs), model.statistics, LIMIT)
+    @property
+    def _module(self) -> Callable[[], nn.Module] | None:
+        if isinstance(encoder := self._encoder, type) and issubclass(encoder, nn.Module):
+            return encoder
+        return encoder.clone if isinstance(encoder, nn.Module) else None
 
     def _use_all(self, nets: Nets, step: Transition) -> None:
         """Call every part that the method has, so that each gets its weights."""
@@ -221,13 +260,21 @@ def with_memory(state: State, memory: Tree) -> State:
     return state.replace(shared=state.shared.replace(memory=memory))
 
 
-def _padded(size: int, value: Any) -> Array:
-    """Encode some finite numbers as ``float32[size]``."""
+def _raw(obs: Tree, features: Tree) -> tuple[Tree, Tree]:
+    """Return the observation, or the numbers in its place, and their remainders."""
+    if "inputs" in features:
+        return features["inputs"]["numbers"], features["inputs"][REMAINDERS]
+    return obs, features.get(REMAINDERS)
+
+
+def _padded(size: int, value: Any) -> Tree:
+    """Encode some numbers as ``size`` floats and their remainders."""
     traced = any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(value))
     xp: Any = jnp if traced else np
-    numbers = xp.asarray(value, np.float32).ravel()
+    numbers = xp.asarray(value, float).ravel()
     if not 0 < numbers.size <= size:
         raise ValueError(f"got {numbers.size} numbers; return 1 to {size}, or raise `dimension`.")
-    if not traced and not np.isfinite(numbers).all():
-        raise ValueError(f"got {value}; return finite numbers.")
-    return xp.concatenate([numbers, xp.zeros(size - numbers.size, np.float32)])
+    numbers = xp.concatenate([numbers, xp.zeros(size - numbers.size)])
+    lost = jnp.zeros((size, 2)) if traced else remainder(numbers)
+    with np.errstate(over="ignore"):
+        return {"numbers": numbers.astype(np.float32), REMAINDERS: lost}

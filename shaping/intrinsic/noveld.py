@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from shaping.contract import Head, State, Transition, Tree
 from shaping.intrinsic.counts import Counter
 from shaping.intrinsic.networks import squared
+from shaping.intrinsic.neural import Neural
 from shaping.intrinsic.rnd import RND
 from shaping.settings import NonNegative
 
@@ -25,6 +26,9 @@ class NovelD(Counter, RND):
     @property
     def head(self) -> Head | None:
         return None
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return super().reset(Neural.reset(self, state, mask, obs, features), mask, obs, features)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)

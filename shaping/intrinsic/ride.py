@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from shaping.contract import State, Transition, Tree
 from shaping.intrinsic.counts import Counter
 from shaping.intrinsic.networks import squared
-from shaping.intrinsic.neural import Controllable
+from shaping.intrinsic.neural import Controllable, Neural
 
 
 class RIDE(Counter, Controllable):
@@ -18,6 +18,9 @@ class RIDE(Counter, Controllable):
     """
 
     name: ClassVar[str] = "ride"
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return super().reset(Neural.reset(self, state, mask, obs, features), mask, obs, features)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)

@@ -5,13 +5,15 @@ import operator
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.contract import Array, Tree
-from shaping.encoders import is_image, symbol_ranges
+from shaping.encoders import holds_pixels, symbol_ranges
 from shaping.errors import ShapingError
 from shaping.features import traceable
+from shaping.moments import is_present
 from shaping.spaces import leaves
 
 MOST_SYMBOLS = 64  # integers that stay below this in the demonstrations are taken for symbols
@@ -22,7 +24,7 @@ class Part(NamedTuple):
 
     Attributes:
         path: The keys that lead to it.
-        kind: ``"symbols"``, ``"pixels"`` or ``"numbers"``.
+        kind: ``"symbols"``, ``"pixels"`` of bytes, ``"shades"`` from 0 to 1, or ``"numbers"``.
         origin, size: The first symbol and how many there are, or the mean and the spread.
     """
 
@@ -38,6 +40,8 @@ class Part(NamedTuple):
             return spaces.MultiDiscrete(np.broadcast_to(self.size, self.shape or [1]))
         if self.kind == "pixels":
             return spaces.Box(0, 255, self.shape, np.uint8)
+        if self.kind == "shades":
+            return spaces.Box(0, 1, self.shape)
         return spaces.Box(-np.inf, np.inf, self.shape)
 
     def convert(self, x: Array) -> Array:
@@ -45,8 +49,10 @@ class Part(NamedTuple):
         if self.kind == "pixels":
             return x.astype(np.uint8)
         if self.kind == "symbols":
-            return x.astype(np.int32) - np.array(self.origin, np.int32)
-        return ((x - np.array(self.origin)) / np.array(self.size)).astype(np.float32).clip(-10, 10)
+            return x.astype(np.int32) - np.array(self.origin).astype(np.int32)
+        z = ((x - np.array(self.origin)) / np.array(self.size)).clip(-10, 10)
+        xp: Any = jnp if isinstance(z, jax.Array) else np
+        return xp.where(is_present(x), z, 0).astype(np.float32)
 
 
 Sight: TypeAlias = tuple[Part, ...]
@@ -76,7 +82,7 @@ def _pick(part: Part, obs: Any, batch: int) -> Array:
     try:
         x = functools.reduce(operator.getitem, part.path, obs)
         x = x if isinstance(x, jax.Array) else np.asarray(x)
-        kinds = "biuf" if part.kind == "numbers" else "biu"
+        kinds = "biuf" if part.kind in ("numbers", "shades") else "biu"
         fits = list(x.shape[batch:]) == part.shape and x.dtype.kind in kinds
     except (LookupError, TypeError, ValueError):
         fits = False
@@ -101,8 +107,9 @@ def _measure(path: list[Any], space: Space[Any], x: np.ndarray) -> Part:
     if x.dtype.kind in "biu" and 0 <= x.min() <= x.max() < MOST_SYMBOLS:
         cells = x.reshape(-1, shape[-1] if len(shape) == 3 else 1)  # MiniGrid's have three each
         return Part(path, shape, "symbols", 0, (cells.max(axis=0).astype(int) + 1).tolist())
-    if is_image(space):
-        return Part(path, shape, "pixels")
-    if not np.isfinite(x).all():
-        raise ShapingError("The demonstrations' observations are not all finite. Remove those.")
-    return Part(path, shape, "numbers", x.mean(axis=0).tolist(), (x.std(axis=0) + 1e-6).tolist())
+    if holds_pixels(space):
+        return Part(path, shape, "pixels" if x.dtype == np.uint8 else "shades")
+    known = np.ma.array(x, float, mask=~is_present(x), copy=True)
+    known.data[known.mask] = 0
+    mean, spread = np.ma.filled(known.mean(axis=0), 0), np.ma.filled(known.std(axis=0), 1)
+    return Part(path, shape, "numbers", mean.tolist(), (spread + 1e-6).tolist())

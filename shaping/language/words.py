@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from shaping.spaces import Encoding
 MISSION = "mission"  # where an observation holds its instruction
 PADDING, UNKNOWN, _FIRST = 0, 1, 2
 LONGEST = 10_000  # characters
+NEGATIONS = {"not", "no", "never", "nor", "neither", "cannot", "dont", "without", "avoid", "except"}
+NEGATIONS |= {"don", "doesn", "mustn", "shouldn"}  # as `split` leaves "don't"
 
 
 @traceable
@@ -70,16 +73,29 @@ class Vocabulary:
 @functools.lru_cache(maxsize=2**14)
 def _encode(vocabulary: Vocabulary, text: str) -> np.ndarray:
     words, length = split(text), vocabulary.length
+    if strangers := [word[:40] for word in words if word not in vocabulary.numbers]:
+        warnings.warn(f"The word {strangers[0]!r} is unknown, and is not read.", stacklevel=1)
+    words = _without_prohibitions(vocabulary, text)
     unknown = [i for i, word in enumerate(words) if word not in vocabulary.numbers]
-    if unknown:
-        word = words[unknown[0]][:40]
-        warnings.warn(f"The word {word!r} is unknown, and is not read.", stacklevel=1)
     # A word's place matters. An unknown one keeps its own, unless that would push another out.
     dropped = set(unknown[: max(len(words) - length, 0)])
     numbers = [vocabulary.numbers.get(w, UNKNOWN) for i, w in enumerate(words) if i not in dropped]
     if len(numbers) > length:
         warnings.warn(f"Only an instruction's first {length} words are read.", stacklevel=1)
     return np.array((numbers + [PADDING] * length)[:length], np.int32)
+
+
+def _without_prohibitions(vocabulary: Vocabulary, text: str) -> list[str]:
+    """Blank what follows an unknown negation in its sentence, which would read as asked for."""
+    unread = NEGATIONS - vocabulary.numbers.keys()
+    words: list[str] = []
+    for sentence in map(split, re.split(r"[.;!?]", text)):
+        end = next((i for i, word in enumerate(sentence) if word in unread), len(sentence))
+        if rest := sentence[end + 1 :]:
+            message = f"Nor is what it forbids read: {' '.join(rest)[:80]!r}."
+            warnings.warn(f"The word {sentence[end]!r} is unknown. {message}", stacklevel=1)
+        words += sentence[:end] + [""] * (len(sentence) - end)
+    return words
 
 
 class Words(spaces.MultiDiscrete):

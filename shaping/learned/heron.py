@@ -10,13 +10,13 @@ import optax
 from flax import struct
 from pydantic import Field
 
-from shaping.contract import Metrics, Spec, State, Transition, Tree, static
+from shaping.contract import Array, Metrics, Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError
-from shaping.features import Feature, number, numbers
+from shaping.features import Feature, number
 from shaping.intrinsic.networks import MLP
 from shaping.intrinsic.neural import Width
 from shaping.learned.frozen import PATIENCE, Learned
-from shaping.moments import Moments
+from shaping.moments import Moments, is_present
 from shaping.preferences import Members, Scorer, bradley_terry_loss
 from shaping.settings import Finite, NonNegative, Positive, Size
 
@@ -99,7 +99,7 @@ class HERON(Learned):
 
     def features(self) -> Tree:
         keys = (signal.removeprefix("-") for signal in self.signals)
-        return [Feature(key, number, at_reset=0.0, encode_rows=numbers) for key in keys]
+        return [Feature(key, _signal, at_reset=0.0, encode_rows=_signals) for key in keys]
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         segments = jnp.zeros((self.capacity, self.segment, len(self.signals)))
@@ -141,10 +141,11 @@ class HERON(Learned):
         return signs * jnp.stack(steps.next_features, axis=-1)
 
     def _scores(self, ranked: Ranked, signals: jax.Array) -> jax.Array:
-        return ranked.scorer.scores(ranked.signals.standardize(signals)[:, None])
+        inputs = jnp.where(is_present(signals), ranked.signals.standardize(signals), 0)
+        return ranked.scorer.scores(inputs[:, None])
 
     def _keep(self, ranked: Ranked, rollout: Transition, key: jax.Array) -> Ranked:
-        """Sample the segments that lie within one episode into the reservoir."""
+        """Sample the complete segments that lie within one episode into the reservoir."""
         if len(rollout.valid) < self.segment:
             raise ShapingError(
                 f"A segment of {self.segment} steps does not fit a rollout of "
@@ -159,6 +160,7 @@ class HERON(Learned):
 
         segments = cut(self._oriented(rollout))
         whole = cut(rollout.valid).all(axis=1) & ~cut(rollout.done)[:, :-1].any(axis=1)
+        whole &= is_present(segments).all(axis=(1, 2))
         count = ranked.seen + jnp.cumsum(whole)
         lot = count * jax.random.uniform(key, count.shape)
         slot = jnp.where(whole, jnp.where(count <= self.capacity, count - 1, lot), self.capacity)
@@ -169,6 +171,19 @@ class HERON(Learned):
             rollouts=ranked.rollouts + rollout.valid.any(),
             signals=ranked.signals.update(segments[:, 0], whole),
         )
+
+
+def _signal(value: Any) -> Array:
+    """Encode one number, which may be missing."""
+    if np.size(value) != 1 or isinstance(value, jax.core.Tracer):
+        return number(value)
+    return _signals(np.array([float(np.asarray(value).item())]))[0]
+
+
+def _signals(rows: np.ndarray) -> np.ndarray:
+    if rows.size != len(rows):
+        return number(rows[0])  # which refuses it
+    return np.where(is_present(rows), rows, np.nan).astype(np.float32).ravel()
 
 
 def _loss(scores: jax.Array, preferences: jax.Array) -> jax.Array:

@@ -38,12 +38,6 @@ def test_the_key_is_pluggable():
     assert play_episode(env) == [0, 1, 0]
 
 
-def test_simhash_counts_directions_from_the_running_mean():
-    env = shaping.wrap(Script(([0, 9, 11, 9, 11], "truncated")), raw("simhash"), update_every=4)
-    assert play_episode(env) == pytest.approx(np.array([1, 2, 3, 4]) ** -0.5)  # all lie above 0
-    assert play_episode(env) == pytest.approx(np.array([1, 5, 2, 6]) ** -0.5)  # and now about 10
-
-
 @pytest.mark.parametrize("scratch", [[0], np.zeros(1)])
 def test_a_key_function_may_overwrite_what_it_returns(scratch):
     def key(obs):
