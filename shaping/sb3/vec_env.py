@@ -56,7 +56,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         return {name: value for name, value in vars(self).items() if name != "class_attributes"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
+        self.__dict__.update(state, class_attributes=dict(inspect.getmembers(type(self))))
 
     def reset(self) -> Any:
         obs = self.venv.reset()
