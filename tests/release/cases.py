@@ -167,3 +167,17 @@ DESIGN = (
 DEMONSTRATE = "demonstrate run=runs/errand episodes=12 out=errands-v0"
 AUDIT = f"audit {HALLWAY} env.view=cell wrapper=hallway:Wage samples=500 out=audit"
 JUDGE = f"judge captions=labels/corrections.csv goal=Enter. {_SERVER} out=judged"
+
+# The documented names, by where they are found.
+NAMES = {
+    "shaping": "wrap make available Potential combine guard audit ShapingError JudgeError Shaper "
+    "Spec State Transition Feature Choice static traceable check_shaper JaxEnv",
+    "shaping.Shaper": "bind features init reset remember score update relabel diagnostics "
+    "start_service step read_features",
+    "shaping.JaxEnv": "reset step observe",
+    "shaping.kernels": "gaussian fuzzy cosine",
+    "shaping.distances": "epic starc angle stop_early drop",
+    "shaping.sb3": "ShapingCallback recompute_in_replay instructed_policy",
+    "envs.catalog": "make make_vec",
+    "experiments.runs": "load_policy load_value load_reward",
+}

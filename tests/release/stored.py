@@ -2,7 +2,9 @@
 
 import csv
 import importlib
+import inspect
 import json
+import pkgutil
 import re
 import shutil
 from pathlib import Path
@@ -89,20 +91,29 @@ def play(env, actions):
     return paid
 
 
-def layout(case):
-    """Return a method's stored name, and the shape and type of each array of its state."""
+def blank(case):
+    """Return a method's stored name, and the outline of its state as a checkpoint holds it."""
     env, method = make(case)
     offers = frozenset({"rollouts", "critic", "gradients"})
     spec = shaping.Spec(env.observation_space, env.action_space, 2, 0.99, offers=offers)
     method = method.bind(spec)
     state = jax.eval_shape(lambda: method.init(jax.random.key(0), spec))
+    return method.kind, {"shaper": state.shared, "episodic": state.episodic}
+
+
+def layout(kind, state):
     arrays = {
         jax.tree_util.keystr(path, simple=True, separator="/"): f"{x.dtype}{list(x.shape)}"
-        for path, x in jax.tree.leaves_with_path(
-            {"shaper": state.shared, "episodic": state.episodic}
-        )
+        for path, x in jax.tree.leaves_with_path(state)
     }
-    return {"kind": method.kind, "arrays": dict(sorted(arrays.items()))}
+    return {"kind": kind, "arrays": dict(sorted(arrays.items()))}
+
+
+def parameters(name):
+    """Return the parameters of the function or the class with this dotted name."""
+    found = pkgutil.resolve_name(name)
+    is_error = isinstance(found, type) and issubclass(found, Exception)
+    return {} if is_error else inspect.signature(found).parameters
 
 
 def metrics(run):

@@ -7,7 +7,7 @@ from experiments import curves, reward_plots, runs
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
 
-# How full a table is says nothing of what is paid, and a ratio of tiny variances is mostly rounding.
+# How full a table is says nothing of what is paid, and a ratio of tiny variances is rounding.
 UNCOMPARED = ("fill", "overflows", "explained_variance")
 # NetHack reads the clock, so a seed does not give the same game on every day.
 IN_ANY_GAME = ("step", "ppo/entropy", "ppo/weight_norm")

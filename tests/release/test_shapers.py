@@ -1,7 +1,11 @@
 """Saved shapers, pretrained models and demonstrations."""
 
+import json
 from pathlib import Path
 
+import numpy as np
+
+from shaping import storage
 from shaping.language import demonstrations
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
@@ -18,9 +22,14 @@ def test_a_saved_shaper_opens_whole_and_pays_and_learns_as_it_did(fetch, name, c
 
 
 @each("layouts")
-def test_a_method_keeps_its_stored_name_and_its_arrays(fetch, name, case):
+def test_a_method_keeps_its_stored_name_and_has_a_place_for_each_array(fetch, folder, name, case):
     fetch("models")
-    assert stored.layout(case) == {key: case[key] for key in ("kind", "arrays")}
+    kind, state = stored.blank(case)
+    assert kind == case["kind"]
+    arrays = {key: _zeros(text) for key, text in case["arrays"].items()}
+    version = int(folder.name.removeprefix("format-"))
+    filled = storage.Archive(Path(name), arrays, {"format": version}).fill(state, np.asarray)
+    assert case["arrays"].items() <= stored.layout(kind, filled)["arrays"].items()
 
 
 @each_release
@@ -28,3 +37,9 @@ def test_demonstrations_are_read_as_they_were_played(fetch, folder):
     fetch("errands-v0")
     shown, played = demonstrations.read(Path("errands-v0")), stored.expected(folder, "language")
     assert {key: list(getattr(shown, key)) for key in played} == played
+
+
+def _zeros(text):
+    """Make the array that a text such as ``uint32[2, 8]`` describes."""
+    dtype, bracket, shape = text.partition("[")
+    return np.zeros(json.loads(bracket + shape), dtype)

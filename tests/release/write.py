@@ -27,12 +27,11 @@ from tests.release import cases, stored
 
 # Nothing reads these, and the names of TensorBoard's files hold the host's.
 LEFT_OUT = ("tensorboard", "*.png", "*.pdf", "*.html", "*.log", "*.lock", "__pycache__")
+PARTS = "language labels shapers layouts runs script commands manual signatures"
 
 
 class Writer:
     """Each part works in an empty directory, keeps some files, and returns what to expect."""
-
-    PARTS = ("language", "labels", "shapers", "layouts", "runs", "script", "commands", "manual")
 
     def __init__(self, folder, server):
         self.folder, self.server = folder, server
@@ -51,9 +50,8 @@ class Writer:
 
     def labels(self):
         Path("labels").mkdir()
-        Path("labels/corrections.csv").write_text(
-            "caption,label\nYou enter the hall.,1\nYou enter the garden.,1\nYou enter the porch.,0\n"
-        )
+        rows = "You enter the hall.,1\nYou enter the garden.,1\nYou enter the porch.,0\n"
+        Path("labels/corrections.csv").write_text(f"caption,label\n{rows}")
         self.do(f"record {cases.HALLWAY} steps=200 out=labels/captions.csv")
         found = {}
         for name, case in cases.CACHED.items():
@@ -81,7 +79,9 @@ class Writer:
 
     def layouts(self):
         self.fetch("models", "labels")
-        return {name: case | stored.layout(case) for name, case in cases.LAYOUTS.items()}
+        return {
+            name: case | stored.layout(*stored.blank(case)) for name, case in cases.LAYOUTS.items()
+        }
 
     def runs(self):
         self.fetch("models", "labels")
@@ -147,6 +147,16 @@ class Writer:
             for code in manual.blocks(page, language)
         ]
 
+    def signatures(self):
+        found = {}
+        for name in (f"{at}.{name}" for at, names in cases.NAMES.items() for name in names.split()):
+            parameters = stored.parameters(name).values()
+            found[name] = {
+                "positional": [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD],
+                "keywords": [p.name for p in parameters if p.kind == p.KEYWORD_ONLY],
+            }
+        return found
+
     def do(self, line, status=0):
         assert stored.command(line.split(), self.server.url) == status, line
 
@@ -161,7 +171,7 @@ class Writer:
             yield
 
     def keep(self, *names):
-        """Move files into the folder, with nothing of this machine in them."""
+        """Copy files into the folder, with nothing of this machine in them."""
         for name in names:
             if Path(name).is_file():
                 shutil.copyfile(name, self.folder / name)
@@ -207,7 +217,7 @@ def main(folder, *parts):
     (folder / "expected").mkdir(exist_ok=True)
     with ChatServer(stored.reply) as server:
         writer = Writer(folder, server)
-        for part in parts or Writer.PARTS:
+        for part in parts or PARTS.split():
             with writer.elsewhere():
                 found = getattr(writer, part)()
             (folder / "expected" / f"{part}.json").write_text(as_json(found), encoding="utf-8")

@@ -1,0 +1,2 @@
+def reward(state, action):
+    return state + action, {'place': state}
