@@ -109,7 +109,7 @@ CACHED = {
     "oni-server": case("oni", **_ASKED, synchronous=True),
     "direct_score-server": case("direct_score", **_ASKED, synchronous=True),
     "motif-server": case(
-        "motif", **_ASKED, captions="labels/captions.csv", pairs=32, batch_size=32
+        "motif", **_ASKED, captions="labels/captions.csv", pairs=32, batch_size=32, quantile=0.5
     ),
     "episode_judge-server": case("episode_judge", **_ASKED, examples={"You stay.": False}),
 }

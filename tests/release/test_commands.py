@@ -47,6 +47,8 @@ def test_a_finished_sweep_is_found_again_and_keeps_its_winner(fetch, again, noth
     plan = run_config.resolve(run_config.compose(winner))
     assert plan.shaper.weight == summary["best"]["shaping.weight"]
 
+    if len({*(trials := pd.read_csv(sweep / "trials.csv"))["value"]}) == 1:  # a tie is named so
+        summary |= {"best_trial": None, "tied_trials": trials["number"].tolist()}
     (sweep / "summary.json").unlink()
     assert again("sweep", "trials=2") == 0
     assert [*Path("sweeps").iterdir()] == [sweep]
@@ -59,7 +61,7 @@ def test_a_sweep_goes_on_after_its_trials(fetch, again):
     (file,) = Path("sweeps").glob("*/trials.csv")
     columns = ["number", "value", "params_shaping.weight", "datetime_complete", "state"]
     before = pd.read_csv(file)[columns]
-    assert again("sweep", "trials=3", "confirm=0") == 0
+    assert again("sweep", "trials=3") == 0
     after = pd.read_csv(file)[columns]
     pd.testing.assert_frame_equal(after[:2], before, check_dtype=False)
     assert after["state"].tolist() == ["COMPLETE"] * 3

@@ -44,6 +44,11 @@ COMMANDS = [
 ]
 # What test_docs.py runs with no mark, and so in the same `make test`, need not be run twice.
 RUN_TODAY = {case.values[0] for case in test_docs.SNIPPETS if not case.marks}
+RESOLVED_TODAY = [
+    case.values[1]
+    for case in test_docs.COMMANDS
+    if not case.marks and not test_docs.OF_THE_READER.search(str(case.values[1]))
+]
 # Files of the reader's that the commands name, and the stored ones that stand in for them.
 STAND_INS = {
     "my_pkg.tasks:Maze-v0": "hallway:Hallway-v0",
@@ -94,12 +99,11 @@ def test_a_command_takes_the_settings_shown(folder, module, arguments, fetch, mo
     command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
     usage = command.__doc__ + getattr(getattr(command, "pool", None), "USAGE", "")
     assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
-    if module != "experiments.run" or "resume" in arguments:  # test_runs.py resumes
+    if module != "experiments.run" or "resume" in arguments or arguments in RESOLVED_TODAY:
         return
     chosen = {k: STAND_INS.get(v, v) if isinstance(v, str) else v for k, v in arguments.items()}
     chosen.pop("out", None)
-    if chosen != arguments or "config" in chosen:
-        fetch("runs/barfi", "runs/host", "labels/captions.csv", "errands-v0", "sweeps")
+    fetch("runs/barfi", "runs/host", "labels/captions.csv", "errands-v0", "sweeps")
     if "config" in chosen:
         chosen["config"] = str(*Path("sweeps").glob("*/best.yaml"))
     Path("frontier.py").write_text(dict(blocks(folder, "python"))["writing-a-method.md"])
@@ -139,12 +143,15 @@ def test_documented_names_stay_with_their_parameters_and_fields(folder):
 @each_release
 def test_documented_attributes_stay(fetch):
     fetch()
-    with shaping.wrap(stored.hallway(), "count+first_visit") as env:
+    shaper = shaping.make("count+first_visit", count={"key": "cell"})
+    with shaping.wrap(stored.hallway(), shaper) as env:
         env.reset(seed=0)
         info = env.step(1)[-1]
         assert (info["task_reward"], {*info["shaping"]}) == (0, {"count", "first_visit"})
         assert {"save", "load", "freeze", "summary", "metrics"} <= {*dir(env.shaper)}
         count = env.shaper.method.members["count"]
-        assert (count.replace(weight=2).weight, count.inner.key) == (2, None)
-    report = shaping.audit(gym.make("hallway:Hallway-v0", view="cell"), "none", samples=100)
+        assert (count.replace(weight=2).weight, count.inner.key) == (2, "cell")
+    report = shaping.audit(
+        gym.make("hallway:Hallway-v0", view="cell"), "none", gamma=0.9, samples=99
+    )
     assert {"ok", "exact", "findings", "measures", "save"} <= {*dir(report)}
