@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import re
 import socket
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,8 +14,9 @@ from shaping.errors import JudgeError
 from shaping.storage import cache_folder, check_format
 
 FORMAT = 1
-_NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "gluster", "panfs", "weka")
-_NETWORKED += ("afs", "afp", "webdav", "pvfs", "fuse.")
+_NETWORKED = re.compile(
+    r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|panfs|weka|afs|afp|webdav|fuse\.(?!.*overlay)"
+)
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -38,8 +40,7 @@ def is_networked(path: Path) -> bool:
     path = path.resolve()
     mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
     mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
-    kind = mount.fstype.lower() if mount else ""
-    return kind.startswith(_NETWORKED) and "overlay" not in kind
+    return bool(mount and _NETWORKED.match(mount.fstype.lower()))
 
 
 class LabelCache:

@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 import warnings
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -71,7 +72,8 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
 
 def stamp(caption: str, label: int) -> str:
     """Return a row's entry in the column ``EXPORTED``, as text that no spreadsheet rewrites."""
-    return f"as {label:d} #{zlib.crc32(' '.join(caption.split()).encode()):08x}"
+    words = unicodedata.normalize("NFC", " ".join(caption.split()))
+    return f"as {label:d} #{zlib.crc32(words.encode()):08x}"
 
 
 def _labelled(value: Any, only_checked: bool = True) -> Any:
@@ -177,6 +179,8 @@ def _number(text: str) -> float | None:
 
 
 def _count(text: str) -> int:
+    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+?\d\d?", text):  # as R writes 100000
+        return _count(f"{float(text.replace(',', '.')):.2f}")
     # "1,000" and "1.000" are a thousand or one, by the spreadsheet's language.
     whole = re.fullmatch(r"([1-9]\d{0,14})(?:[.,]00?)?", text)
     if not whole:

@@ -64,5 +64,5 @@ def test_a_sheet_without_the_mark_is_compared_with_its_scores(tmp_path):
     ],
 )
 def test_a_row_of_sums_is_no_caption(tmp_path, last, is_caption):
-    (tmp_path / "a.csv").write_text(f"caption,count\nYou eat.,700\nYou rest.,500\n{last}\n")
+    (tmp_path / "a.csv").write_text(f"caption,count\nYou eat.,7e+02\nYou rest.,500\n{last}\n")
     assert len(caption_files.read(tmp_path / "a.csv")) == 2 + is_caption

@@ -10,6 +10,8 @@ from shaping.llm import caption_files
 from shaping.llm.cache import LabelCache, default_path
 from shaping.llm.english import base_form, clauses, windows
 from shaping.llm.goals import edition, read_goal
+from shaping.llm.judges import LocalJudge
+from shaping.llm.other_models import Similarity
 from shaping.llm.questions import HELPS
 from tests.chat_server import ChatServer, completion, texts_in
 from tests.toys import Script, play_episode
@@ -120,3 +122,26 @@ def test_cached_labels_are_served_unless_they_ignored_a_prohibition(goal, asked,
     with ChatServer(obedient) as server, wrapped(server, "oni", tmp_path, goal) as env:
         play_episode(env)
     assert sorted(server.asked) == sorted(asked)
+    assert env.shaper.summary()["judge_models"] == ["scripted:latest, served as scripted-1"]
+
+
+def test_ellm_pays_nothing_for_a_clause_that_is_nearest_to_a_forbidden_event():
+    _, allowed, forbidden = Similarity()(GOAL, TEXTS)
+    assert (allowed > 0.5, forbidden) == (True, 0)
+
+
+class OnlyReads(LocalJudge):
+    def __init__(self):
+        pass
+
+    def __call__(self, goal, captions):
+        self.reading = read_goal(goal, is_word)
+
+
+def test_the_user_is_told_of_what_in_a_goal_earns_nothing():
+    with pytest.raises(shaping.JudgeError, match="only prohibitions"):
+        OnlyReads().check("Do not wake the bear.")
+    with pytest.warns(UserWarning, match="'the bear is dangerous' in the goal as background"):
+        OnlyReads().check("Dig gold. The bear is dangerous.")
+    with pytest.warns(UserWarning, match="'open the box' in the goal as wanted"):
+        OnlyReads().check("Do not rest and open the box.")
