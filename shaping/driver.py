@@ -137,9 +137,10 @@ class Driver(Steward):
     def step(self, transition: Transition, starts: np.ndarray, view: View) -> tuple[Streams, Tree]:
         """Do ``advance``, in two calls, since most steps start no episode."""
         try:
+            ready = self._ready(transition)
             if not abs(transition.reward).sum() <= MAX_REWARD:
                 self.check_rewards({"task": transition.reward})
-            streams, record, spoiled = self._call(_step, 1, self._ready(transition))
+            streams, record, spoiled = self._call(_step, 1, ready)
         finally:  # those episodes have begun, whether or not this step counts
             if np.count_nonzero(starts):
                 self.reset(starts, view)
@@ -230,8 +231,10 @@ def _vetted(new: State, old: State, steps: Transition, streams: Streams) -> tupl
 
     The rewards are then NaN, so that the host has nothing else to fetch while all is well.
     """
-    usable = rewards_are_usable(steps, streams)
-    spoiled = usable & ~stays_finite(new.shared, old.shared)
+    usable, finite = rewards_are_usable(steps, streams), stays_finite(new.shared, old.shared)
+    if finite is True:
+        return only_if(usable, new, old), (streams, None)
+    spoiled = usable & ~finite
     streams = {name: jnp.where(spoiled, jnp.nan, reward) for name, reward in streams.items()}
     return only_if(usable & ~spoiled, new, old), (streams, spoiled)
 

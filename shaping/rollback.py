@@ -15,13 +15,13 @@ def all_finite(tree: Tree) -> Array:
 
 
 def stays_finite(new: Tree, old: Tree) -> Array:
-    """Whether no finite number of ``old`` has become a NaN or an infinity."""
+    """Whether no finite number of ``old`` has become a NaN or an infinity. True if none changed."""
     sound = [
         (jnp.isfinite(after) | ~jnp.isfinite(before)).all()
         for after, before in zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
         if after is not before and _is_float(after)
     ]
-    return jnp.array(sound, bool).all()
+    return jnp.array(sound).all() if sound else True
 
 
 def only_if(sound: Array, new: Tree, old: Tree) -> Tree:

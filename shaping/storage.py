@@ -16,7 +16,7 @@ import jax
 import numpy as np
 import platformdirs
 
-from shaping import growth
+from shaping import growth, upgrades
 from shaping.contract import Tree
 from shaping.errors import ShapingError, first_line
 
@@ -73,8 +73,9 @@ class Archive:
 
         A count table takes the size that it was stored with.
         """
-        arrays = dict(self.arrays)
-        template = growth.as_stored(template, arrays, self.document.get("format", FORMAT))
+        found = dict(self.arrays)
+        template = growth.as_stored(template, found, self.document.get("format", FORMAT))
+        template, arrays = upgrades.adapted(template, found)
 
         def stored(path: Any, leaf: Any) -> Any:
             array = arrays.get(_name(path))

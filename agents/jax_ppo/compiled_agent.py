@@ -260,7 +260,7 @@ def _with_whole_keys(archive: Archive, run: Training) -> Archive:
     if archive.document.get("format") == 1:
         for path, blank in jax.tree.leaves_with_path({"running": run.running}):
             name = jax.tree_util.keystr(path, simple=True, separator="/")
-            if name.endswith("/key") and np.shape(arrays.get(name)) == (len(blank), 2):
+            if name.endswith("/key") and np.shape(arrays.get(name, ())) == (len(blank), 2):
                 arrays[name] = np.tile(arrays[name], blank.shape[-1] // 2)
     return dataclasses.replace(archive, arrays=arrays)
 

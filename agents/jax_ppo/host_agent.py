@@ -37,6 +37,10 @@ class Progress(NamedTuple):
 class HostPPO:
     """An ``Agent`` for one seed: the learner, its environments and its shaper."""
 
+    steps: int
+    _whole: Progress
+    _cut_short: bool  # whether the environments and the shaper have gone past ``_whole``
+
     def __init__(
         self,
         settings: PPOSettings,
@@ -45,7 +49,6 @@ class HostPPO:
         task_weight: float = 1.0,
         seed: int = 0,
     ) -> None:
-        self.steps, self._cut_short = 0, False
         settings = heads.with_heads(settings, shaper)
         self._settings, self._task_weight, self._seed = settings, task_weight, np.uint32(seed)
         self._model, self._encoding = build_model(settings, blueprint)
@@ -61,17 +64,18 @@ class HostPPO:
             pool = start_pool(blueprint, settings.num_envs, settings.workers)
             resources.callback(pool.close)
             self._collector = HostCollector(self._model, pool)
-            self._begin(0, learner)
+            self._start_episodes(0)
+            self._keep(0, learner)
             self._resources = resources.pop_all()
 
     def prepare(self) -> None:
         self._shaper.prepare()
-        self._keep(self.steps, self._whole.learner)
+        self._whole = self._whole._replace(shaper=copy_of(self._shaper.state))
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         if self._cut_short:
             self._shaper.rewind(self._whole.shaper, self.steps)
-            self._begin(self.steps, self._whole.learner)
+            self._start_episodes(self.steps)
         self._cut_short = True
         after, learner = self.steps + self._settings.batch_size, self._whole.learner
         collect_key, update_key = keys_of(self._seed, self.steps // self._settings.batch_size)
@@ -90,7 +94,6 @@ class HostPPO:
         self._shaper.state = state or self._shaper.state
         learned = self._shaper.learn(transitions, bonuses)
         self._keep(after, learner)
-        self._cut_short = False
         paid = bonuses | {"task": extras.task_reward}
         endings = transitions.terminated, transitions.done
         self._balance.add(*measure(paid, *endings, transitions.valid))
@@ -113,7 +116,8 @@ class HostPPO:
         learner = archive.fill({"learner": self._whole.learner})["learner"]
         self._shaper.state = self._shaper.recover(archive, self._shaper.state)
         self._shaper.steps = archive.document["steps"]
-        self._begin(self._shaper.steps, learner)
+        self._start_episodes(self._shaper.steps)
+        self._keep(self._shaper.steps, learner)
 
     def policies(self) -> list[Policy]:
         return [SamplingPolicy(Actor(self._model, self._encoding), self._whole.learner.weights)]
@@ -124,13 +128,11 @@ class HostPPO:
     def close(self) -> None:
         self._resources.close()
 
-    def _begin(self, steps: int, learner: Learner) -> None:
-        """Start new episodes, in a run that has come so far."""
+    def _start_episodes(self, steps: int) -> None:
         rng = np.random.default_rng([int(self._seed), steps])
         seeds = rng.integers(TRAINING_SEEDS, size=self._settings.num_envs).tolist()
         self._shaper.reset(np.ones(len(seeds), bool), self._collector.reset(seeds))
-        self._keep(steps, learner)
-        self._cut_short = False
 
     def _keep(self, steps: int, learner: Learner) -> None:
         self._whole, self.steps = Progress(steps, learner, copy_of(self._shaper.state)), steps
+        self._cut_short = False

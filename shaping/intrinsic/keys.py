@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -12,13 +13,14 @@ from gymnasium import Space, spaces
 from shaping.contract import Array
 from shaping.features import Choice, Feature, Source
 from shaping.hashing import digest, digest_rows, digests, digests_of_rows, joined
-from shaping.spaces import leaves
 
 WIDEST_CELL = 2.0**-5
 CELLS = 256  # at least so many span an entry's bounds
+PARTS = 1000, 1024, 255  # of 1, in which levels usually come
 UNKNOWN = "\0unknown"  # the key of a first state whose info names none
 
 Path = tuple[Any, ...]
+Narrow = tuple[Path, tuple[int, ...], bytes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,27 +28,15 @@ class WholeObservation:
     """The key that is all of an observation, text included.
 
     Measurements never repeat exactly, so each is rounded to a cell: of 1/32, or finer between
-    narrow bounds. An array of whole numbers, thousandths or 255ths is no measurement, and is kept.
+    narrow bounds. An array of whole numbers, or of whole ``PARTS``, is no measurement, and is kept.
 
     Attributes:
         narrow: For each array with finer cells: where it lies, its shape, and their widths.
     """
 
-    narrow: tuple[tuple[Path, tuple[int, ...], bytes], ...] = ()
+    narrow: tuple[Narrow, ...] = ()
 
     traceable = True
-
-    @classmethod
-    def of(cls, space: Space[Any]) -> "WholeObservation":
-        narrow = []
-        for path, box in jax.tree.leaves_with_path(leaves(space)):
-            if isinstance(box, spaces.Box) and np.issubdtype(box.dtype, np.floating):
-                span = np.clip(box.high / np.float64(2) - box.low / np.float64(2), 1e-30, 1e30) * 2
-                widths = np.minimum(2 ** np.floor(np.log2(span / CELLS)), WIDEST_CELL)
-                if (widths < WIDEST_CELL).any():
-                    place = tuple(getattr(step, "key", getattr(step, "idx", 0)) for step in path)
-                    narrow.append((place, box.shape, widths.astype(np.float32).tobytes()))
-        return cls(tuple(narrow))
 
     def __call__(self, obs: Any) -> Any:
         return obs
@@ -76,16 +66,21 @@ class WholeObservation:
     def _rounded(self, x: Array, path: Path, batch_axes: int) -> Array:
         if x.dtype.kind != "f":
             return x
-        xp = x.__array_namespace__()
-        if xp is np and (x == np.rint(x)).all():
-            return x
         place, width = (path, x.shape[batch_axes:]), np.array(WIDEST_CELL, np.float32)
         for *known, widths in self.narrow:
             if tuple(known) == place:
                 width = np.frombuffer(widths, np.float32).reshape(place[1])
+        xp = x.__array_namespace__()
+        if xp is np and x.size:  # the two usual cases, in a fraction of the time
+            if all(map(_is_measured, x.reshape(-1, math.prod(place[1]))[:, 0].tolist())):
+                return (np.rint(x.astype(np.float64) / width) * width).astype(
+                    np.result_type(x, width)
+                )
+            if (x == np.rint(x)).all():
+                return x
         with np.errstate(invalid="ignore", over="ignore"):
             whole = x == xp.round(x)
-            exact = whole | _is_multiple(x, 1000) | _is_multiple(x, 255)
+            exact = functools.reduce(xp.logical_or, (_is_multiple(x, n) for n in PARTS), whole)
             exact = exact.all(axis=tuple(range(batch_axes, x.ndim)), keepdims=True)
             # Widths are powers of two, so that the host and compiled code round alike.
             cell = xp.round(x / width) * width
@@ -94,7 +89,7 @@ class WholeObservation:
 
 def fitted_key(key: Source | None, space: Space[Any]) -> Source:
     """Return ``key``, or for none the whole of an observation from ``space``."""
-    return key or WholeObservation.of(space)
+    return key or WholeObservation(tuple(_narrow_parts(space, ())))
 
 
 def key_feature(key: Source | None, lifelong: bool = False) -> Feature:
@@ -106,6 +101,24 @@ def key_feature(key: Source | None, lifelong: bool = False) -> Feature:
     if lifelong:
         return Feature(source, digests, at_reset=UNKNOWN, encode_rows=digests_of_rows)
     return Feature(source, digest, at_reset=UNKNOWN, encode_rows=digest_rows)
+
+
+def _narrow_parts(space: Space[Any], path: Path) -> Iterator[Narrow]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _narrow_parts(part, (*path, name))
+    elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        low, high = np.clip(np.array([space.low, space.high], np.float64), -1e30, 1e30)
+        span = np.where(high - low > 1e-30, high - low, np.inf)
+        widths = np.minimum(2 ** np.floor(np.log2(span / CELLS)), WIDEST_CELL)
+        if (widths < WIDEST_CELL).any():
+            yield path, space.shape, widths.astype(np.float32).tobytes()
+
+
+def _is_measured(number: float) -> bool:
+    """Whether it is plainly no multiple of any of the ``PARTS``."""
+    margin = abs(number) * 2.0**-20
+    return abs(number) < 2**20 and all(abs(math.remainder(number, 1 / n)) > margin for n in PARTS)
 
 
 def _is_multiple(x: Array, parts: int) -> Array:

@@ -189,6 +189,6 @@ def test_a_workers_error_reaches_the_user():
 
 
 def test_a_loss_that_is_not_finite_stops_the_run():
-    make = functools.partial(Script, ([0, 1], "truncated"), reward=1.0)
+    make = functools.partial(Script, ([1, 2, 3], "truncated"), reward=1.0)
     with pytest.raises(shaping.ShapingError, match=r"loss is (nan|inf) at step 128"):
         train(make, 1, learning_rate=1e38)
