@@ -36,6 +36,7 @@ from shaping.language import demonstrations, words
 from shaping.language.demonstrations import Episode
 from shaping.progress import progress_bar
 from shaping.settings import Seed, Size, build
+from shaping.views import step_on_a_copy
 
 # Each episode draws its share of random actions, as in EAGER.
 NOISE = {0.0: 0.45, 0.1: 0.35, 0.4: 0.1, 0.8: 0.1}
@@ -91,10 +92,10 @@ def _attempts(
         action, done = None, False
         while not done and (action := advise(action)) is not None:
             action = int(random.choice(harmless) if random.random() < noise else action)
-            obs, reward, terminated, truncated, _ = env.step(action)
+            obs, reward, terminated, truncated, _ = step_on_a_copy(env, action)
             seen.append(copy.deepcopy(obs))
             episode.actions.append(action)
-            episode.rewards.append(float(reward))
+            episode.rewards.append(reward)
             episode = episode._replace(terminated=terminated)
             done = terminated or truncated or len(episode.actions) == STEP_LIMIT
         yield episode

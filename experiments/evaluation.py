@@ -13,6 +13,7 @@ from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
 from shaping.errors import ShapingError
 from shaping.steward import check_finite
+from shaping.views import step_on_a_copy
 
 _LIMITS = (
     *("_max_episode_steps", "max_episode_steps", "max_steps", "max_steps_in_episode"),
@@ -52,10 +53,11 @@ def play(
             (obs, info), task_return = env.reset(seed=seed), 0.0
             watch(seed, obs, info)
             for length in itertools.count(1):
-                obs, reward, terminated, truncated, info = env.step(act(policy, env, obs))
-                check_finite("In evaluation, the reward stream 'task'", float(reward), length)
+                action = act(policy, env, obs)
+                obs, reward, terminated, truncated, info = step_on_a_copy(env, action)
+                check_finite("In evaluation, the reward stream 'task'", reward, length)
                 watch(seed, obs, info)
-                task_return += float(reward)
+                task_return += reward
                 if terminated or truncated:
                     break
                 if length % STEP_LIMIT == 0 and length > (_time_limit(env) or 0):

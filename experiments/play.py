@@ -23,6 +23,7 @@ from experiments.command_line import run_command
 from shaping.contract import Checklist, State
 from shaping.language.words import MISSION
 from shaping.settings import Seed, Size, build
+from shaping.views import step_on_a_copy
 from shaping.wrappers.stepper import Options, Stepper
 
 
@@ -81,11 +82,11 @@ def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animatio
         moments = [moment(obs, info, {})]
         for _ in range(steps):
             action = evaluation.act(policy, env, obs)
-            obs, reward, terminated, truncated, info = env.step(action)
+            obs, reward, terminated, truncated, info = step_on_a_copy(env, action)
             outcome = [action], [reward], [terminated], [truncated]
             _, streams = stepper.step(*outcome, successors={0: (obs, info)}, starts={})
             bonuses = {name: float(stream[0]) for name, stream in streams.items()}
-            moments.append(moment(obs, info, {"task": float(reward)} | bonuses))
+            moments.append(moment(obs, info, {"task": reward} | bonuses))
             if terminated or truncated:
                 break
     return moments

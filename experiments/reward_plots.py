@@ -16,6 +16,7 @@ from experiments import runs
 from experiments.run_config import Run
 from experiments.sources import Source
 from shaping.storage import replacing
+from shaping.views import step_on_a_copy
 
 STEPS, EPISODE, BINS = 4000, 200, 11
 CELL = "grid_cell"
@@ -72,7 +73,7 @@ def _sample(plan: Run, path: Path, policy: Policy, by_cell: bool) -> pd.DataFram
             (obs, _), stray = env.reset(seed=len(steps)), len(steps) / STEPS
             for _ in range(EPISODE):
                 action = env.action_space.sample() if random.random() < stray else policy.act(obs)
-                obs, reward, terminated, truncated, info = env.step(action)
+                obs, reward, terminated, truncated, info = step_on_a_copy(env, action)
                 steps.append((*(info[CELL] if by_cell else obs), info["task_reward"], reward))
                 if terminated or truncated:
                     break

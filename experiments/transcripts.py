@@ -15,6 +15,7 @@ from experiments.run_config import Run
 from shaping.code.feedback import Episode, Step
 from shaping.errors import ShapingError
 from shaping.features import Feature, Source
+from shaping.views import step_on_a_copy
 
 STATE_BYTES = 20_000
 
@@ -26,8 +27,8 @@ def transcribe(plan: Run, state: Source, policy: Policy, seeds: Iterable[int]) -
 
     class Noting(gym.Wrapper[Any, Any, Any, Any]):
         def step(self, action: Any) -> Any:
-            obs, reward, _, _, info = result = self.env.step(action)
-            paid = plan.settings.task_weight * float(np.clip(float(reward), -clip, clip))
+            obs, reward, _, _, info = result = step_on_a_copy(self.env, action)
+            paid = plan.settings.task_weight * float(np.clip(reward, -clip, clip))
             steps.append(Step(variables(state, obs, info), copy.deepcopy(action), paid))
             return result
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from shaping.contract import Shaper
 from shaping.errors import ShapingError
+from shaping.learned.frozen import Frozen
 from shaping.settings import build
 from shaping.wrappers.single import ShapedEnv
 from shaping.wrappers.specs import shaper_of
@@ -34,7 +35,7 @@ def wrap(
     shaper: Shaper | str,
     *,
     gamma: float | None = None,
-    task_weight: float = 1.0,
+    task_weight: float | None = None,
     seed: int = 0,
     bootstraps: bool = True,
     update_every: int = 128,
@@ -48,13 +49,16 @@ def wrap(
         env: A Gymnasium environment or vector environment, or a stable-baselines3 ``VecEnv``.
         shaper: A shaper, or a name from ``available()``.
         gamma: Your learner's discount. A potential takes it, and refuses another.
-        task_weight: Scales the task's reward; 0 switches it off.
+        task_weight: Scales the task's reward; 0 switches it off. It is 1, but for a reward from
+            ``load_reward``, which brings the weight that it was learned with.
         seed: Seeds the shaper. The environment's random stream is untouched.
         bootstraps: Whether your learner adds ``V(s')`` at a time limit, as stable-baselines3 does.
         update_every: Calls of ``step`` between the shaper's updates, in which it learns.
     """
     method = shaper_of(shaper)
     refuse_shaped(env)
+    if task_weight is None:
+        task_weight = method.task_weight if isinstance(method, Frozen) else 1.0
     settings: dict[str, Any] = {
         "gamma": gamma,
         "task_weight": task_weight,
