@@ -34,6 +34,8 @@ class ScoreInputs:
         for i, array in self.arrays.items():
             if array.ndim == leaves[i].ndim:  # a stored potential may be a single float32
                 array = self.arrays[i] = precision.widened(array)
+            elif array.shape[2:] != leaves[i].shape[1:]:  # and a stored count key half as long
+                array = self.arrays[i] = np.tile(array, 2)
             array[position] = leaves[i]
 
     def score(self, driver: Driver, positions: np.ndarray, envs: np.ndarray) -> np.ndarray:

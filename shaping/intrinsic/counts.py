@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from shaping.contract import Metrics, Shaper, Spec, State, Transition, Tree, static
-from shaping.features import Source, traceable
-from shaping.intrinsic.keys import fitted_key, key_feature, without_text
+from shaping.features import Source
+from shaping.intrinsic.keys import fitted_key, key_feature
 from shaping.tables import Capacity, CountTable
-
-whole_observation = traceable(without_text)
 
 
 class Counter(Shaper):

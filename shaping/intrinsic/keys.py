@@ -43,7 +43,7 @@ class WholeObservation:
 
     def encode(self, lifelong: bool, obs: Any) -> Array:
         key = digest(self._cells(obs, ()))
-        return joined(key, digest(without_text(obs), former=True)) if lifelong else key
+        return joined(key, digest(_without_text(obs), former=True)) if lifelong else key
 
     def encode_rows(self, lifelong: bool, rows: np.ndarray) -> np.ndarray:
         cells = self._rounded(rows, (), 1)
@@ -127,7 +127,7 @@ def _is_multiple(x: Array, parts: int) -> Array:
     return (abs(scaled - scaled.round()) <= abs(scaled) * 2.0**-22) & (abs(scaled) < 2.0**17)
 
 
-def without_text(obs: Any) -> Any:
+def _without_text(obs: Any) -> Any:
     """Return what format 1 counted: of a Dict with more than text, the rest."""
     if isinstance(obs, dict):
         return {k: part for k, part in obs.items() if not isinstance(part, str | Choice)} or obs

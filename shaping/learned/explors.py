@@ -4,17 +4,15 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from gymnasium import spaces
 
 from shaping.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, Tree, static
 from shaping.errors import ShapingError
-from shaping.features import Feature, Source
-from shaping.hashing import digest, digest_rows
-from shaping.intrinsic.counts import whole_observation
+from shaping.features import Source
+from shaping.intrinsic.keys import fitted_key, key_feature
 from shaping.learned.frozen import Learned
 from shaping.settings import Fraction, NonNegative, Positive
-from shaping.tables import MAX_SLOTS, Capacity, CountTable
+from shaping.tables import MAX_SLOTS, Capacity, CountTable, Slotted, resized
 
 MEMORY = 50  # about how many of a state's latest actions stand for the policy there
 
@@ -24,7 +22,7 @@ def recent_shares(shares: Any, taken: Any) -> Any:
     return (MEMORY * shares + taken) / (MEMORY + taken.sum(axis=1, keepdims=True))
 
 
-class Tables(struct.PyTreeNode):
+class Tables(Slotted):
     """The shared state. Each table has a row for a slot of ``counts``, and a last for no slot.
 
     Attributes:
@@ -36,6 +34,19 @@ class Tables(struct.PyTreeNode):
     policy: jax.Array
     value: jax.Array
     first_action: int = static()
+
+    def fitted(self) -> Self:
+        slots, actions = self.counts.tag.shape[-1], self.reward.shape[-1]
+        if slots * actions > MAX_SLOTS:
+            raise ShapingError(
+                f"explors has met too many states to keep {actions} rewards for each. It still "
+                "holds all that it learned, and can be saved. Count a coarser key."
+            )
+        return self.replace(
+            reward=resized(self.reward, slots + 1, axis=-2),
+            policy=resized(self.policy, slots + 1, axis=-2, blank=1 / actions),
+            value=resized(self.value, slots + 1),
+        )
 
     def place(self, steps: Transition) -> tuple[jax.Array, jax.Array]:
         return self.counts.locate(steps.features["key"]), steps.action - self.first_action
@@ -76,14 +87,14 @@ class ExploRS(Learned):
                 f"cannot for {space}. Use Discrete actions, or lower its capacity."
             )
         gamma = next(g for g in (self.gamma, spec.gamma, DEFAULT_GAMMA) if g is not None)
-        return self.replace(gamma=gamma)
+        return self.replace(gamma=gamma, key=fitted_key(self.key, spec.observation_space))
 
     def for_export(self) -> Self:
         """Counts that stood still would pay for ever where training never came."""
         return self.replace(bonus=0.0)
 
     def features(self) -> Tree:
-        return {"key": Feature(self.key or whole_observation, digest, encode_rows=digest_rows)}
+        return {"key": key_feature(self.key, lifelong=True)}
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         space: Any = spec.action_space
@@ -108,7 +119,7 @@ class ExploRS(Learned):
         tables: Tables = state.shared
         steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
         s, a = tables.place(steps)
-        known = steps.valid & (s < self.capacity)
+        known = steps.valid & (s < len(tables.value) - 1)
         onward = tables.value[tables.counts.locate(steps.next_features["key"])]
         returns = self._returns(rollout, onward.reshape(rollout.valid.shape)).ravel()
         blank = jnp.zeros_like(tables.reward)

@@ -140,6 +140,12 @@ class _Verdicts(Ledger):
         super().restore(snapshot)
         self._unjudged = snapshot["unjudged"]
 
+    def episodes(self) -> Any:
+        return self._told
+
+    def resume_episodes(self, episodes: Any) -> None:
+        self._told = episodes
+
     def close(self) -> None:
         if self._started:
             self._started[0].close()

@@ -14,7 +14,7 @@ from shaping import ShapingError, State, storage
 from shaping.contract import Service
 from shaping.driver import Driver
 from shaping.views import View
-from tests.toys import Script, first_entry, play_episode, raw
+from tests.toys import Script, first_entry, mentions_goal, play_episode, raw
 
 SPEC = shaping.Spec(Script.observation_space, Script.action_space, 1)
 NO, YES = np.zeros(1, bool), np.ones(1, bool)
@@ -146,3 +146,12 @@ def test_equal_methods_share_their_programs_even_in_turn(caplog):
         del env
         gc.collect()
     assert "Compiling" not in caplog.text
+
+
+def test_a_copy_of_an_episode_judge_knows_the_episode_so_far():
+    judged = shaping.make("episode_judge", goal="1", judge=mentions_goal)
+    with shaping.wrap(Script(([0, 1, 2], "terminated")), judged) as env:
+        env.reset()
+        env.step(0)
+        with copy.deepcopy(env) as twin:
+            assert twin.step(0)[1] == env.step(0)[1] > 0

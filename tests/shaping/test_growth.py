@@ -89,3 +89,15 @@ def test_each_environment_has_room_of_its_own():
     env = small("first_visit", gym.vector.SyncVectorEnv([lambda: Script(THERE_AND_AGAIN)] * 2))
     env.reset()
     assert sum(env.step(np.zeros(2, int))[1] for _ in range(120)).tolist() == [60, 60]
+
+
+def test_explors_learns_about_states_beyond_its_first_capacity(tmp_path):
+    def shaped():
+        base = Script(([*range(61)], "terminated"), reward=1.0)
+        return shaping.wrap(base, shaping.make("explors", capacity=16), update_every=60)
+
+    first, second = shaped(), shaped()
+    assert play_episode(first) == [2] * 59 + [1]
+    first.shaper.save(tmp_path / "explors.npz")
+    second.shaper.load(tmp_path / "explors.npz")
+    assert np.count_nonzero(second.shaper.state.shared.reward[:, 0]) == 60
