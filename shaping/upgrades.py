@@ -59,7 +59,8 @@ def as_stored(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
             mean = arrays.get(f"{name}/mean")
             return None if mean is None else Moments.create(mean.shape)
         if isinstance(part, dict):
-            kept = f"{name}/{FRAMES}0/ImageEncoder_0/Convolution_0/Dense_0/kernel" in arrays
+            network = [each for each in arrays if each.startswith(f"{_name(path[:-1])}/")]
+            kept = not network or any(each.startswith(f"{name}/{FRAMES}") for each in network)
             return {key: each for key, each in part.items() if kept or FRAMES not in key}
         array = arrays.get(name, part)
         wider = name.endswith("/kernel") and array.shape[1:] == part.shape[1:]

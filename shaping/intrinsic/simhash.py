@@ -14,10 +14,13 @@ from shaping.hashing import digest
 from shaping.intrinsic.networks import Networks
 from shaping.intrinsic.neural import Model, Nets, Neural, with_memory
 from shaping.moments import Moments, is_present, mean_square, or_zero, present_in
+from shaping.spaces import leaves
 from shaping.tables import Capacity, CountTable
 from shaping.upgrades import Addition
 
-WIDTH = 2.5  # of a cell, in spreads: it parts near points as often as a sign at the mean would
+# Of a cell, in spreads. Measurements must share cells, or none would ever be counted twice. Symbols
+# and pixels repeat as they are, and wide cells would only hide a small difference among many.
+WIDTH, WIDTH_FOR_WHOLE_NUMBERS = 2.5, 1.0
 NO_UNIT = 1e-15  # stands in for the spread of an entry that has not varied yet
 
 
@@ -88,7 +91,7 @@ class SimHash(Neural):
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         counts, projections, grid = state.shared.memory
-        codes = _codes(self.embed_next(state, transition), projections, grid)
+        codes = _codes(self.embed_next(state, transition), projections, state.shared)
         counts, visits = counts.add(jax.vmap(digest)(codes), transition.valid)
         return with_memory(state, (counts, projections, grid)), visits
 
@@ -99,7 +102,7 @@ class SimHash(Neural):
         model: Model = state.shared
         counts, projections, grid = model.memory
         steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
-        counted = _codes(self.embed_next(state, steps), projections, grid)
+        counted = _codes(self.embed_next(state, steps), projections, model)
 
         inputs = self.inputs(model, steps.next_obs, steps.next_features)
         settled = jax.tree.map(lambda x, m: _settled(x, m, steps.valid), inputs, model.statistics)
@@ -111,7 +114,7 @@ class SimHash(Neural):
         projections = optax.tree.where(grid.used, settled, projections.update(seen, steps.valid))
 
         # The steps that showed a spread were counted without it, and are counted again with it.
-        codes = _codes(seen, projections, grid)
+        codes = _codes(seen, projections, model)
         moved = grid.used & steps.valid & (codes != counted).any(axis=1)
         counts, _ = counts.add(jax.vmap(digest)(codes), moved)
         return with_memory(state, (counts, projections, grid)), {}
@@ -128,11 +131,13 @@ def _compressed(x: jax.Array, moments: Moments | None) -> jax.Array:
     return jnp.where(is_present(x), jnp.arcsinh((x - moments.mean) / unit), 0)
 
 
-def _codes(seen: jax.Array, projections: Moments, grid: Grid) -> jax.Array:
+def _codes(seen: jax.Array, projections: Moments, model: Model) -> jax.Array:
     """Return ``[N, dimension]`` whole numbers for as many projections."""
+    grid, parts = model.memory[2], jax.tree.leaves(leaves(model.networks.space))
+    width = WIDTH if any(part.dtype.kind == "f" for part in parts) else WIDTH_FOR_WHOLE_NUMBERS
     spread = jnp.where(projections.variance > 0, jnp.sqrt(projections.variance), 1)
     stagger = (np.arange(seen.shape[1]) + 0.5) / seen.shape[1]
-    cells = jnp.floor((seen - projections.mean) / (WIDTH * spread) + stagger)
+    cells = jnp.floor((seen - projections.mean) / (width * spread) + stagger)
     return jnp.where(grid.used, cells, seen > projections.mean).astype(jnp.int32)
 
 
