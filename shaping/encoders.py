@@ -30,11 +30,11 @@ def holds_pixels(space: Space[Any]) -> bool:
     if not isinstance(space, spaces.Box) or len(space.shape) < 2:
         return False
     if space.low.dtype.kind == "f":
-        in_range, smallest = np.all((space.low == 0) & (space.high == 1)), SMALLEST_OF_FLOATS
+        in_range, smallest = bool(np.all((space.low == 0) & (space.high == 1))), SMALLEST_OF_FLOATS
     else:
-        in_range, smallest = space.dtype == np.uint8 and np.all(space.high == 255), SMALLEST
+        in_range, smallest = space.dtype == np.uint8 and bool(np.all(space.high == 255)), SMALLEST
     rows = _axis_of_rows(space.shape)
-    return is_image(space) or bool(in_range and min(space.shape[rows : rows + 2]) >= smallest)
+    return is_image(space) or (in_range and min(space.shape[rows : rows + 2]) >= smallest)
 
 
 def _axis_of_rows(shape: tuple[int, ...]) -> int:

@@ -62,7 +62,7 @@ class Part:
     def all_of(cls, space: Space[Any]) -> Tree:
         """Return a pytree like an observation, with a ``Part`` or None for each array."""
 
-        def part(path: Any, box: Any) -> Self | None:
+        def part(path: Any, box: Any) -> Part | None:
             keys = tuple(k.key if isinstance(k, jax.tree_util.DictKey) else k.idx for k in path)
             return cls(keys, box.shape, box.dtype) if is_wide(box) else None
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from gymnasium import spaces
 
@@ -21,6 +22,7 @@ from shaping.auditing.report import Finding, Report
 from shaping.auditing.search import Search
 from shaping.auditing.subject import Episode, Player, Subject, discounted
 from shaping.auditing.table import is_deterministic, read_table
+from shaping.contract import State
 from shaping.errors import ShapingError
 from shaping.mdp import has_table
 
@@ -130,7 +132,7 @@ class Examination:
             raise Inexact("the actions are not Discrete")
         if not subject.bootstraps:
             raise Inexact("that needs a discount, and a learner that bootstraps at time limits")
-        if subject.driver and subject.driver.method.learns:
+        if subject.driver and (subject.driver.method.learns or _is_large(subject.driver.state)):
             raise Inexact(MEMORY)
         if subject.paid_at_limit:
             raise Inexact(AT_LIMIT)
@@ -292,6 +294,11 @@ class Examination:
                     message=f"On {len(wrong)} of {TRIALS} seeds, the policy {one!r} earns more "
                     f"than {other!r}, and does the task worse. {finding.message}",
                 )
+
+
+def _is_large(state: State) -> bool:
+    """Only tables and stores are, and comparing them after every step would take minutes."""
+    return sum(np.size(leaf) for leaf in jax.tree.leaves(state)) > 2**16
 
 
 def _player(name: str, policy: Any, seed: int) -> Player:

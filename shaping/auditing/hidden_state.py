@@ -160,7 +160,7 @@ class HiddenState:
             pickler.dump(value)
         except Exception as error:  # the user's class decides how it refuses
             self._obstacles.append(f"the audit cannot read what a {pickler.last} holds")
-            return type(error)
+            return type(error).__name__
         return hash(file.getvalue())
 
     def parts(self, thing: Any) -> Any:

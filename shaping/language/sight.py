@@ -109,7 +109,7 @@ def _measure(path: list[Any], space: Space[Any], x: np.ndarray) -> Part:
         return Part(path, shape, "symbols", 0, (cells.max(axis=0).astype(int) + 1).tolist())
     if holds_pixels(space):
         return Part(path, shape, "pixels" if x.dtype == np.uint8 else "shades")
-    known = np.ma.array(x, float, mask=~is_present(x), copy=True)
+    known: Any = np.ma.array(x, float, mask=~is_present(x), copy=True)
     known.data[known.mask] = 0
     mean, spread = np.ma.filled(known.mean(axis=0), 0), np.ma.filled(known.std(axis=0), 1)
     return Part(path, shape, "numbers", mean.tolist(), (spread + 1e-6).tolist())
