@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test test-slow lint docs install
+.PHONY: run test test-integration test-slow lint docs install
 
 run: $(INSTALLED)  ## The main job. Add settings with ARGS="seed=3 out=runs/a".
 	$(BIN)/python -m experiments.run env=NetHack shaping=oni $(ARGS)
@@ -11,9 +11,12 @@ run: $(INSTALLED)  ## The main job. Add settings with ARGS="seed=3 out=runs/a".
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
-test-slow: $(INSTALLED)  ## Learning runs, and the main job from an installed wheel.
+test-integration: $(INSTALLED)  ## The wheel, learning runs, and every method under every adapter.
+	$(BIN)/python -m pytest -n 2 -m integration $(ARGS)
+
+test-slow: $(INSTALLED)  ## All that `make test` leaves out.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[slow-tests]"
-	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m "integration or slow" $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -35,9 +35,14 @@ def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
     names = names[:MOST_PANELS]
     columns = 3 if len(names) <= 9 else 4
     rows = max(1, math.ceil(len(names) / columns))
-    figure = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.5), layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    figure.supxlabel("environment steps")
+    width, height = 3.4 * columns, 2.4 * rows + 0.5
+    figure = Figure(figsize=(width, height))
+    # Margins in inches. A layout engine would take twice as long as the drawing itself.
+    sides = {"left": 0.8 / width, "right": 1 - 0.2 / width}
+    figure.subplots_adjust(**sides, bottom=0.65 / height, top=1 - 0.75 / height)
+    figure.subplots_adjust(wspace=0.32, hspace=0.42)
+    figure.suptitle(title, y=1 - 0.1 / height, parse_math=False)
+    figure.supxlabel("environment steps", y=0.08 / height)
     for i, name in enumerate(names, start=1):
         axes = figure.add_subplot(rows, columns, i)
         axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")

@@ -1,6 +1,8 @@
 """A run's settings: a preset, the command line on top, and all of it checked."""
 
+import copy
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from importlib import resources
@@ -106,6 +108,13 @@ def presets() -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
+@functools.cache  # a sweep or a benchmark asks for each of its runs
+def _composed(preset: str | None) -> Any:
+    with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
+        composed = hydra.compose("run", [f"env={preset}"] if preset else [])
+        return OmegaConf.to_container(composed, resolve=True)
+
+
 def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the preset that ``env`` names, if it names one, with ``arguments`` set inside it."""
     for key in arguments:
@@ -121,9 +130,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     prefixes = {p: p if p.startswith("BabyAI") else f"MiniGrid-{p}" for p in presets()}
     families = (p for p, prefix in prefixes.items() if name.startswith(prefix))
     chosen = preset or max(families, key=len, default=None)
-    with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
-        composed = hydra.compose("run", [f"env={chosen}"] if chosen else [])
-        config: Any = OmegaConf.to_container(composed, resolve=True)
+    config = copy.deepcopy(_composed(chosen))
     # The user's values go in after Hydra has finished, so that it never interprets their text.
     if not preset:
         config["env"] = {"name": name}

@@ -23,7 +23,7 @@ METHODS = {
     "retrieval": [FREE, "shaping=oni"],
     "classification": [FREE, "shaping=oni", "shaping.variant=classification"],
     "ranking": [FREE, "shaping=oni", "shaping.variant=ranking"],
-    "motif": [FREE, "shaping=motif"],
+    "motif": [FREE, "shaping=motif", "shaping.quantile=0.5"],
     "ellm": [FREE, "shaping=ellm"],
 }
 GOALS = {

@@ -14,6 +14,7 @@ import numpy as np
 from shaping.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition, Tree
 from shaping.driver import advance, first_state, shape_rollout
 from shaping.errors import ShapingError, first_line
+from shaping.learned.frozen import Frozen
 from shaping.spaces import default_encoding, stack
 from shaping.views import Outcome, Reader, View
 
@@ -27,7 +28,8 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     """
     env = env or gym.make("CartPole-v1")
     space, offers = default_encoding(env.observation_space).space, shaper.needs
-    gamma = min(shaper.discounts, default=DEFAULT_GAMMA)
+    learned = shaper.gamma if isinstance(shaper, Frozen) else None
+    gamma = min(shaper.discounts, default=learned or DEFAULT_GAMMA)
     spec = Spec(space, env.action_space, BATCH, gamma, offers=offers)
     shaper, key = shaper.bind(spec), jax.random.key(0)
     rollout, first, views = _random_play(shaper, env)

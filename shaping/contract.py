@@ -35,6 +35,7 @@ class Spec:
         gamma: The learner's discount, or None if the user of a wrapper did not state it.
         bootstraps: Whether the learner adds ``V(s')`` when a time limit cuts an episode.
         offers: What the adapter can serve beyond transitions; see ``Shaper.needs``.
+        task_weight: What the learner multiplies the task's reward by. Only ``bind`` is told.
     """
 
     observation_space: gym.Space[Any]
@@ -43,6 +44,7 @@ class Spec:
     gamma: float | None = None
     bootstraps: bool = True
     offers: frozenset[str] = frozenset()
+    task_weight: float = 1.0
 
 
 class Transition(struct.PyTreeNode):

@@ -158,7 +158,7 @@ class Driver(Steward):
         learned: Metrics = {}
         if self.method.learns and not self.frozen:
             learned, sound = self._call(
-                _update, 0, rollout, self._seed, np.uint32(self.steps % 2**32)
+                _update, len(rollout.valid), rollout, self._seed, np.uint32(self.steps % 2**32)
             )
             if not sound:
                 self.check_metrics(learned)

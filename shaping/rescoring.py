@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from shaping import upgrades
 from shaping.contract import Shaper, State, Transition, Tree
 from shaping.driver import Driver
 from shaping.potentials import precision
@@ -17,18 +18,23 @@ class ScoreInputs:
     It holds only the arrays that ``score`` reads, so a potential stores no observation.
 
     Attributes:
-        arrays: Those, by their place among the leaves of a transition and its record.
+        arrays: Those, by their place among the leaves of a transition and its record, in the order
+            of ``upgrades.replay_order``.
     """
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._reads_arrays = capacity, True
         self.arrays: dict[int, np.ndarray] = {}
+        self._order: list[int] = []
 
     def add(self, position: int, driver: Driver, transition: Transition, record: Tree) -> None:
         leaves, self._layout = jax.tree.flatten((transition, record))
         self._blanks = tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves)
+        self._order = self._order or upgrades.replay_order((transition, record))
+        leaves = [leaves[place] for place in self._order]
         if not self.arrays and self._reads_arrays:
-            for i in _leaves_read(driver.method, driver.state, transition, record):
+            read = _leaves_read(driver.method, driver.state, transition, record)
+            for i in map(self._order.index, read):
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
             self._reads_arrays = bool(self.arrays)
         for i, array in self.arrays.items():
@@ -40,7 +46,7 @@ class ScoreInputs:
 
     def score(self, driver: Driver, positions: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Return the present shaping of stored steps ``[N]``."""
-        stored = {i: array[positions, envs] for i, array in self.arrays.items()}
+        stored = {self._order[i]: array[positions, envs] for i, array in self.arrays.items()}
         shapes = self._layout, self._blanks, len(envs)
         return np.asarray(driver.compiled(_score, *shapes)(driver.state, stored))
 

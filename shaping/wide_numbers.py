@@ -7,6 +7,7 @@ On entry to JAX a float64 is rounded and a 64-bit integer wraps round. A feature
 import dataclasses
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -30,6 +31,14 @@ def is_wide(space: Space[Any]) -> bool:
     if space.low.dtype.kind == "f":
         return space.low.dtype.itemsize > 4
     return bool(np.any(abs(np.array([space.low, space.high], float)) > _EXACT))
+
+
+def without_wrapping(space: Space[Any]) -> Callable[[Tree], Tree]:
+    """Return a function that makes floats of the integers which JAX would wrap round."""
+    wide = jax.tree.map(lambda part: is_wide(part) and part.dtype.kind != "f", leaves(space))
+    if not any(jax.tree.leaves(wide)):
+        return lambda obs: obs
+    return lambda obs: jax.tree.map(lambda w, x: x.astype(np.float32) if w else x, wide, obs)
 
 
 def remainder(x: np.ndarray) -> np.ndarray:

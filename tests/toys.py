@@ -129,6 +129,25 @@ class Corridor(gym.Env):
 gym.register("Corridor-v0", Corridor, max_episode_steps=12, disable_env_checker=True)
 
 
+class Hall(gym.Env):
+    """Pays 1 at the far end, twenty steps away. Of four actions, only the last leads there."""
+
+    observation_space = spaces.Discrete(21)
+    action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        self.cell = max(0, self.cell + (1 if action == 3 else -1))
+        return self.cell, float(self.cell == 20), self.cell == 20, False, {}
+
+
+gym.register("Hall-v0", Hall, max_episode_steps=40)
+
+
 class JaxCorridor(shaping.JaxEnv):
     """``Corridor`` in compiled code, from a random one of its first two cells."""
 
@@ -198,8 +217,9 @@ def wrappable():
 
 
 def sampled(names, quick=SAMPLE):
-    """The cases of a test, of which all but ``quick`` are left to ``make test-slow``."""
-    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+    """The cases of a test, of which all but ``quick`` are left to ``make test-integration``."""
+    later = pytest.mark.integration
+    return [pytest.param(name, marks=() if name in quick else later) for name in names]
 
 
 def every_method(name, **settings):

@@ -49,9 +49,9 @@ def member_of(shaper: Shaper) -> Member[BiLevel] | None:
     return member
 
 
-def fit(shaper: Shaper, model: Model) -> Steward:
+def fit(shaper: Shaper, model: Model, task_weight: float = 1.0) -> Steward:
     """Fit ``shaper`` to the learner, or refuse what the learner would silently undo."""
-    steward = Steward(shaper, shaper_spec(model))
+    steward = Steward(shaper, shaper_spec(model, task_weight))
     heads.check_guarantees(model.network.settings, steward.method)
     check(steward.method, model)
     return steward

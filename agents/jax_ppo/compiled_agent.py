@@ -1,7 +1,6 @@
 """PPO on compiled environments: the rollout, the shaper and the update are one program."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +27,7 @@ from agents.jax_ppo.model import Model
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.policy import Actor, SamplingPolicy, with_policy
 from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.sharing import compiled
 from agents.jax_ppo.update import Learner, init_learner
 from agents.seed_map import SeedMap
 from shaping import balance, growth
@@ -140,18 +140,19 @@ class CompiledPPO:
         settings = heads.with_heads(settings, shaper)
         model = Model(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
-        self._stewards = [outer_loop.fit(shaper, model) for _ in seeds]
+        self._stewards = [outer_loop.fit(shaper, model, task_weight) for _ in seeds]
         bound, endless = self._stewards[0].method, heads.endless(settings)
         said: set[tuple[str, str]] = set()
         self._balance = [balance.Balance(bound, settings.gamma, endless, said) for _ in seeds]
         self._seeds = SeedMap(len(seeds))
         inputs = Inputs(checked(env), bound, np.float32(task_weight))
-        begin = jax.jit(functools.partial(start, model, encoding))
+        begin = compiled(start, model, encoding)
         self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs = self._seeds.share(inputs)
         # Nothing is overwritten, so that a run can be saved as it stood, whatever interrupts it.
-        self._iterate = self._seeds.compile(functools.partial(iterate, model, encoding), False)
-        self._collect = jax.jit(functools.partial(collect, model, encoding))
+        one = compiled(iterate, model, encoding)
+        self._iterate = self._seeds.compile(one, donate=False) if seeds[1:] else one
+        self._collect = compiled(collect, model, encoding)
         self._room, self._calls = growth.Room(settings.num_envs), 2 * settings.rollout_steps
         for steward, seed in zip(self._stewards, seeds, strict=True):
             steward.start_service(seed)

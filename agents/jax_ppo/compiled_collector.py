@@ -117,7 +117,7 @@ class CompiledCollector:
         )
         task_return = now.task_return + transition.reward
         after = Running(state, successor, carry, task_return, now.length + 1)
-        episode = describe_episode(after.task_return, after.length, info)
+        episode = jax.vmap(describe_episode)(after.task_return, after.length, info)
 
         def restart(after: Running) -> tuple[Running, jax.Array]:
             final_value = self.model.value(weights, carry, successor.obs, after.length == 0)

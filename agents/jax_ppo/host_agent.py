@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from agents.bilevel import outer_loop
@@ -16,9 +14,10 @@ from agents.episodes import episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
 from agents.jax_ppo import heads
 from agents.jax_ppo.host_collector import HostCollector
-from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, shaper_spec
+from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
 from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model, with_policy
 from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.sharing import compiled
 from agents.jax_ppo.update import Learner, init_learner
 from shaping.balance import Balance, measure
 from shaping.contract import Metrics, Shaper, State
@@ -52,10 +51,11 @@ class HostPPO:
         settings = heads.with_heads(settings, shaper)
         self._settings, self._task_weight, self._seed = settings, task_weight, np.uint32(seed)
         self._model, self._encoding = build_model(settings, blueprint)
-        learner = jax.jit(functools.partial(init_learner, self._model))(self._seed)
-        self._learn = jax.jit(functools.partial(outer_loop.learn_both, self._model))
+        learner = compiled(init_learner, self._model)(self._seed)
+        self._learn = compiled(learn, self._model)
+        self._learn_both = compiled(outer_loop.learn_both, self._model)
         with contextlib.ExitStack() as resources:
-            self._shaper = Driver(shaper, shaper_spec(self._model), seed)
+            self._shaper = Driver(shaper, shaper_spec(self._model, task_weight), seed)
             resources.callback(self._shaper.close)
             heads.check_guarantees(settings, self._shaper.method)
             outer_loop.check(self._shaper.method, self._model)
@@ -86,12 +86,14 @@ class HostPPO:
         extras = extras_of(self._settings, experience, transitions.reward, self._task_weight)
         streams |= (bonuses := self._shaper.shape(transitions, views, extras))
         method, progress = self._shaper.method, self.steps / total_steps
-        batch = Batch(experience, transitions, streams, self._task_weight, update_key, progress)
-        # Only an outer loop reads the shaper's state, whose tables would otherwise be copied.
-        state = self._shaper.state if outer_loop.member_of(method) else None
-        learner, state, losses = self._learn(method, learner, state, batch)
+        terms, state = (streams, self._task_weight, update_key, progress), self._shaper.state
+        if outer_loop.member_of(method):
+            batch = Batch(experience, transitions, *terms)
+            learner, state, losses = self._learn_both(method, learner, state, batch)
+        else:  # without the shaper's state, whose tables would be copied
+            learner, losses = self._learn(learner, experience, *terms)
         metrics = episode_metrics(len(episodes), means(episodes)) | checked_losses(losses, after)
-        self._shaper.state = state or self._shaper.state
+        self._shaper.state = state
         learned = self._shaper.learn(transitions, bonuses)
         self._keep(after, learner)
         paid = bonuses | {"task": extras.task_reward}

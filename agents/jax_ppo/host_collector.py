@@ -12,11 +12,13 @@ from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.iteration import FIRST, check_observations, read_by_learner
 from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.sharing import compiled
 from agents.jax_ppo.update import Experience
 from shaping.contract import Transition
 from shaping.errors import naming_the_step
 from shaping.spaces import stack
 from shaping.views import View
+from shaping.wide_numbers import without_wrapping
 
 
 class Rollout(NamedTuple):
@@ -40,8 +42,9 @@ class HostCollector:
 
     def __init__(self, model: Model, pool: LocalPool | WorkerPool) -> None:
         self._network, self._pool = model.network, pool
-        self._act = jax.jit(model.act)
-        self._noise = jax.jit(model.noise, static_argnums=(2, 3))
+        self._read = without_wrapping(model.network.observation_space)
+        self._act = compiled(Model.act, model)
+        self._noise = compiled(_noise_of_rollout, model)
 
     def reset(self, seeds: Sequence[int]) -> View:
         self._view = self._pool.reset(seeds)
@@ -51,11 +54,13 @@ class HostCollector:
 
     def collect(self, weights: Weights, key: jax.Array, steps_before: int) -> Rollout:
         length, batch = self._network.settings.rollout_steps, len(self._first)
-        noise = np.asarray(self._noise(weights, key, length, batch))
+        noise = np.asarray(self._noise(weights, key))
         continuing = np.zeros(batch, bool)
 
         def act(carry: Any, obs: Any, first: Any, t: int = 0) -> list[np.ndarray]:
-            return [np.asarray(x) for x in self._act(weights, carry, obs, first, noise[t])]
+            return [
+                np.asarray(x) for x in self._act(weights, carry, self._read(obs), first, noise[t])
+            ]
 
         check_observations(self._view.obs, steps_before, FIRST)
         rows, episodes = [], []
@@ -79,7 +84,7 @@ class HostCollector:
         endings = {"terminated": step.terminated, "truncated": step.truncated}
         next_value = next_values(self._network.settings, step.truncated, final_value, following)
         judged = {"log_prob": log_prob, "value": value, "next_value": next_value}
-        experience = Experience(carry, view.obs, first, sampled, **endings, **judged)
+        experience = Experience(carry, self._read(view.obs), first, sampled, **endings, **judged)
         transitions = Transition(
             obs=view.obs,
             features=view.features,
@@ -91,6 +96,11 @@ class HostCollector:
             **endings,
         )
         return Rollout(experience, transitions, step.view, episodes, step.cell)
+
+
+def _noise_of_rollout(model: Model, weights: Weights, key: jax.Array) -> jax.Array:
+    settings = model.network.settings
+    return model.noise(weights, key, settings.rollout_steps, settings.num_envs)
 
 
 def _check(step: Step, steps: int) -> None:

@@ -15,10 +15,12 @@ from shaping.steward import check_finite
 FIRST = "An episode's first observation"
 
 
-def shaper_spec(model: Model) -> Spec:
+def shaper_spec(model: Model, task_weight: float = 1.0) -> Spec:
     network, offers = model.network, frozenset({"rollouts", "critic", "gradients"})
     spaces = network.observation_space, network.action_space
-    return Spec(*spaces, network.settings.num_envs, network.settings.gamma, offers=offers)
+    return Spec(
+        *spaces, network.settings.num_envs, network.settings.gamma, True, offers, task_weight
+    )
 
 
 def keys_of(seed: Array, iteration: Array) -> jax.Array:

@@ -1,6 +1,5 @@
 """A trained PPO policy, outside training."""
 
-import functools
 from typing import Any
 
 import jax
@@ -11,11 +10,14 @@ from agents.jax_ppo.distributions import to_space
 from agents.jax_ppo.model import Model, Weights
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.sharing import compiled
 from agents.jax_ppo.update import Learner, init_learner
+from shaping import upgrades
 from shaping.errors import ShapingError
 from shaping.features import traceable
 from shaping.spaces import Encoding
 from shaping.storage import Archive
+from shaping.wide_numbers import without_wrapping
 
 
 class Actor:
@@ -23,9 +25,17 @@ class Actor:
 
     def __init__(self, model: Model, encoding: Encoding) -> None:
         self.network, self.encoding = model.network, encoding
-        self.act = jax.jit(lambda *arguments: model.act(*arguments)[:2])
-        self.value = jax.jit(model.value)
-        self.draw = jax.jit(functools.partial(model.noise, steps=256, batch=1))
+        self.read = without_wrapping(model.network.observation_space)
+        self.act, self.value = compiled(_act, model), compiled(Model.value, model)
+        self.draw = compiled(_draw, model)
+
+
+def _act(model: Model, *arguments: Any) -> Any:
+    return model.act(*arguments)[:2]
+
+
+def _draw(model: Model, weights: Weights, key: jax.Array) -> jax.Array:
+    return model.noise(weights, key, steps=256, batch=1)
 
 
 class SamplingPolicy:
@@ -47,7 +57,7 @@ class SamplingPolicy:
         if not self._noise:
             self._key, key = jax.random.split(self._key)
             self._noise = list(np.asarray(actor.draw(self._weights, key)))
-        obs, first = actor.encoding.encode([observation]), np.zeros(1, bool)
+        obs, first = actor.read(actor.encoding.encode([observation])), np.zeros(1, bool)
         self._carry, action = actor.act(self._weights, self._carry, obs, first, self._noise.pop())
         actions = to_space(actor.network.action_space, np.asarray(action))
         return actions.item() if actions.ndim == 1 else actions[0]
@@ -55,7 +65,7 @@ class SamplingPolicy:
     @traceable
     def value(self, observation: Any) -> Any:
         actor = self._actor
-        obs = actor.encoding.encode_one(observation)
+        obs = actor.read(actor.encoding.encode_one(observation))
         carry, first = actor.network.blank_carry(1), np.ones(1, bool)
         return actor.value(self._weights, carry, obs, first)[0, 0]  # the task's head
 
@@ -68,6 +78,10 @@ def build_model(settings: PPOSettings, blueprint: Blueprint) -> tuple[Model, Enc
 
 def with_policy(learner: Learner, archive: Archive) -> Learner:
     """Give a new learner the policy in ``archive``. Its critic stays new, for a new reward."""
+    dense = upgrades.as_stored({"learner": learner}, archive.arrays)["learner"]
+    if dense is not learner:  # the optimiser starts from zeros, in the stored shapes
+        zeros = jax.tree.map(jax.numpy.zeros_like, dense.optimizer)
+        learner = dense.replace(optimizer=zeros)
     own = learner.weights.params["params"]
     acting = {name: part for name, part in own.items() if name not in ("value", "Torso_1")}
     wanted = {"params": {"params": acting}, "observations": learner.weights.observations}
@@ -83,6 +97,6 @@ def with_policy(learner: Learner, archive: Archive) -> Learner:
 
 def load_policy(settings: PPOSettings, blueprint: Blueprint, archive: Archive) -> SamplingPolicy:
     model, encoding = build_model(settings, blueprint)
-    template = jax.eval_shape(functools.partial(init_learner, model), np.uint32(0))
+    template = jax.eval_shape(compiled(init_learner, model), np.uint32(0))
     weights = archive.fill({"learner": template})["learner"].weights
     return SamplingPolicy(Actor(model, encoding), weights)

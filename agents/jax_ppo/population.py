@@ -21,6 +21,7 @@ from agents.seed_map import SeedMap
 from shaping.batching import anywhere
 from shaping.checked_env import checked
 from shaping.contract import Array, Metrics, Shaper
+from shaping.errors import ShapingError
 from shaping.growth import Room
 from shaping.jax_env import JaxEnv
 from shaping.spaces import Encoding
@@ -53,7 +54,8 @@ class Population:
     def numbers(self, settings: PPOSettings, shaper: Shaper, task_weight: float) -> Numbers:
         """Fit a run's shaper to the task, or refuse it."""
         agent = {name: np.float32(getattr(settings, name)) for name in NUMBERS}
-        return Numbers(agent, fit(shaper, self._model(agent, settings)).method, task_weight)
+        fitted = fit(shaper, self._model(agent, settings), task_weight)
+        return Numbers(agent, fitted.method, task_weight)
 
     def start(self, runs: Sequence[tuple[Numbers, int]]) -> None:
         """Begin anew, with each run's numbers and its seed."""
@@ -80,8 +82,13 @@ class Population:
         if episodes not in self._evaluators:
             one = functools.partial(self._evaluate_one, episodes)
             self._evaluators[episodes] = self._map.compile(one, donate=False)
-        returns = self._evaluators[episodes](self._lanes, self._shared)
-        return [float(mean) for mean in self._map.unstack(returns)]
+        results = self._map.unstack(self._evaluators[episodes](self._lanes, self._shared))
+        if any(unfinished for _, unfinished in results):
+            raise ShapingError(
+                f"An episode of the evaluation has not ended after {STEP_LIMIT:,} steps, so it has "
+                "no return. Give the task a shorter time limit, or set objective=area."
+            )
+        return [float(mean) for mean, _ in results]
 
     def _model(self, agent: dict[str, Array], settings: PPOSettings | None = None) -> Model:
         settings = settings or dataclasses.replace(self._settings, **agent)
@@ -97,8 +104,8 @@ class Population:
         training, report, *_ = compiled_agent.iterate(model, self._encoding, training, inputs)
         return (training, own), report
 
-    def _evaluate_one(self, episodes: int, lane: Any, env: JaxEnv) -> jax.Array:
-        """Play in as many environments, until each has ended its first episode."""
+    def _evaluate_one(self, episodes: int, lane: Any, env: JaxEnv) -> tuple[Array, Array]:
+        """Return the mean of as many environments' first episodes, and whether any is endless."""
         training, own = lane
         collector = CompiledCollector(self._model(own.agent), env, self._encoding, ())
         starts, key = jax.random.split(jax.random.fold_in(jax.random.key(training.seed), 2**31 + 1))
@@ -116,7 +123,7 @@ class Population:
         running = collector.reset(jax.random.split(starts, episodes))
         first = 0, running, jnp.ones(episodes, bool), jnp.zeros(episodes)
         last = jax.lax.while_loop(lambda now: anywhere(now[2]) & (now[0] < STEP_LIMIT), play, first)
-        return last[-1].mean()
+        return last[-1].mean(), last[2].any()
 
 
 def without_numbers(settings: PPOSettings) -> PPOSettings:

@@ -93,6 +93,8 @@ class EAGER(Pretrained):
     def bind(self, spec: Spec) -> Self:
         method, gamma = super().bind(spec), agreed_gamma(self.name, self.gamma, spec.gamma)
         most = bound(gamma, method.frozen.facts["lengths"], method.frozen.facts["returns"])
+        scale = spec.task_weight if spec.task_weight > 0 else 1  # else no success is paid at all
+        most, default = scale * most, min(scale, 1) * most
         if most <= 0 and (self.weight is None or not self.success):
             raise ShapingError(
                 "The demonstrations have no positive return, from which eager would derive its "
@@ -102,10 +104,10 @@ class EAGER(Pretrained):
         if self.weight is not None and self.weight > most > 0:
             warnings.warn(
                 f"With eager's weight above {most:.3g}, failing can pay more than succeeding. "
-                "Lower it, unless task_weight raises the task's reward as much.",
+                "Lower it, or raise task_weight.",
                 stacklevel=1,
             )
-        return method.replace(gamma=gamma, weight=most if self.weight is None else self.weight)
+        return method.replace(gamma=gamma, weight=default if self.weight is None else self.weight)
 
     def features(self) -> Tree:
         read = {"questions": self._read(self._ask), "seen": self._see()}

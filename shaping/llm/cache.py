@@ -8,8 +8,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import psutil
-
 from shaping.errors import JudgeError
 from shaping.storage import cache_folder, check_format
 
@@ -37,6 +35,8 @@ def default_path() -> Path:
 
 def is_networked(path: Path) -> bool:
     """Whether other machines may reach a file, on a file system whose locks SQLite cannot trust."""
+    import psutil  # which `import shaping` must not need: on Linux it imports `resource`
+
     path = path.resolve()
     mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
     mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)

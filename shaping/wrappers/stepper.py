@@ -77,6 +77,7 @@ class Stepper:
         self._actions = default_encoding(action_space)
         spaces = observations.space, self._actions.space
         spec = Spec(*spaces, num_envs, options.gamma, options.bootstraps)
+        spec = dataclasses.replace(spec, task_weight=options.task_weight)
         if frozen:  # it only scores, for which it needs no learner
             spec = dataclasses.replace(spec, offers=shaper.needs)
         check_task_reward(shaper, options.task_weight == 1)

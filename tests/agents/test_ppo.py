@@ -144,6 +144,12 @@ def test_it_learns_from_each_kind_of_observation(kind):
     assert success(agent, make) >= 0.9
 
 
+def test_it_tells_apart_integers_that_differ_above_32_bits():
+    board, cues = spaces.Box(0, 2**41, (1,), np.int64), [[0], [2**41]]
+    make = functools.partial(Quiz, board, cues, spaces.Discrete(2), [0, 1])
+    assert success(train(make, 15)[0], make) >= 0.9
+
+
 @pytest.mark.parametrize("kind", ACTIONS)
 def test_it_learns_each_kind_of_action(kind):
     make = functools.partial(Quiz, spaces.Discrete(2), [0, 1], *ACTIONS[kind])

@@ -68,6 +68,9 @@ def test_minigrid_is_compiled_and_evaluated_in_the_real_package(finished):
     )
     assert 0.3 < result["level_overlap"] <= 1  # the task has 48 layouts
     assert_whole(finished, 384)
+    assert {bool(row["episode/success"]) for row in rows(finished) if int(row["episodes"])} == {
+        True
+    }
     policy, env = load_policy(finished), gym.make("MiniGrid-DoorKey-5x5-v0")
     assert policy.act(env.reset()[0]) in env.action_space
 

@@ -97,9 +97,9 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
         [],
     )
 
-    def learn(shaper, learner, state, batch):
-        learned_from.append(sum(batch.streams.values()))
-        return learner, state, {}
+    def learn(learner, experience, streams, *_):
+        learned_from.append(sum(streams.values()))
+        return learner, {}
 
     agent._learn = learn
     for _ in range(STEPS // 4):
@@ -116,6 +116,16 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     assert (np.ptp(paid) > 0) == (name != "none")
 
 
+class EitherEnding(JaxScript):
+    """Its kind of ending is a number, so that one compiled program serves both."""
+
+    cut: bool = False
+
+    def step(self, key, t, action):
+        t, reward, last, _ = super().step(key, t, action)
+        return t, reward, last & ~self.cut, last & self.cut
+
+
 @pytest.mark.parametrize(
     "name",
     sampled(n for n in wrappable() if n not in ("episode_judge", "progress_counts", "card")),
@@ -124,7 +134,7 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
 def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
     size = 1 if name == "revd" else 2  # which pays nothing if each step has a twin
     settings = PPOSettings(num_envs=size, rollout_steps=4, minibatch_size=4, epochs=1, hidden=())
-    script, learned_from = JaxScript((2, 1, 1, 4), ending, 0.25), []
+    script, learned_from = EitherEnding((2, 1, 1, 4), "terminated", 0.25, ending == "truncated"), []
     agent = CompiledPPO(settings, script, default_encoding(script.observation_space), shaper(name))
     program = agent._iterate
 
