@@ -8,7 +8,6 @@ from typing import Any
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from shaping.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition, Tree
@@ -34,36 +33,41 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     shaper, key = shaper.bind(spec), jax.random.key(0)
     rollout, first, views = _random_play(shaper, env)
     steps = [jax.tree.map(lambda x, t=t: x[t], (rollout, views)) for t in range(LENGTH)]
-    step, everyone = steps[0][0], jnp.ones(BATCH, bool)
+    step, everyone = steps[0][0], np.ones(BATCH, bool)
+    hooks = type(shaper).reset, type(shaper).step
+    reset, take = (functools.partial(jax.jit(f), shaper) for f in hooks)
 
     with _rule("init and reset make a state of arrays, and reset keeps its types"):
         blank = first_state(shaper, spec, 0)
-        fresh = shaper.reset(blank, everyone, *first)
+        fresh = reset(blank, everyone, *first)
         _same_types(blank, fresh)
     with _rule("only the episodic state depends on the number of environments"):
         single = dataclasses.replace(spec, num_envs=1)
-        _same_types(shaper.init(key, single).shared, blank.shared)
+        _same_types(jax.eval_shape(lambda: shaper.init(key, single).shared), blank.shared)
     with _rule("step compiles with the shaper's numbers as inputs, and keeps the state's types"):
-        stepped, streams, record = jax.jit(type(shaper).step)(shaper, fresh, step)
+        stepped, streams, record = take(fresh, step)
         _same_types(fresh, stepped)
     with _rule("step is a pure function, with no memory or randomness outside its state"):
-        _same(shaper.step(fresh, step), (stepped, streams, record))
+        traced_again = jax.jit(functools.wraps(hooks[1])(lambda *given: hooks[1](*given)))
+        _same(traced_again(shaper, fresh, step), (stepped, streams, record))
     with _rule("a step that is not valid earns nothing and changes no memory"):
-        skipped, unpaid, _ = shaper.step(stepped, steps[1][0].replace(valid=~everyone))
+        skipped, unpaid, _ = take(stepped, steps[1][0].replace(valid=~everyone))
         _same((skipped, unpaid), (stepped, jax.tree.map(np.zeros_like, unpaid)))
     with _rule("reset changes nothing where its mask is false"):
-        _same(shaper.reset(stepped, ~everyone, *first), stepped)
+        _same(reset(stepped, ~everyone, *first), stepped)
     with _rule("score reads only the shared state and the record, for a batch of any size"):
         twice = jax.tree.map(lambda x: np.concatenate([x, x]), (step, record))
-        replayed = shaper.streams(stepped.replace(episodic=blank.episodic), *twice)
-        _same(jax.tree.map(lambda x: x[BATCH:], replayed), streams)
+        replayed = jax.jit(type(shaper).streams)(
+            shaper, stepped.replace(episodic=blank.episodic), *twice
+        )
+        _same(jax.tree.map(lambda x: np.asarray(x)[BATCH:], replayed), streams)
 
     score = functools.partial(jax.jit(_score_all), shaper)
     with _rule("rewards are finite"):
         used, rewards = score(fresh, rollout, views)
         _finite(rewards)
     with _rule("reset forgets the episode before"):
-        restarted = shaper.reset(used.replace(shared=blank.shared), everyone, *first)
+        restarted = reset(used.replace(shared=blank.shared), everyone, *first)
         _same(score(restarted, rollout, views)[1], rewards)
     with _rule("one environment's reset, or step that is not valid, leaves the others alone"):
         only_first = np.arange(BATCH) == 0
@@ -71,10 +75,10 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
         def pays_the_others(state: State) -> Tree:  # with the shared state held still
             others = rollout.replace(valid=rollout.valid & ~only_first)
             streams = score(state.replace(shared=stepped.shared), others, views)[1]
-            return jax.tree.map(lambda x: x[0, 1:], streams)
+            return jax.tree.map(lambda x: np.asarray(x)[0, 1:], streams)
 
-        _same(pays_the_others(shaper.reset(stepped, only_first, *first)), pays_the_others(stepped))
-        one_step = shaper.step(stepped, steps[1][0].replace(valid=only_first))[0]
+        _same(pays_the_others(reset(stepped, only_first, *first)), pays_the_others(stepped))
+        one_step = take(stepped, steps[1][0].replace(valid=only_first))[0]
         _same(pays_the_others(one_step), pays_the_others(stepped))
     with _rule("relabel keeps the streams' names and shapes"):
         zero = np.zeros((LENGTH, BATCH), np.float32)

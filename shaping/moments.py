@@ -61,9 +61,9 @@ class Moments(struct.PyTreeNode):
 
         The past weighs at most ``horizon`` rows.
         """
-        batch = jnp.asarray(batch, jnp.float32)
+        batch = jnp.asarray(batch, self.mean.dtype)
         present = is_present(batch) if mask is None else present_in(batch, mask.astype(bool))
-        total, rows = jnp.where(present, batch, 0).sum(axis=0), present.sum(0, jnp.float32)
+        total, rows = jnp.where(present, batch, 0).sum(axis=0), present.sum(0, batch.dtype)
         mean = total / jnp.maximum(rows, 1)
         variance = mean_square(batch - mean, present)
         past = jnp.minimum(self.count, horizon)

@@ -11,11 +11,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 JOB = ["env=NetHack", "shaping=oni", "steps=8192", "eval_episodes=1"]
+SOURCES = [
+    pytest.param("wheel", marks=pytest.mark.integration),
+    pytest.param("git", marks=pytest.mark.slow),
+]
 
-pytestmark = pytest.mark.slow
 
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", SOURCES)
 def test_the_main_job_runs_outside_the_checkout(tmp_path, source):
     def call(*command, **options):
         return subprocess.run(command, check=True, cwd=tmp_path, **options)

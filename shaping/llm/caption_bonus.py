@@ -28,7 +28,7 @@ class CaptionBonus(Judged):
         exponent: ``z``.
         merge_numbers: Count captions that differ only in their numbers as one. By default only
             the numbers of a clock, as in "Turn 7:", are merged.
-        capacity: Slots for an episode's distinct captions.
+        capacity: The slots that the table of an episode's captions starts with.
     """
 
     weight: Finite = 0.4

@@ -149,7 +149,7 @@ def test_barfis_gradient_is_the_finite_difference_of_its_converged_surrogate():
     np.testing.assert_allclose(directions @ gradient, expected, 1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(("name", "memory"), [("barfi", 0), ("bipars", 4)])
 def test_both_collectors_learn_the_same_reward(name, memory):
     states, settings = (1, 3, 3, 2), {"memory": memory, "recurrence": 4}
@@ -165,7 +165,7 @@ def test_both_collectors_learn_the_same_reward(name, memory):
     assert actual[f"shaping/{name}/heuristic_weight"] != 1
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_barfis_gradient_alone_keeps_a_good_heuristic_and_turns_a_bad_one():
     def last_rows(sign):
         aux = shaping.traceable(lambda step: sign * leftwards(step))

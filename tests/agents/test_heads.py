@@ -109,7 +109,7 @@ def test_adops_ignores_the_values_after_a_termination_and_can_ramp_up():
     assert paid == pytest.approx([1, 0.6, 0.2, 0.2], abs=1e-6)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.filterwarnings("ignore:The bonus")
 def test_adops_keeps_most_agents_on_task_under_a_wage_for_stalling():
     def final_success(**guard):
@@ -197,7 +197,7 @@ class Bribe(Wage):
         return 0.3 * (transition.action == self.action)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("first", [0, 1])
 @pytest.mark.filterwarnings("ignore:The bonus")
 def test_airs_follows_the_useful_arm_whichever_comes_first(first):

@@ -136,7 +136,7 @@ ACTIONS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("kind", OBSERVATIONS)
 def test_it_learns_from_each_kind_of_observation(kind):
     make = functools.partial(Quiz, *OBSERVATIONS[kind], spaces.Discrete(2), [0, 1])
@@ -156,7 +156,7 @@ def test_it_learns_each_kind_of_action(kind):
     assert success(train(make, 30)[0], make) >= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(("memory", "least", "most"), [(16, 0.9, 1.0), (0, 0.25, 0.75)])
 def test_only_a_gru_remembers(memory, least, most):
     make = functools.partial(Quiz, spaces.Discrete(3), [0, 1, 2], spaces.Discrete(2), [0, 1], 2)

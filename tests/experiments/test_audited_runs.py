@@ -31,7 +31,7 @@ def test_the_command_fails_on_a_severe_finding(tmp_path, capsys):
     assert audit.main([*arguments, *potential, "shaping.gamma=0.5", f"out={tmp_path / 'c'}"]) == 3
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_nethack_is_audited_from_rollouts(tmp_path):
     arguments = ["env=NetHack", "shaping=first_visit", "env.max_episode_steps=20", "samples=200"]
     assert audit.main([*arguments, f"out={tmp_path}"]) == 0
@@ -58,7 +58,7 @@ def test_a_run_that_is_gamed_keeps_its_best_policy(farmed):
     assert (farmed / "unshaped" / "checkpoints" / "best.npz").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_the_same_under_stable_baselines3(tmp_path):
     arguments = [
         *FARMED,
@@ -80,7 +80,7 @@ def test_the_callback_warns_and_saves_the_best_model(tmp_path):
     assert A2C.load(tmp_path / "best.zip").num_timesteps < 4000
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_guards_compile_and_resume_from_the_command_line(tmp_path):
     arguments = ["env=GridWorld", "shaping=heuristic", *SMALL[:-1], "eval_episodes=1", "steps=256"]
     arguments += ["shaping.progress.infractions=[tests.toys:turns]", "shaping.trust=true"]

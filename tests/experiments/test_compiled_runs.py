@@ -106,7 +106,7 @@ def test_each_seed_gets_a_run_and_all_a_summary(seeds):
         load_policy(seeds)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_seeds_resume_even_from_different_steps(seeds, tmp_path):
     interrupted([*SEEDS, f"out={tmp_path}"], after=1)
     interrupted([f"resume={tmp_path / 'seed-3'}"], after=1)
@@ -146,7 +146,7 @@ def test_oni_reads_the_captions_of_compiled_minigrid(tmp_path):
     assert result["labels"] > result["positive_labels"] == 1
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_compiled_run_whose_judge_died_resumes_exactly(tmp_path, monkeypatch):
     judged = [*CORRIDOR, *ONI[:2], "shaping.judge=tests.toys:fails_on_demand", "shaping.goal=Go."]
     monkeypatch.setenv("BREAK_JUDGE", str(tmp_path / "switch"))

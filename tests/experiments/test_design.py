@@ -77,7 +77,7 @@ def test_card_resamples_bad_code_revises_and_skips_a_reward_that_prefers_failure
     assert (tmp_path / "best.py").read_text() == (tmp_path / "final" / "card.py").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_progress_counts_picks_the_best_of_independent_functions(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(trial, "SECONDS", 2.0)
     monkeypatch.setattr("experiments.workshop.SAMPLE_STEPS", 10)  # too few to reach the end

@@ -99,7 +99,7 @@ def test_a_run_stops_once_solved_and_stays_stopped(tmp_path):
     assert summary(tmp_path / "seed-0")["steps"] == max(steps) + 64
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("how", [[], ["compiled=false"], ["agent=sb3_a2c"]])
 def test_every_step_on_a_grid_is_counted_once_even_across_a_resume(how, tmp_path):
     small = SMALL[:3] if "agent=sb3_a2c" not in how else []

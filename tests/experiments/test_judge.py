@@ -78,7 +78,7 @@ def test_the_command_writes_scores_and_never_overwrites(tmp_path, capsys):
     assert "Choose another out=" in capsys.readouterr().err
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_the_default_judge_agrees_with_the_labelled_captions(tmp_path):
     assert main(["env=NetHack", "captions=tests/data/nethack-captions.csv", f"out={tmp_path}"]) == 0
     summary = json.loads((tmp_path / "summary.json").read_text())

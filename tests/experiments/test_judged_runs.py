@@ -55,7 +55,7 @@ def real_server(tmp_path):
             process.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_oni_trains_against_a_real_server(real_server, tmp_path):
     server = [f"shaping.server.url={real_server}", f"shaping.server.model={CHAT_MODEL}"]
     assert (
@@ -127,7 +127,7 @@ def test_labels_are_exported_corrected_and_imported(tmp_path, capsys):
     assert [row.caption for row in caption_files.read(sheet) if row.label] == ["You go right to 4."]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("env", ["tests.toys:Corridor-v0", "tests.toys:JaxCorridor"])
 def test_motif_learns_from_a_recording(tmp_path, env):
     task, recording = [f"env={env}", *CORRIDOR[1:]], tmp_path / "captions.csv"

@@ -50,7 +50,7 @@ def test_one_command_collects_pretrains_and_trains_and_the_run_needs_no_cache(tm
     assert 0 < max(paid) < 1
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("agent", ["agent.workers=1", "agent=sb3_ppo"])
 def test_learn_trains_on_the_host_in_a_sum(agent, tmp_path):
     size = SMALL if "workers" in agent else ["agent.num_envs=2", "agent.n_steps=32"]

@@ -74,7 +74,7 @@ def test_oni_on_nethack(tmp_path):
     assert "episode/score" in rows(tmp_path)[0]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(("agent", "compiled"), [("ppo", True), ("sb3_ppo", False)])
 def test_an_earlier_runs_critic_is_a_potential(agent, compiled, tmp_path):
     teacher = [f"agent={agent}", "agent.learning_rate=0.01", "agent.gamma=0.8", "steps=2048"]

@@ -30,7 +30,7 @@ def test_two_devices_agree():
     assert list(agreement.compare(plan, *jax.devices()[:2]).values()) == [0, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_race_writes_each_turn(tmp_path, monkeypatch, capsys):
     suite = SUITES["minigrid"]
     entries = {name: suite.entries[name] for name in ("compiled", "sb3")}

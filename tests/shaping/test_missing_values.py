@@ -35,7 +35,7 @@ def test_moments_hold_any_64_bit_integer():
 def rewards_and_state(shaper, state, episodes):
     """Score and learn in the shapes of ``check_shaper``, whose compiled programs serve again."""
     rollout, first, views = conformance._random_play(shaper, Script(*episodes))
-    state = shaper.reset(state, np.ones(conformance.BATCH, bool), *first)
+    state = jax.jit(type(shaper).reset)(shaper, state, np.ones(conformance.BATCH, bool), *first)
     state, rewards = jax.jit(conformance._score_all)(shaper, state, rollout, views)
     return rewards, jax.jit(type(shaper).update)(shaper, state, rollout, jax.random.key(0))[0]
 

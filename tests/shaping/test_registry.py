@@ -61,9 +61,10 @@ def test_a_missing_extra_gives_one_line():
         require_extra("llm", "absent")
 
 
-def test_heavy_packages_are_imported_lazily():
+def test_heavy_packages_are_imported_lazily_and_the_library_needs_nothing_that_windows_lacks():
     code = (
-        "import sys, experiments.run, experiments.judge;"
+        "import sys; sys.modules['resource'] = None; import shaping; del sys.modules['resource'];"
+        "import experiments.run, experiments.judge;"
         "print({'torch', 'transformers', 'nle', 'stable_baselines3'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -123,7 +123,7 @@ def test_a_task_is_solved_by_many_episodes_and_not_by_a_lucky_first_one():
     assert results.steps_to_solve(task, metrics[:4], num_envs=1) is None
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("size", ["small", "full"])
 @pytest.mark.parametrize("suite", SUITES)
 def test_each_run_of_each_suite_has_valid_settings(suite, size):

@@ -158,7 +158,7 @@ def test_a_trial_that_kills_each_worker_fails_alone(sweep, tmp_path, monkeypatch
     assert trials(tmp_path)["state"].tolist() == ["COMPLETE", "FAIL", "COMPLETE"]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_after_a_worker_and_then_the_sweep_are_killed_the_same_command_loses_no_trial(tmp_path):
     arguments = [a for a in SWEEP if not a.startswith("steps")]
     arguments += ["steps=3e4", "trials=8", "workers=2", "confirm=0", f"out={tmp_path}"]

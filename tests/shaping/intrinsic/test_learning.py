@@ -80,7 +80,7 @@ def test_rnd_finds_a_distant_cluster_novel_and_never_moves_its_target():
     assert jax.tree.all(jax.tree.map(np.array_equal, *targets))
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_deir_learns_to_tell_real_transitions_from_fakes():
     def walk(key):
         action = jax.random.randint(key, (4, 256), 0, 2)

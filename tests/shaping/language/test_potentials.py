@@ -53,7 +53,7 @@ def test_shuffled_labels_leave_learn_only_the_random_frequencies_to_tell():
     assert counting_model("learn").facts["report"]["accuracy"] > 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_learn_reads_free_form_descriptions_through_a_real_sentence_encoder():
     texts = ("climb up the ladder", "head upwards"), ("climb down the ladder", "head downwards")
     shown = counting()

@@ -70,7 +70,7 @@ def test_exprd_is_as_good_where_rounding_stops_the_simplex_method(monkeypatch):
     assert loss == pytest.approx(expected)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_exprd_designs_the_four_rooms_at_its_default_budget():
     mdp = MDP.of(catalog.make("FourRooms-v0"))
     design, _ = Teacher(mdp, 0.95, 10.0).explicable(ExpRD.budget, ExpRD.horizons)

@@ -32,7 +32,7 @@ def test_ellm_pays_the_cosine_above_its_threshold():
     assert second_episode(shaper, "0.3", "0.35") == pytest.approx([0, 0.4 * 0.35])
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_ellm_reads_with_a_real_sentence_encoder():
     shaper = shaping.make("ellm", goal="Eat food and open doors.", synchronous=True, weight=1)
     same, near, far = second_episode(shaper, "open doors", "The door opens.", "You swap places.")

@@ -5,7 +5,7 @@ from shaping.llm.judges import LocalJudge
 from shaping.llm.local_model import DEFAULT_MODEL
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_the_death_of_the_models_process_is_an_error_not_a_score():
     judge = LocalJudge(DEFAULT_MODEL)
     opened, bumped = judge("Open the door.", ["You open the door.", 'A "wall",\nof stone.'])

@@ -122,7 +122,7 @@ def test_ranking_learns_the_order_of_stages():
     assert start < key < door
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("network", ["ngram", "convolution"])
 def test_the_classifier_covers_captions_that_were_never_judged(network):
     foes = ["newt", "jackal", "rat", "goblin", "lichen", "fox"]

@@ -27,7 +27,7 @@ class Maze(gym.Env):
         return self.cell, 0.0, False, False, {}
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_random_play_teaches_the_shortest_distances_around_a_wall():
     shaper = shaping.make("goal_distance", target=3, horizon=20, updates=50)
     env = shaping.wrap(gym.vector.SyncVectorEnv([Maze] * 16), shaper, update_every=96)

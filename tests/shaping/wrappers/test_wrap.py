@@ -220,4 +220,4 @@ def test_misuse_is_named():
     env = make_env()
     env.observation_space = gym.spaces.Sequence(gym.spaces.Discrete(2))
     with pytest.raises(shaping.ShapingError, match="Sequence"):
-        shaping.wrap(env, "count")
+        shaping.wrap(env, "rnd")
