@@ -115,6 +115,7 @@ class Driver(Steward):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that outlives an episode to one file."""
         self.prepare()
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         storage.save(Path(path), {"shaper": self.state.shared}, {"shaper": self.document()})
 
     def load(self, path: str | os.PathLike[str]) -> None:

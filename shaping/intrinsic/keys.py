@@ -17,6 +17,7 @@ from shaping.hashing import digest, digest_rows, digests, digests_of_rows, joine
 WIDEST_CELL = 2.0**-5
 CELLS = 256  # at least so many span an entry's bounds
 PARTS = 1000, 1024, 255  # of 1, in which levels usually come
+DRIFT = 2.0**-19  # how far rounding errors may have carried a sum of steps from its level
 UNKNOWN = "\0unknown"  # the key of a first state whose info names none
 
 Path = tuple[Any, ...]
@@ -28,7 +29,8 @@ class WholeObservation:
     """The key that is all of an observation, text included.
 
     Measurements never repeat exactly, so each is rounded to a cell: of 1/32, or finer between
-    narrow bounds. An array of whole numbers, or of whole ``PARTS``, is no measurement, and is kept.
+    narrow bounds. An array of whole numbers, or of whole ``PARTS``, is no measurement, and loses
+    only its rounding errors.
 
     Attributes:
         narrow: For each array with finer cells: where it lies, its shape, and their widths.
@@ -79,12 +81,11 @@ class WholeObservation:
             if (x == np.rint(x)).all():
                 return x
         with np.errstate(invalid="ignore", over="ignore"):
-            whole = x == xp.round(x)
-            exact = functools.reduce(xp.logical_or, (_is_multiple(x, n) for n in PARTS), whole)
-            exact = exact.all(axis=tuple(range(batch_axes, x.ndim)), keepdims=True)
+            level, is_level = _nearest_level(x, xp.minimum(DRIFT, width / 4))
+            exact = is_level.all(axis=tuple(range(batch_axes, x.ndim)), keepdims=True)
             # Widths are powers of two, so that the host and compiled code round alike.
             cell = xp.round(x / width) * width
-        return xp.where(whole | exact | ~xp.isfinite(cell), x, cell)
+            return xp.where(exact, level, xp.where(xp.isfinite(cell), cell, x))
 
 
 def fitted_key(key: Source | None, space: Space[Any]) -> Source:
@@ -117,14 +118,20 @@ def _narrow_parts(space: Space[Any], path: Path) -> Iterator[Narrow]:
 
 def _is_measured(number: float) -> bool:
     """Whether it is plainly no multiple of any of the ``PARTS``."""
-    margin = abs(number) * 2.0**-20
+    margin = abs(number) * 2.0**-20 + 2 * DRIFT
     return abs(number) < 2**20 and all(abs(math.remainder(number, 1 / n)) > margin for n in PARTS)
 
 
-def _is_multiple(x: Array, parts: int) -> Array:
-    """Whether ``x`` is a whole number of such ``parts`` of 1, as far as single precision tells."""
-    scaled = x.astype(np.float32) * np.float32(parts)
-    return (abs(scaled - scaled.round()) <= abs(scaled) * 2.0**-22) & (abs(scaled) < 2.0**17)
+def _nearest_level(x: Array, drift: Array) -> tuple[Array, Array]:
+    """Return the whole number of ``PARTS`` that each entry stands for, and whether there is one."""
+    xp = x.__array_namespace__()
+    level, found = x, x == xp.round(x)
+    for parts in map(np.float32, (1, *PARTS)):
+        scaled = x.astype(np.float32) * parts
+        whole, margin = scaled.round(), abs(scaled) * 2.0**-22 + drift * parts
+        near = (abs(scaled - whole) <= margin) & (abs(scaled) < 2.0**17)
+        level, found = xp.where(near & ~found, whole * (1 / parts), level), found | near
+    return level, found
 
 
 def _without_text(obs: Any) -> Any:

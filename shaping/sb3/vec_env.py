@@ -21,7 +21,7 @@ from shaping.sb3.reaching import is_shaped, layers
 from shaping.spaces import default_encoding, members
 from shaping.views import Raw, rewards, snapshot
 from shaping.wrappers.batched_info import with_rewards
-from shaping.wrappers.final_observations import FinalObservations
+from shaping.wrappers.final_observations import FinalObservations, as_batched
 from shaping.wrappers.stepper import ALREADY_SHAPED, Options, Stepper, refuse_relabelling
 
 _LEAVE_OBSERVATIONS = VecMonitor, VecCheckNan, VecVideoRecorder
@@ -111,6 +111,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
                 "This VecEnv ended an episode without info['terminal_observation'], so the last "
                 "step cannot be shaped. Put the episode's true last observation there."
             )
+        finals = {i: as_batched(final, each[i]) for i, final in finals.items()}
         return {i: (finals.get(i, obs), infos[i]) for i, obs in enumerate(each)}
 
     def _starts(self, each: list[Any], started: Iterable[int]) -> Mapping[int, Raw]:

@@ -28,6 +28,9 @@ def refuse_shaped(env: Any, remedy: str = "") -> None:
                 "Autoreset's step that only resets would be shaped. Put Autoreset outside wrap."
             )
         env = env.env
+    holds_envs = isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+    if holds_envs and any(env.call("has_wrapper_attr", "shaping_terms")):
+        raise ShapingError(ALREADY_SHAPED)
 
 
 def wrap(

@@ -51,18 +51,24 @@ class Enclosure:
         self._limits: list[_Limit] = []
         self._made: int | None = None  # our steps within the outermost one's, during that
         self._goes_on = False  # whether the latest of those was in this episode
+        self._just_reset = False
 
     def survey(self, env: gym.Env[Any, Any]) -> None:
         """Find the wrappers around ``env``, from within its ``reset``."""
-        if (layers := _callers_around(env)) != self._layers:
-            self._layers = layers
-            self._limits = [_Limit(x) for x in layers if isinstance(x, gym.wrappers.TimeLimit)]
+        self._adopt(layers := _callers_around(env, "reset", "step"))
         if layers and _WATCHED not in vars(outermost := layers[0]):
-            step = functools.partial(self._watch, outermost, outermost.step)
+            step = functools.partial(self._watch, layers, outermost.step)
             vars(outermost).update({"step": step, _WATCHED: True})
         for limit in self._limits:
             limit.elapsed = limit.made = 0
-        self._goes_on = False
+        self._goes_on, self._just_reset = False, bool(layers)
+
+    def is_resetting(self, env: gym.Env[Any, Any]) -> bool:
+        """Whether a wrapper takes this step within its ``reset``, before the learner's first."""
+        self._just_reset = self._just_reset and bool(_callers_around(env, "reset"))
+        if self._just_reset and self._made:  # under Autoreset, within the outermost one's step
+            self._made = 0
+        return self._just_reset
 
     def count_step(self) -> tuple[bool, bool]:
         """Say whether a time limit cuts this step, and whether it repeats the learner's action."""
@@ -71,9 +77,16 @@ class Enclosure:
             self._made, self._goes_on = self._made + 1, True
         return any([limit.cuts() for limit in self._limits]), repeats  # noqa: C419 (all must count)
 
-    def _watch(self, wrapper: gym.Env[Any, Any], step: Callable[[Any], Any], action: Any) -> Any:
-        if not self._layers or self._layers[0] is not wrapper:
+    def _adopt(self, layers: list[Any]) -> None:
+        if layers != self._layers:
+            limits = (x for x in layers if isinstance(x, gym.wrappers.TimeLimit))
+            self._layers = layers
+            self._limits = [_Limit(x, elapsed=x._elapsed_steps or 0) for x in limits]
+
+    def _watch(self, layers: list[Any], step: Callable[[Any], Any], action: Any) -> Any:
+        if layers[0] in self._layers[1:]:  # it has been wrapped in turn
             return step(action)
+        self._adopt(layers)  # the latest reset may have gone round them
         self._made = 0
         try:
             result = step(action)
@@ -116,12 +129,12 @@ def _differ(shaper: Shaper, state: State, one: Transition, other: Transition) ->
     return ~jnp.all(jnp.array([True, *jax.tree.leaves(same)]))
 
 
-def _callers_around(env: gym.Env[Any, Any]) -> list[gym.Env[Any, Any]]:
-    """Return the wrappers through which ``env`` was called, the outermost first."""
+def _callers_around(env: gym.Env[Any, Any], *methods: str) -> list[gym.Env[Any, Any]]:
+    """Return the wrappers whose ``methods`` led to this call of ``env``, the outermost first."""
     found: list[gym.Env[Any, Any]] = []
     frame = inspect.currentframe()
     while frame and (frame := frame.f_back):
-        if frame.f_code.co_name in ("reset", "step"):
+        if frame.f_code.co_name in methods:
             layers, layer = [], frame.f_locals.get("self")
             while isinstance(layer, gym.Wrapper) and layer is not env:
                 layers.append(layer)

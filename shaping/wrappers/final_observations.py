@@ -124,5 +124,16 @@ class FinalObservations:
             )
 
 
+def as_batched(final: Any, row: Any) -> Any:
+    """Give a last observation, which bypassed the batch, the types of a ``row`` of that batch."""
+    if isinstance(row, Mapping) and isinstance(final, Mapping):
+        return {name: as_batched(part, row.get(name)) for name, part in final.items()}
+    if type(row) is tuple and isinstance(final, tuple | list) and len(final) == len(row):
+        return tuple(map(as_batched, final, row))
+    if _is_array(row) and row.dtype.kind in "biuf" and np.size(final) == row.size:
+        return np.asarray(final).astype(row.dtype, copy=False).reshape(row.shape)[()]
+    return final
+
+
 def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic)

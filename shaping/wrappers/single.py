@@ -61,14 +61,14 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
         introduce()
         self._enclosure.survey(self)
         obs, info = self.env.reset(seed=seed, options=options)
-        self.stepper.reset({0: (obs, info)})
-        # Recorders, such as Minari's, need the same entries from reset as from step.
-        nothing = dict.fromkeys(self.shaper.method.parts, 0.0)
-        return obs, {**info, "task_reward": self._first_reward, "shaping": nothing}
+        return obs, self._start(obs, info, self._first_reward)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(snapshot(action))
         cut, repeats = self._enclosure.count_step()
+        if self._enclosure.is_resetting(self):  # as Atari's no-ops do
+            reward = one_reward(reward)
+            return obs, reward, terminated, truncated, self._start(obs, info, reward)
         endings = [bool(terminated)], [bool(truncated) or cut]
         shaped, streams = self.stepper.step(
             [action], [reward], *endings, {0: (obs, info)}, {}, repeats
@@ -82,3 +82,9 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
         self.shaper.close()
         super().close()
+
+    def _start(self, obs: Any, info: dict[str, Any], task_reward: float) -> dict[str, Any]:
+        self.stepper.reset({0: (obs, info)})
+        # Recorders, such as Minari's, need the same entries from reset as from step.
+        nothing = dict.fromkeys(self.shaper.method.parts, 0.0)
+        return {**info, "task_reward": task_reward, "shaping": nothing}

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
+import jax
 import numpy as np
 
 from shaping import forking
 from shaping.balance import Balance, measure
 from shaping.contract import Shaper, Spec, Streams, Transition, Tree
+from shaping.driver import first_state
 from shaping.errors import ShapingError, naming_the_step
 from shaping.learned.frozen import check_discount, check_task_reward
 from shaping.potentials.discounting import with_discount
@@ -85,6 +87,7 @@ class Stepper:
         self.reader = Reader(observations.encode, self.driver.method.features(), num_envs)
         self.terms = Terms(options.task_weight, self.driver.method.discounts, options.bootstraps)
         self.totals = Totals(num_envs)
+        self._method = self.driver.method
         self._spec, self._options, self._finals = spec, options, finals
         self._gamma_is_open = options.gamma is None and not shaper.discounts
         self._num_envs = num_envs
@@ -108,17 +111,17 @@ class Stepper:
 
     def meet(self, gamma: float) -> Terms:
         """Take a learner's discount, if the user stated none; return the terms."""
+        self._follow_method()
         check_discount(self.driver.method, gamma)
         if self._gamma_is_open and self.terms.discounts - {gamma}:
-            spec = dataclasses.replace(self._spec, gamma=gamma)
-            self.driver.method = method = with_discount(self.driver.method, gamma).bind(spec)
-            self.reader = self.reader.with_features(method.features())
-            self.terms = self.terms._replace(discounts=method.discounts)
+            self._spec = dataclasses.replace(self._spec, gamma=gamma)
+            self._use(with_discount(self.driver.method, gamma).bind(self._spec))
         return self.terms
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
         forking.require_usable_jax()  # before the user's functions, which may call JAX too
+        self._follow_method()
         self._cut_short(mask := self._mask(starts))
         self.totals.drop([*starts])
         self._lost |= starts.keys()
@@ -148,6 +151,7 @@ class Stepper:
             starts = {i: raw for i, raw in successors.items() if i in lost} | dict(starts)
             successors = {i: raw for i, raw in successors.items() if i not in lost}
         try:
+            self._follow_method()
             refunds = self._refunds() if repeats and not lost else {}
             with naming_the_step(self.driver.steps):
                 task = rewards(reward, self._num_envs)
@@ -177,6 +181,33 @@ class Stepper:
         self.totals.end(transition.done.nonzero()[0].tolist())
         self._learn_on_schedule(transition, streams)
         return shaped, bonuses
+
+    def _follow_method(self) -> None:
+        """Take up a method that the user assigned, or refuse it and keep the one before."""
+        old, new = self._method, self.driver.method
+        if new is old:
+            return
+        self.driver.method = old
+        if jax.tree.structure(new) != jax.tree.structure(old) or new.discounts != old.discounts:
+            new = new.bind(self._spec)
+            changed = jax.tree.structure(new) != jax.tree.structure(old)
+            if changed and (old.has_service or self._outline(new) != self._outline(old)):
+                raise ShapingError(
+                    "The method that was assigned to env.shaper.method needs another state or "
+                    "another judge. Change only numbers and functions, or call shaping.wrap again."
+                )
+            self._gamma_is_open &= new.discounts == old.discounts
+        self._use(new)
+
+    def _outline(self, method: Shaper) -> Any:
+        state = jax.eval_shape(lambda: first_state(method, self._spec, np.uint32(0)))
+        shapes = jax.tree.leaves_with_path(jax.tree.map(np.shape, state))
+        return method.kind, shapes, jax.tree.structure(method.features())
+
+    def _use(self, method: Shaper) -> None:
+        self.driver.method = self._method = method
+        self.reader = self.reader.with_features(method.features())
+        self.terms = self.terms._replace(discounts=method.discounts)
 
     def _refunds(self) -> Streams:
         if not self._refund or self._refund.shaper is not self.driver.method:

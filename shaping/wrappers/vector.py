@@ -13,7 +13,7 @@ from shaping.errors import ShapingError
 from shaping.spaces import default_encoding, members
 from shaping.views import Raw, rewards, snapshot
 from shaping.wrappers.batched_info import entries_at, keep_exact, with_rewards
-from shaping.wrappers.final_observations import FinalObservations
+from shaping.wrappers.final_observations import FinalObservations, as_batched
 from shaping.wrappers.stepper import Options, Stepper
 
 
@@ -58,15 +58,17 @@ class ShapedVectorEnv(VectorWrapper):
         }[self._mode]
         self._ended = done
         successors = self._split(obs, infos, ~restarted)
-        if self._mode is AutoresetMode.SAME_STEP:
-            successors |= {i: self._final(infos, i) for i in np.flatnonzero(done).tolist()}
+        starts = self._split(obs, infos, restarted)
+        for i in starts if self._mode is AutoresetMode.SAME_STEP else ():
+            final, info = self._final(infos, i)
+            successors[i] = as_batched(final, starts[i][0]), info
         shaped, streams = self._stepper.step(
             members(self.single_action_space, actions, self.num_envs),
             reward,
             endings[0],
             endings[1],
             successors,
-            self._split(obs, infos, restarted),
+            starts,
         )
         infos = with_rewards(infos, rewards(reward, self.num_envs), streams)
         return obs, _like(reward, shaped), terminated, truncated, infos

@@ -106,3 +106,12 @@ def test_a_first_state_without_a_key_is_no_real_state():
 
     env = shaping.wrap(Silent(([0, 0, 1, 0], "truncated")), raw("first_visit", key="number"))
     assert play_episode(env) == play_episode(env) == [1, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_level_is_one_state_by_whatever_steps_it_is_reached(dtype):
+    moves = np.random.default_rng(0).choice([-1, 1], (60, 3))
+    places = np.cumsum(dtype(0.1) * moves.astype(dtype), axis=0) + dtype(0.1)
+    read, cells = reader(), np.cumsum(moves, axis=0)
+    for place, cell in zip(places, cells, strict=True):
+        assert read(place).tolist() == read(np.float32((cell + 1) / 10)).tolist()

@@ -87,3 +87,32 @@ def test_skipped_frames_are_discounted_once():
 def test_interest_on_skipped_frames_is_refused():
     with pytest.raises(shaping.ShapingError, match="skips frames"):
         play_episode(MaxAndSkipObservation(shaped(long_walk(), SHAPERS["invariant"]()), 3))
+
+
+class NoOps(gym.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        self.env.step(0)
+        obs, *_, info = self.env.step(0)
+        return obs, info
+
+
+@pytest.mark.parametrize("name", ["potential", "invariant", "gate"])
+@pytest.mark.parametrize("outermost", [gym.Wrapper, Autoreset])
+def test_steps_within_an_outer_reset_belong_to_no_episode(name, outermost):
+    def paid(env):
+        env = outermost(env)
+        env.reset()
+        return [env.step(0)[1] for _ in range(3 if outermost is gym.Wrapper else 7)]
+
+    walk = (range(1, 7), "terminated")
+    inside = paid(shaped(NoOps(Script(walk)), SHAPERS[name]()))
+    assert paid(NoOps(shaped(Script(walk), SHAPERS[name]()))) == inside
+    assert any(inside)
+
+
+def test_a_reset_that_goes_round_a_frame_skip_leaves_it_known():
+    outer = MaxAndSkipObservation(inner := shaped(long_walk()), 2)
+    for env in outer, inner:
+        env.reset()
+        assert outer.step(0)[1] == 0.5 * 3 - 1
