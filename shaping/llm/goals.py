@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shaping.llm.english import DETERMINER, IsWord, base_form, is_object, is_verb, sentences_of
+from shaping.llm.english import DETERMINER, IsWord, base_form, is_object, is_verb
+from shaping.llm.prohibitions import DENIAL, EMPHASIS, NEGATION, VERDICT, plainly, sentences
 
 _JOINT = re.compile(
     r"([,;:&]|\b(?:and|or|nor|but|then|while|as well as|in order to|so as to|by(?= \w+ing\b))\b)",
@@ -13,7 +14,8 @@ _JOINT = re.compile(
 )
 _GOAL = r"(?:goal|task|job|aim|objective|mission)"
 _LEAD_IN = re.compile(
-    r"(?:[-*]|\d+\)|(?:first|next|finally|also|please|always|to|try to|after that"
+    r"(?:\*|-(?![\d.]+(?: point| reward|$))|\d+\)"
+    r"|(?:first|next|finally|also|please|always|to|try to|after that"
     rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
     r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)(?! not\b)"
     r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example"
@@ -22,44 +24,7 @@ _LEAD_IN = re.compile(
 )
 _BACKGROUND = re.compile(r"(?:you|this|it|there|the \w+) (?:is|are)\b|you're\b", re.IGNORECASE)
 
-# Negations that forbid nothing.
-_EMPHASIS = re.compile(
-    r"\b(?:not only|not just|nothing but|(?:do not|don't|never) (?:forget|fail|hesitate) to"
-    r"|(?:do not|don't|never) stop(?= \w+ing)|no matter [^,;.]*|whatever you do"
-    r"|without (?:delay|fail))\b",
-    re.IGNORECASE,
-)
-_BANNED = r"(?:strictly )?(?:forbidden|prohibited|banned|not allowed|not permitted|off.limits)"
-# Other ways to forbid, and the plain way to say each.
-_REWORDINGS = [
-    (r"(?:\b(?:you|it|the \w+)(?: is| are|'s|'re)) " + _BANNED + r" (?:to|from)\b", "never"),
-    (
-        r"(^|[,;:] (?:but )?|\bbut )((?:\w+, )*(?:(?!\bbut )[^,;:])+?) "
-        rf"(?:(?:is|are) {_BANNED}|(?:must|should|may)(?: not|n't| never) be \w+|must be avoided)",
-        r"\1avoid \2",
-    ),
-    (r"\bunder no circumstances(?: (?:should|must|may) (?:you|the \w+))?,?", "never"),
-    (r"\b(?:leave ([^,;]+?) alone|spare ((?:the|your|all|any) [^,;]+))", r"ignore \1\2"),
-    (r"(^|[,;] |\b(?:and|but) )(?!(?:and|but)\b)(\w+(?: up)?) (?:no|none of) ", r"\1never \2 "),
-    (r"\b(everything|anything|anyone|everyone|all) but\b", r"\1 except"),
-    (r"\bneither\b", "not"),
-]
-_HEADING = re.compile(
-    r"(?:(?:you (?:must|should|may) )?(?:(?:do )?not|don't|never)|avoid|forbidden|prohibited"
-    r"|not allowed|things to avoid)(?: (?:do )?(?:any of )?the following| actions)?:",
-    re.IGNORECASE,
-)
-_BULLET = re.compile(r"\s*(?:[-*\u2022]|\d+[.)])\s*")
 _REASON = re.compile(r"(?:^(?:which|who)|\b(?:because|since|lest))\b.*")
-_DEED = r"(?:do|does|should|must|may|shall|can|will) ?not|\w+n't|dont|never|not to|refrain from"
-_HAZARD = r"avoid(?:ing|s)?|(?:stay|keep)(?:ing)? (?:away from|out of|clear of|off)|beware(?: of)?"
-_EXCEPTION = r"except(?: for)?|excluding|other than|(?:apart|aside) from|instead of|rather than"
-_NEGATION = re.compile(
-    rf"\b(?:(?P<deed>{_DEED})|(?P<hazard>{_HAZARD}|steer clear of|^no)|(?P<means>without)"
-    rf"|(?P<exception>{_EXCEPTION}|^ignor(?:e|ing)|(?:^|(?<=[(\u2013\u2014])|(?<=[-\u2014] ))not))"
-    r"\b\s*(?:(?:ever|even|try to|to)\b\s*)*",
-    re.IGNORECASE,
-)
 # What leads up to a negation and asks for nothing, as in "make sure that you do not".
 _RUN_UP = re.compile(
     r"(?:\b(?:(?:make|making|be|being) (?:sure|careful)|take care|ensure|remember|try(?:ing)?|just"
@@ -68,6 +33,12 @@ _RUN_UP = re.compile(
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"\b(?:if|when|unless|until|where|which|who|that)\b", re.IGNORECASE)
+# What only says which things are meant, or when, as in "coins that do not glow".
+_SUBORDINATE = re.compile(
+    r"(?<=\w)(?<!sure)(?<!so)(?<!note)(?<!remember) "
+    r"(?:if|when|until|before|where|whether|which|who|that|so|because)\b.*"
+)
+_ALL_BUT = re.compile(r"\b(?:all|any|every|each)\b[^.;]* but\b", re.IGNORECASE)
 _PLACE = re.compile(r"(?:if|when|while|in|on|at|near|from|with|during|inside|outside|by)\b")
 # A prohibition that names only a thing forbids the goal's own verbs, and these.
 _VERBS = {"hazard": ["touch", "step into"], "means": ["use", "take"], "exception": [], "deed": []}
@@ -79,7 +50,7 @@ class Reading(NamedTuple):
     Attributes:
         actions: The events that earn.
         forbidden: The events that keep a caption from earning.
-        background: Text that does neither.
+        background: Text that does neither, which includes what may forbid but could not be read.
         doubtful: Actions that could also be read as part of the prohibition before them.
     """
 
@@ -95,48 +66,62 @@ def read_goal(goal: str, is_word: IsWord) -> Reading:
     "Collect wood and stone, but do not swim." asks for "collect wood" and "collect stone", and
     forbids "swim". ``is_word`` says whether a word is a common one.
     """
-    reader = _Reader(is_word)
-    for sentence in _sentences(goal):
-        reader.read(sentence)
-    actions, forbidden, *rest = (list(dict.fromkeys(parts)) for parts in reader.found)
-    if not actions and not forbidden:  # it describes the wanted state
-        return Reading([" ".join(goal.split()).rstrip(".!").lower()], [], [], [])
-    return Reading(actions, forbidden, *rest)
+    return _Reader(goal, is_word).reading()
 
 
 @functools.lru_cache(maxsize=64)
 def forbids(goal: str) -> bool:
-    return bool(read_goal(goal, lambda _: True).forbidden)
+    reader = _Reader(goal, lambda _: True)
+    return bool(reader.found.forbidden or reader.found.doubtful or reader.unread)
 
 
 def edition(goal: str) -> int:
     """Return the earliest edition of these rules under which an embedded model's labels hold.
 
-    The first knew no prohibition, and read 12 actions of 40 tokens.
+    The first knew no prohibition, and read 12 actions of 40 tokens. The second knew only a few.
     """
-    actions, forbidden, *_ = read_goal(goal, lambda _: True)
+    actions = read_goal(goal, lambda _: True).actions
+    if forbids(goal) or not actions or _ALL_BUT.search(goal):
+        return 3
     long = len(actions) > 12 or any(len(action) > 120 for action in actions)
-    return 2 if forbidden or long or _EMPHASIS.search(goal) else 1
+    return 2 if long or EMPHASIS.search(goal) else 1
 
 
 class _Reader:
     """Goes through the parts of each sentence. A prohibition, or background, runs on in a list."""
 
-    def __init__(self, is_word: IsWord) -> None:
-        self.found, self._is_word = Reading([], [], [], []), is_word
+    def __init__(self, goal: str, is_word: IsWord) -> None:
+        self.found, self._goal, self._is_word = Reading([], [], [], []), goal, is_word
+        self.unread: list[str] = []  # what may forbid something, and so must not earn
+        for sentence in sentences(goal):
+            self._read(sentence)
 
-    def read(self, sentence: str) -> None:
+    def reading(self) -> Reading:
+        actions, forbidden, background, doubtful = self.found
+        if sure := [action for action in actions if action not in doubtful]:
+            actions, background, doubtful = sure, background + doubtful, []
+        if not (actions or forbidden or self.unread or VERDICT.search(self._goal)):
+            wanted_state = " ".join(self._goal.split()).rstrip(".!").lower()
+            return Reading([wanted_state], [], [], [])
+        parts = actions, forbidden, background + self.unread, doubtful
+        return Reading(*(list(dict.fromkeys(each)) for each in parts))
+
+    def _read(self, sentence: str) -> None:
         self._mode, self._verb, self._of_things = "action", "", False
         self._banned_verbs: list[str] = []
-        parts, earlier = list(_parts(sentence)), len(self.found.actions)
+        self._earlier = len(self.found.actions)  # than this clause
+        parts, follows = list(_parts(sentence)), False
         for index, (joint, part) in enumerate(parts):
+            if joint in ("but", ";") or (joint == "then" and self._mode != "unread"):
+                self._earlier, follows = len(self.found.actions), False
+                self._mode = "action" if self._mode == "unread" else self._mode
             last_joint = next((later for later, _ in parts[index:] if later != ","), "")
             while lead_in := _LEAD_IN.match(part):
                 part = part[lead_in.end() :]
             if not re.search(r"[^\W\d]", part):
                 continue
             part = part.lower() if part.isupper() else part[0].lower() + part[1:]
-            before, negation = part, _NEGATION.search(part)
+            before, negation = part, NEGATION.search(part)
             if negation:
                 before = _RUN_UP.sub("", part[: negation.start()])
                 describes = re.search(r"\b(?<!sure )(?<!so )that $", part[: negation.start()])
@@ -144,19 +129,28 @@ class _Reader:
                     before, negation = part, None  # as in "coins that do not glow"
             if before:
                 # As in "Do not sit down and eat."
-                follows = self._mode == "deed" and len(self.found.actions) == earlier
+                follows |= self._mode == "deed" and len(self.found.actions) == self._earlier
+                follows &= joint in (",", "and")
+                follows |= joint == ":" and self._warns()
                 self._add(before, joint, last_joint)
-                if follows and self._mode == "action" and joint in (",", "and"):
+                if follows and self._mode == "action":
                     self.found.doubtful.append(self.found.actions[-1])
             if negation and before and self._mode in _VERBS and not negation["deed"]:
                 self._qualify(part[negation.start() :])  # as in "or leave without the key"
             elif negation:
                 self._mode = str(negation.lastgroup)
-                self._forbid(part[negation.end() :].strip(" )"), opens=True)
+                self._forbid(rest := part[negation.end() :].strip(" )"), opens=True)
+                if rest in ("", "do") and index + 1 < len(parts):  # its object comes later
+                    self._mode = "unread"
 
     def _add(self, part: str, joint: str, last_joint: str) -> None:
         names_thing = is_object(part, self._is_word)
         runs_on = names_thing or _is_gerund(part) or last_joint in ("or", "nor")
+        if self._mode == "unread":
+            self.unread.append(part)
+            return
+        if _BACKGROUND.match(part) and joint in ("and", ",") and VERDICT.search(part):
+            self._retract(part, joint)
         if _BACKGROUND.match(part) or (self._mode == "background" and runs_on):
             self._mode = "background"
             self.found.background.append(part)
@@ -173,12 +167,50 @@ class _Reader:
             if runs_on or (self._of_things and not commands):
                 self._forbid(part, opens=False)
                 return
+        if _may_forbid(part):
+            self._retract(part, joint)
+            self.unread.append(part)
+            self._mode = "action" if _CONDITION.match(part) else "unread"
+            return
+        if joint == "but" and self._is_exception(part):
+            self._mode = "exception"
+            self._forbid(part, opens=True)
+            return
         self._mode = "action"
         if names_thing and self._verb:
             part = f"{self._verb} {part}"
         else:
             self._verb = _verb_of(part) or self._verb
         self.found.actions.append(part)
+
+    def _warns(self) -> bool:
+        """Whether the part just read may announce a list of what is forbidden."""
+        if self._mode == "background":
+            return _may_forbid(self.found.background[-1])
+        return self._mode in ("deed", "hazard")
+
+    def _is_exception(self, part: str) -> bool:
+        """Whether what follows "but" names things, as in "all gems but the red one"."""
+        if not self._verb or re.search(r"\b(?:is|are|must|should|will|can)\b|^\w+ly\b", part):
+            return False
+        if re.match(rf"{DETERMINER}|(?:those|that|this|one)\b|\w+ ones?$", part):
+            return True
+        of_all = _ALL_BUT.search(f"{self.found.actions[-1]} but") if self.found.actions else None
+        first = part.split()[0]
+        is_command = is_verb(first, self._is_word) or first in ("only", "be", "do", "hurry")
+        return bool(of_all) and not is_command
+
+    def _retract(self, verdict: str, joint: str) -> None:
+        """Take back what a verdict is about, as in "Touch lava and you lose"."""
+        actions = self.found.actions
+        is_result = joint == ":" or (joint == "and" and re.match(r"you\b|lose|it\b", verdict))
+        own = actions[self._earlier :]
+        if own and VERDICT.search(verdict):
+            is_noun = " " not in own[0] and joint != "," and not verdict.startswith("you")
+            subject = is_noun or _is_gerund(own[0]) or re.match(rf"if |when |{DETERMINER}", own[0])
+            count = len(own) if subject else int(bool(is_result))
+            self.unread += actions[len(actions) - count :]
+            del actions[len(actions) - count :]
 
     def _forbid(self, part: str, opens: bool) -> None:
         """Add the events that the rest of a negation names, or a later item of its list."""
@@ -217,29 +249,15 @@ class _Reader:
             self.found.forbidden[-1] += f" {words}"
 
 
-def _sentences(goal: str) -> Iterator[str]:
-    """Yield the goal's sentences. Each item under a heading such as "Do not:" becomes one."""
-    negation = ""
-    for line in goal.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split("\n"):
-        if negation and (bullet := _BULLET.match(line)):
-            line = f"{negation} {line[bullet.end() :]}"
-        elif line.strip():
-            negation = ""
-        for sentence in sentences_of(line):
-            if heading := _HEADING.match(sentence):
-                negation = "avoid" if "avoid" in heading[0].lower() else "never"
-                items = re.split(r"[,;]|\b(?:and|or)\b", sentence[heading.end() :])
-                yield from (f"{negation} {item.strip()}" for item in items)
-            else:
-                yield sentence
+def _may_forbid(part: str) -> bool:
+    """Whether a part that no rule reads as a prohibition still has the sign of one."""
+    main = part if _CONDITION.match(part) else _SUBORDINATE.sub("", part)
+    return bool(VERDICT.search(main) or DENIAL.search(main))
 
 
 def _parts(sentence: str) -> Iterator[tuple[str, str]]:
     """Yield each part of a sentence, after the word or the mark that joins it on."""
-    sentence = " ".join(_EMPHASIS.sub("", sentence).split()).strip(" .!?")
-    for pattern, plain in _REWORDINGS:
-        sentence = re.sub(pattern, plain, sentence, flags=re.IGNORECASE)
-    pieces = ["", *_JOINT.split(sentence)]
+    pieces = ["", *_JOINT.split(plainly(sentence))]
     for joint, part in zip(pieces[::2], pieces[1::2], strict=True):
         yield joint.lower(), part.strip()
 

@@ -137,12 +137,15 @@ class LocalJudge(Judge):
 
     def check(self, goal: str) -> None:
         self(goal, [])
+        parts = ", ".join(map(repr, self.reading.background))
         if not self.reading.actions:
+            unread = f" It reads {parts} as background." if parts else ""
             raise JudgeError(
-                f"The goal {goal!r} has only prohibitions, so no caption could earn a bonus. "
-                "Add what the agent should do, or judge whole episodes with episode_judge."
+                f"The goal {goal!r} has only prohibitions, so no caption could earn a bonus."
+                f"{unread} Add what the agent should do, or judge whole episodes with "
+                "episode_judge."
             )
-        if parts := ", ".join(map(repr, self.reading.background)):
+        if parts:
             warnings.warn(
                 f"The judge reads {parts} in the goal as background, which neither earns nor "
                 'forbids. Write a wish as a command, and a prohibition with "Do not".',

@@ -36,7 +36,28 @@ TEXTS = ["You wait.", "You dig gold.", "You dig gold and wake the bear."]
         ("Dig gold. Do not eat cake or fish.", ["eat cake", "eat fish", "fish"]),
         ("Dig gold. Do not leave without the key.", ["leave without the key"]),
         ("Do not:\n- wake the bear\n- open the box\nDig gold.", ["wake the bear", "open the box"]),
-        ("Don't forget to dig gold.", []),
+        ("Dig gold. It is illegal to steal gems.", ["steal gems"]),
+        ("Dig gold. It's bad to steal gems.", ["steal gems"]),
+        ("Dig gold. Do not:\nkill the dog\neat the cake", ["kill the dog", "eat the cake"]),
+        ("Don\u2019ts:\n\nkill the dog\n\nDig gold.", ["kill the dog"]),
+        ("Dig gold. Forbidden moves: kill the dog, swim.", ["kill the dog", "swim"]),
+        ("Dig gold. Do not touch these: lava, water.", ["touch lava", "touch water"]),
+        ("Dig gold. You lose if you touch lava.", ["touch lava"]),
+        ("Dig gold. If you touch lava, you will die.", ["touch lava"]),
+        ("Dig gold. Do not, under any circumstances, kill the dog.", ["kill the dog"]),
+        ("Dig gold. Do NOT (ever) kill the dog.", ["kill the dog"]),
+        ("Dig gold. Never, ever kill the dog.", ["kill the dog"]),
+        ("Dig gold. Touching lava is penalised.", ["touch lava"]),
+        ("Dig gold. Killing the dog should be avoided.", ["kill the dog"]),
+        ("Dig gold. You aren't supposed to swim.", ["swim"]),
+        ("Dig gold and stop killing dogs.", ["kill dogs"]),
+        ("Dig gold. NO KILLING!", ["kill"]),
+        ("Dig gold. Refrain from swimming.", ["swim"]),
+        ("Dig gold. On no account swim.", ["swim"]),
+        ("Dig gold unless it is cursed.", ["dig cursed gold"]),
+        ("Dig gold but the red one.", ["dig the red gold"]),
+        ("Dig gold rather than coal.", ["dig coal"]),
+        ("Dig gold. Leave the road be.", ["dig the road"]),
         (
             "Avoid lava and deep water, then dig gold.",
             ["touch lava", "step into lava", "touch deep water", "step into deep water"],
@@ -45,7 +66,54 @@ TEXTS = ["You wait.", "You dig gold.", "You dig gold and wake the bear."]
 )
 def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
     assert read_goal(goal, is_word) == (["dig gold"], forbidden, [], [])
-    assert edition(goal) == 2
+    assert edition(goal) == 3
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "Touch lava and you die.",
+        "If you touch lava, the game ends.",
+        "The episode ends if you touch lava.",
+        "Lava and water are deadly.",
+        "Touching lava and swimming costs you points.",
+        "Touch lava: -10 points.",
+        "Touching lava results in failure.",
+        "You will be punished for stealing and touching lava.",
+        "Better not touch lava.",
+        "Minimise contact with lava.",
+        "Touch as little lava as possible.",
+        "Cross lava unless a guard watches.",
+        "If it is hot do not touch lava.",
+        "Do not swim, steal gems, and touch lava.",
+        "Do not, even if you are lost and there is no other way to get home, touch lava.",
+        "There are two things you must not do: swim, touch lava.",
+        "These deeds are bad for you:\n- touch lava",
+    ],
+)
+def test_what_may_forbid_and_cannot_be_read_never_earns_and_is_named(rule):
+    goal = f"Dig gold. {rule}"
+    assert not any("lava" in action for action in read_goal(goal, is_word).actions)
+    assert (edition(goal), bool(HELPS.rule_for(goal))) == (3, True)
+    with pytest.warns(UserWarning, match="(?i)lava.* as background"):
+        OnlyReads().check(goal)
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "Kill the bad guys.",
+        "Kill monsters that are dangerous.",
+        "Kill the dragon before it kills you.",
+        "Find the forbidden book.",
+        "Enter the no-fly zone.",
+        "Score a penalty.",
+        "The room is not dirty.",
+    ],
+)
+def test_a_negative_word_alone_forbids_nothing(goal):
+    assert read_goal(goal, is_word) == ([goal.lower().rstrip(".")], [], [], [])
+    assert edition(goal) == 1
 
 
 def test_no_part_of_a_goal_is_left_out():
@@ -54,6 +122,8 @@ def test_no_part_of_a_goal_is_left_out():
     reading = read_goal("You are a miner. Do not rest and open the box.", is_word)
     assert reading == (["open the box"], ["rest"], ["you are a miner"], ["open the box"])
     assert read_goal("Dig coins that do not glow.", is_word).forbidden == []
+    assert read_goal("Don't forget to dig gold.", is_word) == (["dig gold"], [], [], [])
+    assert read_goal("Eat any food but cake.", is_word)[:2] == (["eat any food"], ["eat cake"])
     assert [edition(", ".join(many[:n])) for n in (12, 13)] == [1, 2]
 
 
