@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping
@@ -29,10 +30,18 @@ _UNWATCHED = (
 
 
 class Part(NamedTuple):
-    """What one setting reaches: definitions and data files with their digests, and source files."""
+    """What one setting reaches.
+
+    Attributes:
+        code: The digest of each definition.
+        files: By a path as it is written, the digests of the files that it may mean, if any.
+        paths: Where those files are.
+        sources: The files that hold the definitions.
+    """
 
     code: dict[str, str]
-    files: dict[str, str]
+    files: dict[str, list[str]]
+    paths: dict[str, set[str]]
     sources: set[str]
 
 
@@ -47,8 +56,7 @@ class Record:
         self._parts = {ENV: _of_env(env)} if env else {}
         for i, method in enumerate(methods):
             for key, text in _texts(method, "shaping" + ".run" * i):
-                if any(part := _part(_IMPORT_PATH.findall(text), [text])):
-                    self._parts[key] = part
+                self._parts[key] = _part(_IMPORT_PATH.findall(text), [text])
 
     def require_unedited(self, folder: Path, accept: bool = False) -> None:
         """Refuse edits since the run's last launch, unless they repair what ended it."""
@@ -75,8 +83,9 @@ class Record:
     def end(self, folder: Path, error: BaseException | None) -> None:
         """Leave out the files that the launch itself wrote, and note what may need a repair."""
         for part in self._parts.values():
-            for path in [path for path, old in part.files.items() if file_digest(path) != old]:
-                del part.files[path]
+            for text, old in part.files.items():
+                if old and _digests(part.paths[text]) != old:
+                    part.files[text] = []
         self._write(folder, self._suspects(error) if error else [])
 
     def _suspects(self, error: BaseException) -> list[str]:
@@ -93,9 +102,13 @@ class Record:
         return [ENV, *(self._parts if is_ours and not named else named)]
 
     def _write(self, folder: Path, suspects: list[str]) -> None:
-        settings = {key: {"code": p.code, "files": p.files} for key, p in self._parts.items()}
+        settings = {
+            key: {"code": part.code, "files": {text: d for text, d in part.files.items() if d}}
+            for key, part in self._parts.items()
+            if part.code or any(part.files.values())
+        }
         stored = {"format": FORMAT, "settings": settings, "suspects": sorted({*suspects})}
-        if any(map(any, self._parts.values())):
+        if settings or (folder / FILE).exists():
             storage.write_text(folder / FILE, json.dumps(stored, indent=2) + "\n")
 
 
@@ -116,9 +129,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _differences(stored: Mapping[str, Any], part: Part) -> set[str]:
     old = stored["code"]
-    files = {
-        path for path, then in stored["files"].items() if file_digest(path) not in (then, None)
-    }
+    now = {text: part.files[text] for text in stored["files"].keys() & part.files.keys()}
+    files = {f"{text} (not found)" for text in now if not now[text]}
+    files |= {text for text in now if not {*now[text]} <= {*stored["files"][text]}}
     # Code that was since installed as a library can no longer be compared.
     return files | {name for name in old.keys() & part.code.keys() if old[name] != part.code[name]}
 
@@ -133,19 +146,28 @@ def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
         for name, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             if name not in _UNWATCHED or key.startswith(ENV):
                 yield from _texts(inner, f"{key}.{name}")
-    elif isinstance(value, str) and not value.startswith("run:"):
-        yield key, value
+    elif isinstance(value, str | Path) and not str(value).startswith("run:"):
+        yield key, str(value)
 
 
-def _part(roots: list[tuple[str, str]], texts: list[str]) -> Part:
+def _part(roots: list[tuple[str, str]], texts: list[str], home: str = "") -> Part:
+    """A path may start from the working directory, from its module's folder, or from ``home``."""
     reach = Reach()
     for root in roots:
         reach.follow(*root)
+    folders = {text: {home} for text in texts} | reach.texts
     paths = {
-        os.path.abspath(os.path.expanduser(t)) for t in [*texts, *reach.texts] if "\0" not in t
+        text: {os.path.abspath(os.path.join(f, os.path.expanduser(text))) for f in {"", *own}}
+        - reach.sources
+        for text, own in sorted(folders.items())
+        if "\0" not in text
     }
-    files = {path: found for path in sorted(paths - reach.sources) if (found := file_digest(path))}
-    return Part(dict(sorted(reach.digests.items())), files, reach.sources)
+    files = {text: _digests(own) for text, own in paths.items()}
+    return Part(dict(sorted(reach.digests.items())), files, paths, reach.sources)
+
+
+def _digests(paths: set[str]) -> list[str]:
+    return sorted({found for path in paths if (found := file_digest(path))})
 
 
 def _of_env(env: Mapping[str, Any]) -> Part:
@@ -162,9 +184,14 @@ def _of_env(env: Mapping[str, Any]) -> Part:
     roots += [
         r for each in spec.additional_wrappers for r in _IMPORT_PATH.findall(each.entry_point)
     ]
-    part = _part(roots, texts + [text for _, text in _texts(spec.kwargs, ENV)])
+    # A registration may name files beside its module, wherever the project stands.
+    module = sys.modules.get(getattr(make, "__module__", ""))
+    home = os.path.join(os.path.dirname(getattr(module, "__file__", None) or ""), "")
+    texts += [text.removeprefix(home) for _, text in _texts(spec.kwargs, ENV)]
+    part = _part(roots, texts, home)
     if part.code:
         registered = json.dumps([spec.max_episode_steps, spec.kwargs], default=_kind, skipkeys=True)
+        registered = registered.replace(json.dumps(home)[:-1], '"')
         part.code[f"{spec.id}'s registration"] = digest(registered.encode())
     return part
 

@@ -45,13 +45,13 @@ class Reach:
     Attributes:
         digests: By ``module:name``.
         sources: The files that hold those definitions.
-        texts: The string constants in them, as paths from here and from their module.
+        texts: The string constants in them, each with the folders of the modules that hold it.
     """
 
     def __init__(self) -> None:
         self.digests: dict[str, str] = {}
         self.sources: set[str] = set()
-        self.texts: set[str] = set()
+        self.texts: dict[str, set[str]] = {}
         self._seen: set[tuple[str, str]] = set()
 
     def follow(self, module: str, name: str) -> None:
@@ -97,7 +97,7 @@ class Reach:
         inner = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
         for node in nodes:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self.texts |= {node.value, os.path.join(os.path.dirname(file), node.value)}
+                self.texts.setdefault(node.value, set()).add(os.path.dirname(file))
             elif isinstance(node, ast.Attribute | ast.Name) and id(node) not in inner:
                 first, *rest = ast.unparse(node).split(".")
                 if owner := modules.get(first):

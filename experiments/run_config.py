@@ -123,6 +123,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if "env" not in arguments:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]
+    _require_one_name(arguments)
     preset = _preset_named(name)
     if not preset:
         name = catalog.canonical(name, also=presets())
@@ -215,6 +216,20 @@ def _resolve_method(
     name, offers = registry.canonical(name), {"task": task.make, **task.offers, **offers}
     loaded = with_functions(taken.loaded(method))
     return name, *registry.resolve(name, loaded, offers, "shaping.")
+
+
+def _require_one_name(arguments: Mapping[str, Any]) -> None:
+    """A group's ``name`` says which task, method or agent it is, here and in stored configs."""
+    for group in (group for group in GROUPS if group in arguments):
+        if (name := arguments.get(f"{group}.name", arguments[group])) != arguments[group]:
+            remedy = (
+                "To pass it to the constructor, give that argument another name, or register the "
+                f"environment with kwargs={{'name': {name!r}}}."
+            )
+            raise ShapingError(
+                f"{group}.name is the place of {group}={arguments[group]} in a run's settings, so "
+                f"it cannot also be {name!r}. {remedy if group == 'env' else 'Keep one.'}"
+            )
 
 
 def _preset_named(name: str) -> str | None:

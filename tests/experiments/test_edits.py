@@ -1,4 +1,5 @@
 import importlib
+import shutil
 import sys
 
 import pytest
@@ -128,3 +129,23 @@ def test_a_file_that_the_run_writes_is_no_input(folder):
     before.end(folder, None)
     edit(folder, "0.25", "2")
     record().require_unedited(folder)
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("name", ["weight.txt", "map.txt"])
+def test_a_moved_project_is_compared_with_its_own_files(folder, monkeypatch, move, name):
+    kwargs = 'kwargs={"map": __file__.replace("edited_maze.py", "map.txt")}'
+    edit(folder, "max_episode_steps=90", kwargs)
+    (folder / "map.txt").write_text("S.G")
+    record().end(folder, None)
+    moved = folder.with_name(f"{folder.name}-moved")
+    move(folder, moved)
+    monkeypatch.chdir(moved)
+    monkeypatch.syspath_prepend(moved)
+    record().require_unedited(moved)
+    (moved / name).write_text("100")
+    with pytest.raises(ShapingError, match=f"version of {name}. Undo"):
+        record().require_unedited(moved)
+    (moved / name).unlink()
+    with pytest.raises(ShapingError, match=f"{name} .not found"):
+        record().require_unedited(moved)

@@ -102,3 +102,10 @@ def test_a_files_tuning_stays_with_its_method_and_its_key_with_its_host(tmp_path
             "shaping.goal",
             "shaping.server.url",
         }
+
+
+def test_a_second_name_is_refused_and_not_dropped():
+    with pytest.raises(ShapingError, match=r"env\.name .* kwargs=\{'name': 'hard'\}"):
+        composed(parse(["env=ArgumentYard-v0", "env.name=hard"]))
+    with pytest.raises(ShapingError, match=r"shaping\.name .* Keep one"):
+        composed(parse(["env=ArgumentYard-v0", "shaping=rnd", "shaping.name=count"]))
