@@ -21,6 +21,11 @@ from shaping.storage import write_text
 MAX_BYTES = 50_000_000
 EXPORTED = "exported"  # the column by which an exported row is known to be unchanged
 _TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum):?|", re.IGNORECASE)
+# What a spreadsheet makes of text that it takes for a number, a date, a time or a truth value.
+_CONVERTED = re.compile(
+    r"TRUE|FALSE|#[A-Z/0]+[!?]|(?=.*\d)(?:[-+\d\s.,:/%$\u20ac\xa3E]|[AP]M"
+    r"|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)+"
+)
 _LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _FORMULA_STARTS = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # the last four are full-width
 
@@ -46,17 +51,23 @@ def read(path: Path) -> list[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # an account can be long
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list[Row] = []
+    marks: list[str] = []
     try:
         for cells in reader:
             blank = not "".join(cells).strip(" \t`")  # or the end of a Markdown fence
             if not blank and _names(cells) != header and not _is_total(header, cells, rows):
                 rows.append(_row(header, cells))
+                marks.append(dict(zip(header, _names(cells), strict=False)).get(EXPORTED, ""))
     except (csv.Error, ShapingError) as error:
         advice = ". Check its quotes." if isinstance(error, csv.Error) else ""
         raise ShapingError(f"{path}, line {start + reader.line_num}: {error}{advice}") from None
     if not rows:
         raise ShapingError(f"{path} has a header but no captions. Add one on each line.")
-    return rows
+    intact = {stamp(row.caption, 0)[-8:] for row in rows} if any(marks) else set()
+    return [
+        row._replace(unchecked=True) if _was_converted(row, mark, intact) else row
+        for row, mark in zip(rows, marks, strict=True)
+    ]
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -152,6 +163,12 @@ def _is_as_exported(row: Mapping[str, str], caption: str, label: bool) -> bool:
     if score is None:  # a network's guess
         return label and reward > 0
     return score > 0.5 if label else score <= 0.5 and reward <= 0
+
+
+def _was_converted(row: Row, mark: str, intact: set[str]) -> bool:
+    """Whether only a spreadsheet changed a row, as from 007 to 7. A copy's original is intact."""
+    same_label = row.label is not None and mark.startswith(f"as {row.label:d} #")
+    return same_label and mark[-8:] not in intact and bool(_CONVERTED.fullmatch(row.caption))
 
 
 def _is_total(header: Sequence[str], cells: Sequence[str], above: Sequence[Row]) -> bool:

@@ -79,7 +79,7 @@ class Usage:
 
 
 class Chat:
-    """One server. Whatever it says is cleared of the key before anything else can see it."""
+    """One server. Whatever it says is cleared of secrets before anything else can see it."""
 
     def __init__(self, server: Server, usage: Usage) -> None:
         require_extra("server", "openai")
@@ -126,7 +126,7 @@ class Chat:
             self._cleared(choice.message.content or ""),
             choice.finish_reason == "length",
             logprobs.content if logprobs else [],
-            self._cleared(completion.model or ""),
+            self._credentials.without_key(completion.model or ""),
         )
 
     def unusable(self, failure: Failure) -> JudgeError:

@@ -1,12 +1,15 @@
 """Which secrets of the environment a request may carry, and to which host."""
 
+import json
 import os
+import re
 from typing import Any
 
 from shaping.errors import ShapingError
 from shaping.llm.server import Server, origin
 
 ACCOUNT_KEY = "OPENAI_API_KEY"
+_ACCOUNT_VARIABLES = (ACCOUNT_KEY, "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 STAND_IN = "none"  # the client, and some local servers, want a key to be there
 
 
@@ -22,6 +25,7 @@ class Credentials:
 
     def __init__(self, server: Server) -> None:
         self._server, self._is_account = server, _is_account_host(server.url)
+        self._private = _account_values() if self._is_account else []
         self.variable = server.key_variable or (ACCOUNT_KEY if self._is_account else None)
         self.key = os.environ.get(self.variable, "").strip() if self.variable else ""
         if server.key_variable and not self.key:  # what it says may be the key, so it is not shown
@@ -61,10 +65,31 @@ class Credentials:
         if at_server and (self._server.key_variable or not self._is_account):
             headers["Authorization"] = f"Bearer {self.key or STAND_IN}"
 
+    def without_key(self, text: str) -> str:
+        """Cut the key out of a model's name, of which a header's value may well be a part."""
+        return _without([self.key], text, "[key]")
+
     def cleared(self, text: str) -> str:
-        """Cut the key out of what a server said."""
-        # A short key is a stand-in that local servers want, and may well be a word of the reply.
-        return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+        """Cut the key, and the account's other headers, out of what a server said."""
+        return _without(self._private, self.without_key(text), "[hidden]")
+
+
+def _account_values() -> list[str]:
+    """Return each header's value, and its parts, such as the token after "Bearer"."""
+    headers = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    values = [line.partition(":")[2].strip() for line in headers]
+    values += [os.environ.get(name, "").strip() for name in _ACCOUNT_VARIABLES]
+    return values + [part for value in values for part in re.split(r"[\s;,=]+", value)]
+
+
+def _without(secrets: list[str], text: str, mark: str) -> str:
+    # A short one is a stand-in or a switch, and may well be a word of the reply.
+    long = [secret for secret in secrets if len(secret) >= 8]
+    in_json = [json.dumps(secret)[1:-1] for secret in long]
+    spellings = {*long, *in_json, *(secret.replace("/", "\\/") for secret in in_json)}
+    for secret in sorted(spellings, key=len, reverse=True):
+        text = text.replace(secret, mark)
+    return text
 
 
 def _is_account_host(url: str) -> bool:

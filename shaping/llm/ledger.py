@@ -1,7 +1,10 @@
 """What a run knows of its captions: their labels, what they earned, and what judging cost."""
 
+import re
+import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +34,7 @@ class Labels:
         self.scores: dict[str, float] = {}
         self.helpful = 0
         self._order: list[str] = []
+        self._resembling = {_loosely(caption): caption for caption in self.corrections}
 
     def __len__(self) -> int:
         return len(self._order)
@@ -41,7 +45,20 @@ class Labels:
         self.scores |= new
         self._order += new
         self.helpful += sum(map(self.is_helpful, new))
+        if self.corrections:
+            self._name_near_misses(new)
         return new
+
+    def _name_near_misses(self, seen: Iterable[str]) -> None:
+        """A caption is matched exactly, since "You win?" need not mean "You win!"."""
+        for caption in (caption for caption in seen if caption not in self.corrections):
+            typed = self._resembling.get(_loosely(caption))
+            if typed is not None and typed not in self.scores:
+                warnings.warn(
+                    f"The correction of {typed!r} matches no caption so far, and does not apply "
+                    f"to {caption!r}. If you meant that one, spell it exactly so.",
+                    stacklevel=1,
+                )
 
     def is_helpful(self, caption: str) -> bool:
         return self.corrections.get(caption, self.scores.get(caption, 0.0) > self.threshold)
@@ -58,6 +75,13 @@ class Labels:
         """
         drawn = ["", *(self._order[i] for i in rng.integers(len(self), size=size - 1))]
         return captions.encode_all(drawn).text, np.array([*map(self.merit, drawn)], np.float32)
+
+
+def _loosely(caption: str) -> str:
+    """Leave out case, spacing, punctuation, and the zeros that a spreadsheet drops."""
+    text = unicodedata.normalize("NFKC", caption).casefold()
+    text = re.sub(r"^0+(?=\d+$)|(?<=\d)\.0+$|(?<=\.\d)0+$", "", text)
+    return re.sub(r"\W", "", text) or text
 
 
 class Ledger(Service):

@@ -5,6 +5,7 @@ import pytest
 import shaping
 from experiments import labels
 from shaping.llm import caption_files
+from shaping.llm.ledger import Labels, Ledger
 from tests.toys import Script, mentions_goal, play_episode
 
 
@@ -66,3 +67,24 @@ def test_a_sheet_without_the_mark_is_compared_with_its_scores(tmp_path):
 def test_a_row_of_sums_is_no_caption(tmp_path, last, is_caption):
     (tmp_path / "a.csv").write_text(f"caption,count\nYou eat.,7e+02\nYou rest.,500\n{last}\n")
     assert len(caption_files.read(tmp_path / "a.csv")) == 2 + is_caption
+
+
+def test_a_row_that_only_a_spreadsheet_changed_corrects_nothing(tmp_path):
+    saved = [("007", "7", 1), ("1/2", "02-Jan", 1), ("true", "TRUE", 1), ("010", "10", 0)]
+    copied = [("5", "5", 1), ("5", "6", 1)]
+    rows = [(now, label, caption_files.stamp(was, 1)) for was, now, label in saved + copied]
+    caption_files.write(tmp_path / "a.csv", ["caption", "label", "exported"], rows)
+    assert corrections(tmp_path / "a.csv") == {"10": False, "6": True}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("typed", "seen"), [("You eat", "You eat."), ("you  EAT!", "You eat."), ("7", "007")]
+)
+def test_a_correction_that_narrowly_misses_a_caption_is_named(typed, seen):
+    Labels(corrections={typed: False}).add({"You rest.": 1, "70": 1})
+    Labels(corrections={typed: False}).add({seen: 1, typed: 1})
+    Labels(corrections={typed: False, seen: False}).add({seen: 1})
+    snapshot = Ledger("Eat.", Labels()).snapshot() | {"labels": {seen: 1}}
+    with pytest.warns(UserWarning, match=f"{typed!r} matches no caption.* {seen!r}"):
+        Ledger("Eat.", Labels(corrections={typed: False})).restore(snapshot)

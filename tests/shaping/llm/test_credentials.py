@@ -35,7 +35,8 @@ def heard(monkeypatch):
             hops.append({word for word in words if "secret" in word})
             if moved_to and len(hops) == 1:
                 return httpx2.Response(307, headers={"Location": moved_to})
-            return httpx2.Response(status, json=completion("yes"))
+            echo = {"error": f"Refused: {sorted(hops[-1])}"}
+            return httpx2.Response(status, json=completion("yes") if status == 200 else echo)
 
         def client(event_hooks, **_):
             mocked = {"transport": httpx2.MockTransport(answer), "trust_env": False}
@@ -97,3 +98,10 @@ def test_a_key_in_the_variables_place_is_refused_and_not_repeated(typed):
     with pytest.raises(shaping.ShapingError, match="key_variable") as caught:
         Chat(shaping.make("oni", goal="Go.", server=server).server, Usage())
     assert typed not in str(caught.value)
+
+
+def test_no_header_of_the_account_is_repeated_from_an_error(heard, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: secret-team\nX-Pass: Bearer secret-pass")
+    with pytest.raises(shaping.JudgeError, match=r"Refused.*\[hidden\]") as caught:
+        heard(OPENAI, status=403)
+    assert "secret" not in str(caught.value)
