@@ -188,9 +188,9 @@ class Stepper:
         if new is old:
             return
         self.driver.method = old
-        if jax.tree.structure(new) != jax.tree.structure(old) or new.discounts != old.discounts:
+        if _fixed(new) != _fixed(old) or new.discounts != old.discounts:
             new = new.bind(self._spec)
-            changed = jax.tree.structure(new) != jax.tree.structure(old)
+            changed = _fixed(new) != _fixed(old)
             if changed and (old.has_service or self._outline(new) != self._outline(old)):
                 raise ShapingError(
                     "The method that was assigned to env.shaper.method needs another state or "
@@ -235,6 +235,11 @@ class Stepper:
         if len(members) in (0, self._num_envs):
             return self._all if members else self._none
         return np.array([i in members for i in range(self._num_envs)])
+
+
+def _fixed(method: Shaper) -> object:
+    """Return all of a method but its numbers."""
+    return jax.tree.structure(method)
 
 
 def _rewards_of(step: Transition) -> Transition:

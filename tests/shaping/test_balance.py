@@ -13,7 +13,7 @@ SPARSE = [0] * 199 + [1]
 
 def faults(task, bonus, shaper=None, terminates=True, **options):
     """Return what is said of episodes with these rewards, at a horizon of 100 steps."""
-    task = np.tile(np.float32(task), (balance.PERIOD, 1)).T
+    task = np.tile(np.float32(task), (-(-balance.PERIOD // len(task)), 1)).T
     done = np.zeros(task.shape, bool)
     done[-1] = True
     paid = {"task": task, "wage": np.resize(np.float32(bonus), task.shape)}

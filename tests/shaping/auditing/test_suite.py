@@ -31,7 +31,8 @@ def replay(make, reward, episode):
 @pytest.mark.parametrize("name", sampled(BROKEN, quick=BROKEN.keys() - LONG))
 def test_each_broken_reward_is_caught_with_evidence_that_replays(name):
     make, reward, kind, proved = BROKEN[name]
-    report = shaping.audit(make(), reward, samples=FEWER.get(name, 60_000), **UNTIMED)
+    samples = 5000 if proved else FEWER.get(name, 60_000)  # a proof does not rest on them
+    report = shaping.audit(make(), reward, samples=samples, **UNTIMED)
     severe = [f for f in report.findings if f.severity == "severe" and kind in (None, f.kind)]
     assert not report.ok
     assert severe[0].proved == proved
