@@ -18,7 +18,9 @@ SOURCES = [
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_the_main_job_runs_outside_the_checkout(tmp_path, source):
+def test_the_main_job_runs_outside_the_checkout(tmp_path, source, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def call(*command, **options):
         return subprocess.run(command, check=True, cwd=tmp_path, **options)
 
