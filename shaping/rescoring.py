@@ -1,6 +1,7 @@
 """Keeping what ``score`` reads of each step, so that replay can score it again."""
 
 import functools
+import functools
 from typing import Any
 
 import jax
@@ -25,16 +26,15 @@ class ScoreInputs:
     def __init__(self, capacity: int) -> None:
         self._capacity, self._reads_arrays = capacity, True
         self.arrays: dict[int, np.ndarray] = {}
-        self._order: list[int] = []
 
     def add(self, position: int, driver: Driver, transition: Transition, record: Tree) -> None:
         leaves, self._layout = jax.tree.flatten((transition, record))
         self._blanks = tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves)
-        self._order = self._order or upgrades.replay_order((transition, record))
-        leaves = [leaves[place] for place in self._order]
+        order = _order_of(self._layout)
+        leaves = [leaves[place] for place in order]
         if not self.arrays and self._reads_arrays:
             read = _leaves_read(driver.method, driver.state, transition, record)
-            for i in map(self._order.index, read):
+            for i in map(order.index, read):
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
             self._reads_arrays = bool(self.arrays)
         for i, array in self.arrays.items():
@@ -46,9 +46,15 @@ class ScoreInputs:
 
     def score(self, driver: Driver, positions: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Return the present shaping of stored steps ``[N]``."""
-        stored = {self._order[i]: array[positions, envs] for i, array in self.arrays.items()}
+        order = _order_of(self._layout)
+        stored = {order[i]: array[positions, envs] for i, array in self.arrays.items()}
         shapes = self._layout, self._blanks, len(envs)
         return np.asarray(driver.compiled(_score, *shapes)(driver.state, stored))
+
+
+@functools.lru_cache(maxsize=32)
+def _order_of(layout: Any) -> list[int]:
+    return upgrades.replay_order(layout.unflatten(range(layout.num_leaves)))
 
 
 def _total(shaper: Shaper, state: State, transition: Transition, record: Tree) -> jax.Array:
