@@ -1,7 +1,6 @@
 """Keeping what ``score`` reads of each step, so that replay can score it again."""
 
 import functools
-import functools
 from typing import Any
 
 import jax
