@@ -19,6 +19,6 @@ def update(tables: Mapping[str, str]) -> None:
     def renewed(old: re.Match[str]) -> str:
         return f"{old[1]}{tables[old[2]]}\n" if old[2] in tables else old[0]
 
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         if (new := MARKED.sub(renewed, text := page.read_text("utf-8"))) != text:
             write_text(page, new)

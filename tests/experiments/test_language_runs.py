@@ -41,7 +41,7 @@ def test_one_command_collects_pretrains_and_trains_and_the_run_needs_no_cache(tm
     assert "go to the [" in shown.out
     assert Image.open(moved / "play-0.gif").height == 420 + 48 + 3 * 20
 
-    (snippet,), names = blocks("docs/language.md", "py"), {"gym": gym, "shaping": shaping}
+    (snippet,), names = blocks("docs/methods/language.md", "py"), {"gym": gym, "shaping": shaping}
     exec(snippet.replace("runs/a", str(moved)).replace("PutNextLocalS5N3", "GoToObjS4"), names)
     env, paid = names["env"], []
     for seed in range(10):

@@ -58,7 +58,7 @@ def test_a_dataset_from_minaris_own_collector_is_read(tmp_path, monkeypatch):
     env.create_dataset("clips-v0", description="Turning on the spot.")
     assert demonstrations.read(tmp_path / "clips-v0").instructions == missions
     described = ["Turn left.", "Spin round.", "Stay there."]
-    exec(*blocks("docs/demonstrations.md", "py"), {"minari": minari, "descriptions": described})
+    exec(*blocks("docs/guides/demonstrations.md", "py"), {"minari": minari, "descriptions": described})
     assert demonstrations.read(tmp_path / "clips-v0").instructions == described
 
 
