@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from shaping.contract import Metrics
+from shaping.core.contract import Metrics
 
 STEP_LIMIT = 200_000  # an episode that is longer, in a task that states no limit, counts as endless
 _OURS = ("task_return", "length", "success", "success_rate")

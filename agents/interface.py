@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from shaping.contract import Metrics, Tree
-from shaping.storage import Archive
+from shaping.core.contract import Metrics
+from shaping.storage.archives import Archive
+from shaping.utils.pytree import Tree
 
 TRAINING_SEEDS = 2**31  # environments are seeded below this; evaluation uses the seeds above
 

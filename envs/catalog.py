@@ -9,15 +9,16 @@ from typing import Annotated, Any
 import gymnasium as gym
 from pydantic import Field
 
-from envs import control, games, gymnax_env, navigation, small_tasks
+from envs.adapters import gymnax_env
+from envs.classic_tasks import control, games, navigation, small_tasks
 from envs.task import Compiled, Task
-from shaping.checked_env import checked
-from shaping.errors import ShapingError, choose, first_line, require_extra
-from shaping.jax_env import JaxEnv
-from shaping.language.words import Vocabulary, split
-from shaping.on_host import OnHost
-from shaping.settings import Size, build
-from shaping.settings import checked as checked_value
+from shaping.core.jax_env import JaxEnv
+from shaping.core.words import Vocabulary, split
+from shaping.runtime.checked_env import checked
+from shaping.runtime.on_host import OnHost
+from shaping.utils.errors import ShapingError, choose, first_line, require_extra
+from shaping.utils.settings import Size, build
+from shaping.utils.settings import checked as checked_value
 
 ALIASES = {"NetHack": "NetHackScore-v0"}
 
@@ -43,7 +44,7 @@ def make_vec(name: str, num_envs: int, compiled: bool = True, **kwargs: Any) -> 
 
 def vectorized(task: Task, num_envs: int, compiled: bool) -> Any:
     require_extra("sb3", "stable_baselines3")
-    from envs.vec_env import TaskVecEnv
+    from envs.adapters.vec_env import TaskVecEnv
 
     return TaskVecEnv(task, num_envs, compiled)
 
@@ -75,13 +76,13 @@ def _find(name: str, **kwargs: Any) -> Task:
     construct = functools.partial(_construct, env_id)
     entry_point = str(gym.registry[bare_id].entry_point)
     if entry_point.startswith(("nle.", "minihack.")):
-        from envs import nethack_task
+        from envs.nethack_world import task as nethack
 
-        return nethack_task.task(construct, bare_id, kwargs)
+        return nethack.task(construct, bare_id, kwargs)
     if entry_point.startswith("minigrid."):
-        from envs.minigrid_world import task
+        from envs.minigrid_world import task as minigrid
 
-        return task.task(construct, bare_id, kwargs)
+        return minigrid.task(construct, bare_id, kwargs)
     if bare_id in games.GAMES:
         return games.task(construct, bare_id, kwargs)
     if bare_id == navigation.ID:

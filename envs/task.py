@@ -6,10 +6,10 @@ from typing import Any, Self, TypeAlias
 
 import gymnasium as gym
 
-from shaping.errors import ShapingError
-from shaping.jax_env import JaxEnv
-from shaping.language.words import MISSION, Vocabulary, with_mission
-from shaping.spaces import Encoding, default_encoding
+from shaping.core.jax_env import JaxEnv
+from shaping.core.words import MISSION, Vocabulary, with_mission
+from shaping.utils.errors import ShapingError
+from shaping.utils.spaces import Encoding, default_encoding
 
 VARIABLES = "variables"  # the key in ``info``
 

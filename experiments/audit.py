@@ -17,11 +17,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import jax_setup, pretraining, run, run_config, runs
-from experiments.command_line import run_command
+from experiments import run
+from experiments.cli import jax_setup
+from experiments.cli.command_line import run_command
+from experiments.runs import directories, load_policy, run_config
+from experiments.trainer import pretraining
 from shaping import auditing
-from shaping.errors import ShapingError, unknown
-from shaping.settings import build, imported
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.settings import build, imported
 
 SEVERE = 3
 _OWN = ("samples", "seconds", "max_states", "bootstraps")
@@ -40,8 +43,8 @@ def audit(arguments: dict[str, Any]) -> int:
     terms = {"gamma": plan.agent_settings.gamma, "task_weight": plan.settings.task_weight}
     own = {key: arguments[key] for key in _OWN if key in arguments}
     settings = build(auditing.Settings, own | terms | {"seed": plan.settings.seed})
-    out = Path(arguments.get("out") or runs.fresh_path("runs", "audit", arguments["env"]))
-    runs.require_unused(out := out.expanduser())
+    out = Path(arguments.get("out") or directories.fresh_path("runs", "audit", arguments["env"]))
+    directories.require_unused(out := out.expanduser())
 
     reward = imported("wrapper", arguments["wrapper"]) if "wrapper" in arguments else None
     reward = reward or pretraining.with_models(plan, out).shaper
@@ -60,7 +63,7 @@ def _trained(shaped: dict[str, Any], out: Path) -> dict[str, Any]:
     for name, arguments in arms.items():
         if run.run(arguments | {"out": out / name, "eval_episodes": 10}):
             raise KeyboardInterrupt
-    return {f"{name} training": runs.load_policy(out / name) for name in arms}
+    return {f"{name} training": load_policy(out / name) for name in arms}
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -27,16 +27,19 @@ from pydantic import Field
 from agents.episodes import STEP_LIMIT
 from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Advice, Task
-from experiments import evaluation, jax_setup, runs
-from experiments.command_line import run_command, with_functions
-from experiments.players import player_of
-from shaping.errors import ShapingError
-from shaping.features import Feature, Source
-from shaping.language import demonstrations, words
-from shaping.language.demonstrations import Episode
-from shaping.progress import progress_bar
-from shaping.settings import Seed, Size, build
-from shaping.views import step_on_a_copy
+from experiments.cli import jax_setup
+from experiments.cli.command_line import run_command, with_functions
+from experiments.runs import directories
+from experiments.trainer import evaluation
+from experiments.trainer.players import player_of
+from shaping.core import words
+from shaping.core.features import Feature, Source
+from shaping.runtime.observations import step_on_a_copy
+from shaping.storage import demonstrations
+from shaping.storage.demonstrations import Episode
+from shaping.utils.errors import ShapingError
+from shaping.utils.progress import progress_bar
+from shaping.utils.settings import Seed, Size, build
 
 # Each episode draws its share of random actions, as in EAGER.
 NOISE = {0.0: 0.45, 0.1: 0.35, 0.4: 0.1, 0.8: 0.1}
@@ -56,7 +59,7 @@ def demonstrate(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     player, own = player_of(arguments, "its expert")
     settings = build(Settings, with_functions(own), also=["env", "run"])
-    settings = dataclasses.replace(settings, out=runs.new_file(settings.out))
+    settings = dataclasses.replace(settings, out=directories.new_file(settings.out))
     collect(player.task, player.policy, settings)
     print(f"Saved {settings.episodes:,} episodes in {settings.out}")
     return 0

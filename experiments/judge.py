@@ -22,15 +22,16 @@ from typing import Any, Literal, cast
 import numpy as np
 import scipy.stats
 
-from experiments import run_config, runs, summaries
-from experiments.command_line import nest, run_command, with_functions
+from experiments.cli.command_line import nest, run_command, with_functions
+from experiments.runs import directories, run_config
+from experiments.trainer import summaries
 from shaping import registry
-from shaping.errors import ShapingError
-from shaping.llm import caption_files
-from shaping.llm.chat import Usage
-from shaping.llm.judged import Judged
-from shaping.llm.judges import HELPFUL, LocalJudge, ask_all
-from shaping.settings import build
+from shaping.judges import caption_files
+from shaping.judges.chat import Usage
+from shaping.judges.judge import HELPFUL, LocalJudge, ask_all
+from shaping.methods.llm_feedback.judged import Judged
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import build
 
 FORMAT = 1
 _OF_THE_METHOD = ("goal", "judge", "server", "examples", "threshold")
@@ -54,8 +55,8 @@ def judge_file(arguments: dict[str, Any]) -> int:
     settings = build(Settings, own, also=_OF_THE_METHOD)
     method = _method(settings, with_functions(nest(of_method, {})))
     every = caption_files.read(settings.captions.expanduser())
-    out = (settings.out or runs.fresh_path("runs", "judge")).expanduser()
-    runs.require_unused(out)
+    out = (settings.out or directories.fresh_path("runs", "judge")).expanduser()
+    directories.require_unused(out)
 
     texts = [method.as_judged(row.caption) for row in every]
     by_text, facts = _score(method, list(dict.fromkeys(filter(None, texts))))
@@ -81,7 +82,7 @@ def judge_file(arguments: dict[str, Any]) -> int:
         for row, score in found
     ]
     caption_files.write(out / "scores.csv", ["caption", "label", "score", "helpful"], sheet)
-    runs.write_json(out / "summary.json", summary)
+    directories.write_json(out / "summary.json", summary)
     print(_report(summary, judged, threshold), f"Results are in {out}", sep="\n")
     return 0
 

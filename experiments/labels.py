@@ -13,13 +13,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import runs
-from experiments.command_line import run_command
-from shaping import storage
-from shaping.errors import ShapingError, choose
-from shaping.llm import caption_files
-from shaping.llm.ledger import Entry, ledgers_in
-from shaping.settings import build
+from experiments.cli.command_line import run_command
+from experiments.runs import directories
+from shaping.judges import caption_files
+from shaping.judges.label_store import Entry, stored_labels
+from shaping.storage import archives
+from shaping.utils.errors import ShapingError, choose
+from shaping.utils.settings import build
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Settings:
 
 def export(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
-    out, path = runs.new_file(settings.out), settings.run.expanduser()
-    ledgers = ledgers_in(_saved(path).document.get("shaper", {}).get("service"))
+    out, path = directories.new_file(settings.out), settings.run.expanduser()
+    ledgers = stored_labels(_saved(path).document.get("shaper", {}).get("service"))
     if not any(ledgers.values()):
         raise ShapingError(f"{path} holds no labels. Name a run of a method with a judge.")
     if len(ledgers) > 1 and not settings.stream:
@@ -50,10 +50,10 @@ def export(arguments: dict[str, Any]) -> int:
     return 0
 
 
-def _saved(path: Path) -> storage.Archive:
+def _saved(path: Path) -> archives.Archive:
     if path.is_file():
-        return storage.load(path, "Name a run directory, or a file from shaper.save.")
-    directory = runs.RunDirectory(path)
+        return archives.load(path, "Name a run directory, or a file from shaper.save.")
+    directory = directories.RunDirectory(path)
     directory.read_single_config()
     return directory.latest_checkpoint()
 

@@ -18,13 +18,16 @@ import gymnasium as gym
 import jax
 from pydantic import Field
 
-from experiments import animation, evaluation, jax_setup, pretraining, run_config, runs
-from experiments.command_line import run_command
-from shaping.contract import Checklist, State
-from shaping.language.words import MISSION
-from shaping.settings import Seed, Size, build
-from shaping.views import step_on_a_copy
-from shaping.wrappers.stepper import Options, Stepper
+from experiments.cli import jax_setup
+from experiments.cli.command_line import run_command
+from experiments.plots import animation
+from experiments.runs import directories, load_policy, run_config
+from experiments.trainer import evaluation, pretraining
+from shaping.core.contract import Checklist, State
+from shaping.core.words import MISSION
+from shaping.runtime.observations import step_on_a_copy
+from shaping.utils.settings import Seed, Size, build
+from shaping.wrappers.step_shaper import Options, StepShaper
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,9 +43,9 @@ def play(arguments: dict[str, Any]) -> int:
     for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
         os.environ.setdefault(driver, "dummy")
     settings = build(Settings, arguments)
-    directory = runs.RunDirectory(settings.run)
+    directory = directories.RunDirectory(settings.run)
     out = (
-        runs.new_file(settings.out)
+        directories.new_file(settings.out)
         if settings.out
         else directory.path / f"play-{settings.seed}.gif"
     )
@@ -57,15 +60,15 @@ def play(arguments: dict[str, Any]) -> int:
     return 0
 
 
-def record(directory: runs.RunDirectory, seed: int, steps: int) -> list[animation.Moment]:
+def record(directory: directories.RunDirectory, seed: int, steps: int) -> list[animation.Moment]:
     """Play one episode, with the shaper as the checkpoint has it, frozen."""
     plan = run_config.resolve(directory.read_single_config(), directory.path)
     plan = pretraining.with_models(plan, directory.path)
-    policy, (episode_seed,) = runs.load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
+    policy, (episode_seed,) = load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
     with _drawing(plan) as env:
         options = Options(plan.agent_settings.gamma, 1.0, seed, bootstraps=True, update_every=steps)
         encoding = plan.task.encoding(env.observation_space)
-        stepper = Stepper(plan.shaper, encoding, env.action_space, 1, options, frozen=True)
+        stepper = StepShaper(plan.shaper, encoding, env.action_space, 1, options, frozen=True)
         stepper.driver.state = stepper.driver.recover(
             directory.latest_checkpoint(), stepper.driver.state
         )
@@ -97,7 +100,7 @@ def _items(state: State) -> list[tuple[str, bool]]:
     return [item for part in parts if isinstance(part, Checklist) for item in part.items(0)]
 
 
-def _drawing(plan: run_config.Run) -> gym.Env[Any, Any]:
+def _drawing(plan: run_config.ResolvedConfig) -> gym.Env[Any, Any]:
     """Make the environment, so that it draws itself if it can."""
     with plan.task.make() as env:
         draws = "rgb_array" in env.metadata.get("render_modes", ())

@@ -20,13 +20,15 @@ from typing import Any
 
 from agents.interface import Policy
 from envs.task import Task
-from experiments import evaluation, jax_setup, runs
-from experiments.command_line import run_command, with_functions
-from experiments.players import player_of
-from shaping.features import Feature, Source
-from shaping.llm import caption_files, captions
-from shaping.progress import progress_bar
-from shaping.settings import Seed, Size, build
+from experiments.cli import jax_setup
+from experiments.cli.command_line import run_command, with_functions
+from experiments.runs import directories
+from experiments.trainer import evaluation
+from experiments.trainer.players import player_of
+from shaping.core.features import Feature, Source
+from shaping.judges import caption_files, captions
+from shaping.utils.progress import progress_bar
+from shaping.utils.settings import Seed, Size, build
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +43,7 @@ def record(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     (config, task, policy), own = player_of(arguments, "random play")
     settings = build(Settings, with_functions(own), also=["env", "run"])
-    out = runs.new_file(settings.out)
+    out = directories.new_file(settings.out)
     named = with_functions({"caption": next(_captions_in(config.get("shaping")), "caption")})
     feature = Feature(settings.caption or named["caption"], captions.clean)
     counts = count_captions(task, policy, feature, settings.steps, settings.seed)

@@ -31,13 +31,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import config_files, jax_setup, run_config, runs, snapshots
-from experiments.command_line import nest, run_command
-from experiments.launch import Launch
-from shaping.errors import ShapingError
-from shaping.llm import server
-from shaping.llm.caption_files import Labelled
-from shaping.settings import checked
+from experiments.cli import config_files, jax_setup
+from experiments.cli.command_line import nest, run_command
+from experiments.runs import directories, run_config
+from experiments.trainer import snapshots
+from experiments.trainer.session import TrainingSession
+from shaping.judges import server
+from shaping.judges.caption_files import Labelled
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import checked
 
 _MAY_CHANGE_ON_RESUME = ("steps", "stop_at_success", "eval_episodes", "checkpoint_seconds")
 _LIMIT = "env.max_episode_steps"  # which a task without one may be given
@@ -52,14 +54,16 @@ def run(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     resuming = "resume" in arguments
     plan, directory = _plan_resumed(arguments) if resuming else _plan_new(arguments)
-    with contextlib.closing(Launch(plan, directory)) as launch:
+    with contextlib.closing(TrainingSession(plan, directory)) as launch:
         if resuming:
             accept = checked("accept_edits", arguments.get("accept_edits", False), bool)
             launch.find_checkpoints("steps" in arguments, accept)
         return launch.finish()
 
 
-def _plan_new(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirectory]:
+def _plan_new(
+    arguments: dict[str, Any],
+) -> tuple[run_config.ResolvedConfig, directories.RunDirectory]:
     arguments = config_files.included(arguments)
     config = run_config.compose(arguments)
     out = config.pop("out", None)
@@ -67,14 +71,18 @@ def _plan_new(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirect
         config["start"] = str(snapshots.start_file(Path(config["start"])))
     plan = run_config.resolve(config)
     names = arguments["env"], plan.config["shaping"]["name"]
-    directory = runs.RunDirectory(Path(out) if out else runs.fresh_path("runs", *names))
-    runs.require_unused(directory.path)
+    directory = directories.RunDirectory(
+        Path(out) if out else directories.fresh_path("runs", *names)
+    )
+    directories.require_unused(directory.path)
     return plan, directory
 
 
-def _plan_resumed(arguments: dict[str, Any]) -> tuple[run_config.Run, runs.RunDirectory]:
+def _plan_resumed(
+    arguments: dict[str, Any],
+) -> tuple[run_config.ResolvedConfig, directories.RunDirectory]:
     changes = {key: value for key, value in arguments.items() if key != "accept_edits"}
-    directory = runs.RunDirectory(Path(changes.pop("resume")))
+    directory = directories.RunDirectory(Path(changes.pop("resume")))
     config = directory.read_config()
     free = [*_MAY_CHANGE_ON_RESUME, *[_LIMIT] * (_LIMIT in changes and _lacks_a_limit(config))]
     if fixed := [key for key in changes if key not in free and not _JUDGING.fullmatch(key)]:

@@ -21,12 +21,12 @@ from typing import Any
 
 import matplotlib
 
-from experiments import style
-from experiments.command_line import run_command
+from experiments.cli.command_line import run_command
+from experiments.plots import style
 from paper_figs import manual
-from shaping.errors import ShapingError, choose
-from shaping.settings import build
-from shaping.storage import write_text
+from shaping.utils.errors import ShapingError, choose
+from shaping.utils.files import write_text
+from shaping.utils.settings import build
 
 # Each module has `tables`. It may have `draw`, `export`, and `retrain` with its `Part`.
 FIGURES = (

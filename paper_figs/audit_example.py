@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import shaping
-from experiments import run_config, style
-from experiments.command_line import parse
-from experiments.curves import binned
-from experiments.tables import markdown
+from experiments.cli.command_line import parse
+from experiments.plots import style
+from experiments.plots.curves import binned
+from experiments.plots.tables import markdown
+from experiments.runs import run_config
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
 

@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments import style
-from experiments.benchmarking import report, results
-from experiments.benchmarking.plan import Plan
-from experiments.benchmarking.suites import SUITES
-from experiments.command_line import parse
+from experiments.benchmark import report, results
+from experiments.benchmark.plan import Plan
+from experiments.benchmark.suites import SUITES
+from experiments.cli.command_line import parse
+from experiments.plots import style
 from paper_figs import bonuses, language_goals, learned_rewards, oni_nethack
 from paper_figs.data_files import read_table
-from shaping.errors import ShapingError
+from shaping.utils.errors import ShapingError
 
 PLANS = {name: Plan.of(sizes["small"]) for name, sizes in SUITES.items()}
 
@@ -50,7 +50,7 @@ def known() -> pd.DataFrame:
 
 
 @functools.cache
-def _report(suite: str) -> report.Report:
+def _report(suite: str) -> report.SuiteReport:
     return PLANS[suite].report(known())
 
 

@@ -11,12 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from experiments import jax_setup, run_config
-from experiments.tables import markdown
+from experiments.cli import jax_setup
+from experiments.plots.tables import markdown
+from experiments.runs import run_config
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
-from shaping.intrinsic.catalog import SCALES
+from shaping.methods.exploration.catalog import SCALES
+from shaping.utils.errors import choose
 
 METHODS = tuple(bonus.name for bonus in SCALES)
 BUDGETS = {"DoorKey": 250_000, "MultiRoom": 250_000, "KeyCorridor": 500_000}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.tables import markdown
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.bonus_tuning import METHODS as BONUSES
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
+from shaping.utils.errors import choose
 
 METHODS = {name: [f"shaping={name}"] for name in ("none", *BONUSES, "airs")}
 OWN_VIEW = {

@@ -9,14 +9,14 @@ import filelock
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments import style
-from experiments.curves import binned
-from experiments.runs import RunDirectory
+from experiments.plots import style
+from experiments.plots.curves import binned
+from experiments.runs.directories import RunDirectory
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
-from shaping.llm.ledger import ledgers_in
-from shaping.settings import Seed
+from shaping.judges.label_store import stored_labels
+from shaping.utils.errors import choose
+from shaping.utils.settings import Seed
 
 FREE = "env=NetHackRewardFree"
 METHODS = {
@@ -69,7 +69,7 @@ def recording(folder: Path) -> Path:
 def shares(run: Path) -> dict[str, float]:
     """The share of all that training paid which went to each kind of event."""
     service = RunDirectory(run).latest_checkpoint().document.get("shaper", {}).get("service")
-    entries = [entry for ledger in ledgers_in(service).values() for entry in ledger]
+    entries = [entry for ledger in stored_labels(service).values() for entry in ledger]
     total = sum(entry.reward for entry in entries)
     return {
         f"{event}_share": sum(e.reward for e in entries if pattern.search(e.caption)) / total

@@ -11,9 +11,9 @@ from pathlib import Path
 import cpuinfo
 import pandas as pd
 
-from experiments.runs import versions, write_json
-from shaping.errors import ShapingError
-from shaping.storage import write_text
+from experiments.runs.directories import versions, write_json
+from shaping.utils.errors import ShapingError
+from shaping.utils.files import write_text
 
 DATA = Path(__file__).with_name("data")
 FORMAT = 2

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from envs import catalog
-from experiments.tables import markdown
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.learned.designs import Teacher
-from shaping.learned.teacher import ExpRD
-from shaping.mdp import MDP
+from shaping.core.mdp import MDP
+from shaping.methods.learned.designs import Teacher
+from shaping.methods.learned.teacher import ExpRD
 
 GAMMA, LIMIT, STEPS = 0.95, 10.0, 50
 RATE, EPSILON = 0.5, 0.1

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments import style
-from experiments.curves import binned
-from experiments.tables import markdown
+from experiments.plots import style
+from experiments.plots.curves import binned
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
+from shaping.utils.errors import choose
 
 TASKS = {
     "MultiRoom-N7-S4": ["env=MultiRoom", "steps=499712"],  # whole rollouts, within each budget

@@ -7,7 +7,7 @@ import pandas as pd
 
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
+from shaping.utils.errors import choose
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "examples" / "key_corridor_progress.py"
 # For each task: what both arms share, and the shaped arm's method and settings.

@@ -9,15 +9,15 @@ from typing import cast
 
 import pandas as pd
 
-from envs.games import OBJECTIVES, PAYOFFS, USERS, Game, Matrix, Ultimatum
-from experiments import runs
+from envs.classic_tasks.games import OBJECTIVES, PAYOFFS, USERS, Game, Matrix, Ultimatum
+from experiments.runs import load_policy
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
 from shaping import registry
-from shaping.llm.chat import Usage
-from shaping.llm.judged import Judged
-from shaping.llm.judges import ask_all
-from shaping.settings import build
+from shaping.judges.chat import Usage
+from shaping.judges.judge import ask_all
+from shaping.methods.llm_feedback.judged import Judged
+from shaping.utils.settings import build
 
 # By row of the table, and then by name.
 GAMES: dict[str, dict[str, Game]] = {
@@ -56,7 +56,7 @@ def label_accuracy(game: Game, cache: Path) -> dict[str, float]:
 
 def held_out_accuracy(game: Ultimatum, run: Path) -> float:
     """Play each held-out proposal once."""
-    other, policy = dataclasses.replace(game, held_out=True), runs.load_policy(run)
+    other, policy = dataclasses.replace(game, held_out=True), load_policy(run)
     return statistics.fmean(
         other.outcome(case, policy.act(other.observe(case)))[1] for case in other.cases()
     )

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from envs.navigation import Navigation
-from experiments import style
-from experiments.curves import binned
-from experiments.tables import markdown
+from envs.classic_tasks.navigation import Navigation
+from experiments.plots import style
+from experiments.plots.curves import binned
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.language.words import MISSION
+from shaping.core.words import MISSION
 
 BONUS = "first_visit"
 CAP, GOAL = 10**7, 0.5

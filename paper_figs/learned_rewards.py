@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments import style
-from experiments.benchmarking import results
-from experiments.benchmarking.suites import SUITES
-from experiments.curves import binned
-from experiments.tables import markdown
+from experiments.benchmark import results
+from experiments.benchmark.suites import SUITES
+from experiments.plots import style
+from experiments.plots.curves import binned
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shaping.storage import write_text
+from shaping.utils.files import write_text
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKED = re.compile(r"^(<!-- table: (\S+) -->\n)((?:\|.*\n)*)", re.MULTILINE)

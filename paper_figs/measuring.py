@@ -12,12 +12,12 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from experiments import run_config
-from experiments.command_line import parse
-from experiments.runs import RunDirectory
-from experiments.summaries import interval
-from experiments.tables import markdown
-from shaping.errors import ShapingError, choose
+from experiments.cli.command_line import parse
+from experiments.plots.tables import markdown
+from experiments.runs import run_config
+from experiments.runs.directories import RunDirectory
+from experiments.trainer.summaries import interval
+from shaping.utils.errors import ShapingError, choose
 
 
 @contextlib.contextmanager

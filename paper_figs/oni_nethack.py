@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments import style
-from experiments.curves import binned
+from experiments.plots import style
+from experiments.plots.curves import binned
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
-from shaping.settings import Seed
+from shaping.utils.errors import choose
+from shaping.utils.settings import Seed
 
 COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
 APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 
 import shaping
 from agents.interface import TRAINING_SEEDS
-from envs.control_hints import mountain_car_energy
-from experiments import style
-from experiments.tables import markdown
+from envs.classic_tasks.control_hints import mountain_car_energy
+from experiments.plots import style
+from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import require_extra
-from shaping.settings import Seed
+from shaping.utils.errors import require_extra
+from shaping.utils.settings import Seed
 
 TASK, CAP, ENVS, EPISODES, EVERY = "MountainCar-v0", 500_000, 16, 100, 1024
 # RL Baselines3 Zoo's settings for the unshaped task, which also use VecNormalize.

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from agents.sb3.settings import ALGORITHMS
-from experiments.tables import markdown
-from shaping.contract import Shaper
-from shaping.language.instructed import Pretrained
-from shaping.learned.explors import ExploRS
-from shaping.learned.teacher import Designed
+from experiments.plots.tables import markdown
+from shaping.core.contract import Shaper
+from shaping.methods.instructions.instructed import Pretrained
+from shaping.methods.learned.explors import ExploRS
+from shaping.methods.learned.teacher import Designed
 from shaping.registry import METHODS
 
 AGENTS = ("ppo", *ALGORITHMS)

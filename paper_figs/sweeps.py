@@ -11,9 +11,9 @@ from unittest import mock
 
 import pandas as pd
 
-from experiments import run_config
-from experiments.command_line import parse
-from experiments.tables import markdown
+from experiments.cli.command_line import parse
+from experiments.plots.tables import markdown
+from experiments.runs import run_config
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
 
@@ -72,7 +72,7 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def retrain(folder: Path, part: Part) -> None:
-    from experiments.timing import sb3_optuna
+    from experiments.speed import sb3_optuna
 
     folder.mkdir(parents=True, exist_ok=True)
     rows = []

@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from experiments import speed, style
-from experiments.tables import markdown
-from experiments.timing.suites import SUITES
+from experiments import speed
+from experiments.plots import style
+from experiments.plots.tables import markdown
+from experiments.speed.suites import SUITES
 from paper_figs import measuring
 from paper_figs.data_files import read_table, retraining, write_table
-from shaping.errors import choose
+from shaping.utils.errors import choose
 
 TURNS = {
     "minigrid": ["rounds=8", "seconds=1", "contenders=[compiled,first_visit,sb3,sb3_envpool]"],

@@ -4,15 +4,15 @@ import os
 
 from shaping import distances, kernels
 from shaping.auditing import audit
-from shaping.combinators import combine
-from shaping.conformance import check_shaper
-from shaping.contract import Shaper, Spec, State, Transition, static
-from shaping.errors import JudgeError, ShapingError
-from shaping.features import Choice, Feature, traceable
+from shaping.core.combinators import combine
+from shaping.core.contract import Shaper, Spec, State, Transition, static
+from shaping.core.features import Choice, Feature, traceable
+from shaping.core.jax_env import JaxEnv
 from shaping.guards.catalog import guard
-from shaping.jax_env import JaxEnv
-from shaping.potentials.potential import Potential
+from shaping.methods.potentials.potential import Potential
 from shaping.registry import available, make
+from shaping.runtime.conformance import check_shaper
+from shaping.utils.errors import JudgeError, ShapingError
 from shaping.wrappers import wrap
 
 # JAX reads this at its first operation, when it would reserve three quarters of a GPU's memory and

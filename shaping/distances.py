@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from shaping.errors import ShapingError
-from shaping.mdp import MDP
-from shaping.settings import Fraction, checked
+from shaping.core.mdp import MDP
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import Fraction, checked
 
 __all__ = ["angle", "drop", "epic", "starc", "stop_early"]
 

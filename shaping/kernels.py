@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from shaping.contract import Array
-from shaping.errors import ShapingError
-from shaping.features import traceable
+from shaping.core.features import traceable
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array
 
 Function = Callable[[Any], Any]
 

@@ -9,31 +9,31 @@ from collections.abc import Mapping
 from dataclasses import MISSING
 from typing import Any, TypeAlias
 
-from shaping.code.card import CARD
-from shaping.code.progress_counts import ProgressCounts
-from shaping.combinators import RESERVED, Product, combine
-from shaping.contract import Shaper
-from shaping.errors import ShapingError, choose
+from shaping.core.combinators import RESERVED, Product, combine
+from shaping.core.contract import Shaper
+from shaping.core.scaling import Scaled
+from shaping.core.shaper_wrapper import ShaperWrapper
 from shaping.guards.catalog import GUARDS, guarded
-from shaping.intrinsic.airs import AIRS
-from shaping.intrinsic.catalog import SCALES
-from shaping.language.eager import EAGER
-from shaping.language.learn import LEARN
-from shaping.language.similarity import CaptionSimilarity, TrajectorySimilarity
-from shaping.learned.bilevel import BARFI, LIRPG, BiPaRS
-from shaping.learned.explors import ExploRS
-from shaping.learned.heron import HERON
-from shaping.learned.heuristic import Heuristic
-from shaping.learned.teacher import ExpAdaRD, ExpRD
-from shaping.llm.baselines import ELLM, DirectScore
-from shaping.llm.episode_judge import EpisodeJudge
-from shaping.llm.motif import Motif
-from shaping.llm.oni import Classification, Ranking, Retrieval
-from shaping.modifier import Modifier
-from shaping.potentials.goal_distance import GoalDistance
-from shaping.potentials.potential import Potential
-from shaping.scaling import Scaled
-from shaping.settings import Menu, build, checked, imported, settings_of
+from shaping.methods.exploration.airs import AIRS
+from shaping.methods.exploration.catalog import SCALES
+from shaping.methods.generated_code.card import CARD
+from shaping.methods.generated_code.progress_counts import ProgressCounts
+from shaping.methods.instructions.eager import EAGER
+from shaping.methods.instructions.learn import LEARN
+from shaping.methods.instructions.similarity import CaptionSimilarity, TrajectorySimilarity
+from shaping.methods.learned.bilevel import BARFI, LIRPG, BiPaRS
+from shaping.methods.learned.explors import ExploRS
+from shaping.methods.learned.heron import HERON
+from shaping.methods.learned.heuristic import Heuristic
+from shaping.methods.learned.teacher import ExpAdaRD, ExpRD
+from shaping.methods.llm_feedback.baselines import ELLM, DirectScore
+from shaping.methods.llm_feedback.episode_judge import EpisodeJudge
+from shaping.methods.llm_feedback.motif import Motif
+from shaping.methods.llm_feedback.oni import Classification, Ranking, Retrieval
+from shaping.methods.potentials.goal_distance import GoalDistance
+from shaping.methods.potentials.potential import Potential
+from shaping.utils.errors import ShapingError, choose
+from shaping.utils.settings import NamedOptions, build, checked, imported, settings_of
 
 # A method with several variants lists them, the default first.
 METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
@@ -215,10 +215,10 @@ def _plain(
         name, offer = field.name, offered.get(field.name)
         if offer is None or not field.metadata.get("offered", True):
             continue
-        default = offer.pick(name) if isinstance(offer, Menu) else offer
+        default = offer.pick(name) if isinstance(offer, NamedOptions) else offer
         if not _is_ours(method, name) and not _fits(method, name, default):
             continue
-        if isinstance(offer, Menu) and name in settings:
+        if isinstance(offer, NamedOptions) and name in settings:
             settings[name] = offer.pick(prefix + name, settings[name])
         has_default = field.default not in (None, MISSING) or field.default_factory is not MISSING
         if _is_ours(method, name) or not has_default:
@@ -246,7 +246,7 @@ def _fits(method: type[Shaper], name: str, value: Any) -> bool:
 
 
 def _around(
-    inner: Shaper, outer: type[Modifier], settings: Settings, prefix: str, also: list[str]
+    inner: Shaper, outer: type[ShaperWrapper], settings: Settings, prefix: str, also: list[str]
 ) -> Resolved:
     shaper = build(outer, settings, prefix, also, fixed={"inner": inner})
     return shaper, {key: value for key, value in settings_of(shaper).items() if key != "inner"}

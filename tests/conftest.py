@@ -42,7 +42,7 @@ def _own_cache(monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def _curves_with_the_same_panels_are_rendered_once():
     """Each run still reads its metrics and builds its figure. Only the pixels are shared."""
-    from experiments import curves
+    from experiments.plots import curves
 
     class Shared(curves.Figure):
         def savefig(self, file, **options):

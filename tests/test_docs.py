@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from experiments import run_config
-from experiments.command_line import parse
-from shaping.on_host import OnHost
+from experiments.cli.command_line import parse
+from experiments.runs import run_config
+from shaping.runtime.on_host import OnHost
 from tests.manual import PAGES, blocks
 from tests.toys import play_episode
 
@@ -38,7 +38,9 @@ def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp
     assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
     chosen = {key: value for key, value in arguments.items() if key != "out"}
     if module == "experiments.run" and not OF_THE_READER.search(str(chosen)):
-        (tmp_path / "frontier.py").write_text(blocks("docs/guides/writing-a-method.md", "python")[0])
+        (tmp_path / "frontier.py").write_text(
+            blocks("docs/guides/writing-a-method.md", "python")[0]
+        )
         monkeypatch.syspath_prepend(tmp_path)
         run_config.resolve(run_config.compose(chosen))
 

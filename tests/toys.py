@@ -14,11 +14,11 @@ import pytest
 from gymnasium import spaces
 
 import shaping
-from shaping.intrinsic.catalog import SCALES
-from shaping.intrinsic.episodic import Episodic
-from shaping.intrinsic.neighbours import Neighbours
-from shaping.intrinsic.neural import Neural
-from shaping.language.demonstrations import Demonstrations
+from shaping.methods.exploration.catalog import SCALES
+from shaping.methods.exploration.episodic import Episodic
+from shaping.methods.exploration.neighbours import Neighbours
+from shaping.methods.exploration.neural import Neural
+from shaping.storage.demonstrations import Demonstrations
 
 BONUSES = {bonus.name: bonus for bonus in SCALES}
 PRETRAINED = ("eager", "learn")

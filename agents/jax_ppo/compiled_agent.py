@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agents.bilevel import outer_loop
-from agents.bilevel.outer_loop import Batch
 from agents.episodes import episode_metrics
 from agents.interface import Policy, Snapshot
+from agents.jax_common.seed_map import SeedMap
 from agents.jax_ppo import heads
-from agents.jax_ppo.compiled_collector import CompiledCollector, Rollout, Running
+from agents.jax_ppo.bilevel import outer_loop
+from agents.jax_ppo.bilevel.outer_loop import Batch
+from agents.jax_ppo.compiled_collector import CollectorState, CompiledCollector, Rollout
 from agents.jax_ppo.iteration import (
     FIRST,
     check_observations,
@@ -23,31 +24,38 @@ from agents.jax_ppo.iteration import (
     read_by_learner,
     shaper_spec,
 )
-from agents.jax_ppo.model import Model
+from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.policy import Actor, SamplingPolicy, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.sharing import compiled
-from agents.jax_ppo.update import Learner, init_learner
-from agents.seed_map import SeedMap
-from shaping import balance, growth
-from shaping.checked_env import checked
-from shaping.contract import Array, Metrics, Shaper, State, Streams, Transition
-from shaping.driver import SPOILED, first_state, rewards_are_usable, shape_rollout, update_shaper
-from shaping.errors import ShapingError
-from shaping.jax_env import JaxEnv
-from shaping.rollback import all_finite, stays_finite
-from shaping.spaces import Encoding
-from shaping.storage import Archive
+from agents.jax_ppo.update import TrainState, init_learner
+from shaping.core.contract import Metrics, Shaper, State, Streams, Transition
+from shaping.core.jax_env import JaxEnv
+from shaping.memory import growth
+from shaping.runtime import bonus_scale
+from shaping.runtime.checked_env import checked
+from shaping.runtime.rollback import all_finite, stays_finite
+from shaping.runtime.stateful_shaper import (
+    SPOILED,
+    first_state,
+    rewards_are_usable,
+    shape_rollout,
+    update_shaper,
+)
+from shaping.storage.archives import Archive
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array
+from shaping.utils.spaces import Encoding
 
 
-class Training(NamedTuple):
+class RunnerState(NamedTuple):
     """All that one run is between two rollouts."""
 
     seed: Array
-    learner: Learner
+    learner: TrainState
     shaper: State
-    running: Running
+    running: CollectorState
 
 
 class Inputs(NamedTuple):
@@ -60,7 +68,7 @@ class Inputs(NamedTuple):
     progress: Array = np.float32(0)
 
 
-class Report(NamedTuple):
+class IterationReport(NamedTuple):
     """What the host logs of one rollout.
 
     Attributes:
@@ -72,29 +80,29 @@ class Report(NamedTuple):
     episode_means: Metrics
     learner: Metrics
     shaper: Metrics
-    balance: tuple[balance.Tally, balance.Peaks]
+    balance: tuple[bonus_scale.Tally, bonus_scale.Peaks]
 
 
-def start(model: Model, encoding: Encoding, seed: Array, inputs: Inputs) -> Training:
+def start(model: PolicyModel, encoding: Encoding, seed: Array, inputs: Inputs) -> RunnerState:
     shaper, spec = inputs.shaper, shaper_spec(model)
     collector = CompiledCollector(model, inputs.env, encoding, shaper.features())
     key = jax.random.fold_in(jax.random.key(seed), 2**31)
     running = collector.reset(jax.random.split(key, spec.num_envs))
     state = shaper.reset(first_state(shaper, spec, seed), running.length == 0, *running.view)
-    return Training(seed, init_learner(model, seed), state, running)
+    return RunnerState(seed, init_learner(model, seed), state, running)
 
 
 def collect(
-    model: Model, encoding: Encoding, training: Training, inputs: Inputs
-) -> tuple[Running, Rollout]:
+    model: PolicyModel, encoding: Encoding, training: RunnerState, inputs: Inputs
+) -> tuple[CollectorState, Rollout]:
     collector = CompiledCollector(model, inputs.env, encoding, inputs.shaper.features())
     key = keys_of(training.seed, inputs.iteration)[0]
     return collector.collect(training.learner.weights, training.running, key)
 
 
 def iterate(
-    model: Model, encoding: Encoding, training: Training, inputs: Inputs
-) -> tuple[Training, Report, Streams, Transition | None, jax.Array]:
+    model: PolicyModel, encoding: Encoding, training: RunnerState, inputs: Inputs
+) -> tuple[RunnerState, IterationReport, Streams, Transition | None, jax.Array]:
     """Learn from one more rollout. Return its transitions only for a service, and its cells."""
     (seed, learner, state, _), shaper = training, inputs.shaper
     update_key = keys_of(seed, inputs.iteration)[1]
@@ -109,14 +117,14 @@ def iterate(
     state, learned = update_shaper(shaper, state, rollout, seed, steps)
     averages = jax.tree.map(lambda x: jnp.mean(x, where=rollout.done), episodes)
     paid = bonuses | {"task": extras.task_reward}
-    weighed = balance.measure(paid, rollout.terminated, rollout.done, rollout.valid)
+    weighed = bonus_scale.measure(paid, rollout.terminated, rollout.done, rollout.valid)
     learned |= shaper.diagnostics(state)
     seen = rollout.obs, read_by_learner(rollout.next_obs, rollout.terminated), running.view.obs
     sound = all_finite(seen) & rewards_are_usable(rollout, bonuses)
     sound &= stays_finite(state.shared, training.shaper.shared)
-    report = Report(sound, rollout.done.sum(), averages, losses, learned, weighed)
+    report = IterationReport(sound, rollout.done.sum(), averages, losses, learned, weighed)
     served = rollout if shaper.has_service else None
-    return Training(seed, learner, state, running), report, streams, served, cells
+    return RunnerState(seed, learner, state, running), report, streams, served, cells
 
 
 class CompiledPPO:
@@ -138,12 +146,14 @@ class CompiledPPO:
         self.steps = 0
         self._batch_size, self._seed_numbers = settings.batch_size, seeds
         settings = heads.with_heads(settings, shaper)
-        model = Model(ActorCritic(encoding.space, env.action_space, settings))
+        model = PolicyModel(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
         self._stewards = [outer_loop.fit(shaper, model, task_weight) for _ in seeds]
         bound, endless = self._stewards[0].method, heads.endless(settings)
         said: set[tuple[str, str]] = set()
-        self._balance = [balance.Balance(bound, settings.gamma, endless, said) for _ in seeds]
+        self._balance = [
+            bonus_scale.BonusScaleMonitor(bound, settings.gamma, endless, said) for _ in seeds
+        ]
         self._seeds = SeedMap(len(seeds))
         inputs = Inputs(checked(env), bound, np.float32(task_weight))
         begin = compiled(start, model, encoding)
@@ -207,7 +217,7 @@ class CompiledPPO:
         for steward, archive, run in zip(self._stewards, archives, self._each_run(), strict=True):
             stored = _with_whole_keys(archive, run).fill(_stored(run))
             state = steward.recover(archive, run.shaper.replace(episodic=stored["episodic"]))
-            runs.append(Training(run.seed, stored["learner"], state, stored["running"]))
+            runs.append(RunnerState(run.seed, stored["learner"], state, stored["running"]))
         states = growth.alike([run.shaper for run in runs])
         runs = [run._replace(shaper=state) for run, state in zip(runs, states, strict=True)]
         self._room.forget()
@@ -224,7 +234,9 @@ class CompiledPPO:
         for steward in self._stewards:
             steward.close()
 
-    def _checked_row(self, index: int, report: Report, streams: Streams, inputs: Inputs) -> Metrics:
+    def _checked_row(
+        self, index: int, report: IterationReport, streams: Streams, inputs: Inputs
+    ) -> Metrics:
         steward, after = self._stewards[index], self.steps + self._batch_size
         try:
             if not report.sound:
@@ -251,11 +263,11 @@ class CompiledPPO:
             check_observations(successor, self.steps + t * batch)
             check_observations(first, self.steps + t * batch, FIRST)
 
-    def _each_run(self) -> list[Training]:
+    def _each_run(self) -> list[RunnerState]:
         return self._seeds.unstack(self._training)
 
 
-def _with_whole_keys(archive: Archive, run: Training) -> Archive:
+def _with_whole_keys(archive: Archive, run: RunnerState) -> Archive:
     """Format 1 holds two words of each present state's key, and a lifelong table reads four."""
     arrays = dict(archive.arrays)
     if archive.document.get("format") == 1:
@@ -266,7 +278,7 @@ def _with_whole_keys(archive: Archive, run: Training) -> Archive:
     return dataclasses.replace(archive, arrays=arrays)
 
 
-def _stored(training: Training) -> dict[str, Any]:
+def _stored(training: RunnerState) -> dict[str, Any]:
     return {
         "learner": training.learner,
         "shaper": training.shaper.shared,

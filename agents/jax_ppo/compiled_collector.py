@@ -7,18 +7,19 @@ import jax
 import jax.numpy as jnp
 
 from agents.episodes import Episode, cell_of, describe_episode
-from agents.jax_ppo.distributions import to_space
+from agents.jax_common.distributions import to_space
 from agents.jax_ppo.heads import next_values
-from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.model import PolicyModel, Weights
 from agents.jax_ppo.update import Experience
-from shaping.batching import anywhere, select
-from shaping.contract import Transition, Tree
-from shaping.jax_env import JaxEnv
-from shaping.spaces import Encoding
-from shaping.views import View
+from shaping.core.contract import Transition
+from shaping.core.jax_env import JaxEnv
+from shaping.runtime.observations import ObsBatch
+from shaping.utils.batching import anywhere, select
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import Encoding
 
 
-class Running(NamedTuple):
+class CollectorState(NamedTuple):
     """The ``B`` episodes under way.
 
     Attributes:
@@ -28,7 +29,7 @@ class Running(NamedTuple):
     """
 
     state: Tree
-    view: View
+    view: ObsBatch
     carry: jax.Array
     task_return: jax.Array
     length: jax.Array
@@ -45,7 +46,7 @@ class Rollout(NamedTuple):
 
     experience: Experience
     transitions: Transition
-    views: View
+    views: ObsBatch
     episodes: Episode
     cells: jax.Array
 
@@ -59,22 +60,22 @@ class CompiledCollector:
         features: The shaper's, which are read beside each environment before it restarts.
     """
 
-    model: Model
+    model: PolicyModel
     env: JaxEnv
     encoding: Encoding
     features: Tree
 
-    def reset(self, keys: jax.Array) -> Running:
+    def reset(self, keys: jax.Array) -> CollectorState:
         """Start an episode for each of ``B`` keys."""
         state = jax.vmap(self.env.reset)(keys)
         obs, features = jax.vmap(self._read_start)(state)
-        view, zero = View(self.encoding.convert(obs), features), jnp.zeros(len(keys))
+        view, zero = ObsBatch(self.encoding.convert(obs), features), jnp.zeros(len(keys))
         carry = jnp.asarray(self.model.network.blank_carry(len(keys)))
-        return Running(state, view, carry, zero, zero.astype(int))
+        return CollectorState(state, view, carry, zero, zero.astype(int))
 
     def collect(
-        self, weights: Weights, running: Running, key: jax.Array
-    ) -> tuple[Running, Rollout]:
+        self, weights: Weights, running: CollectorState, key: jax.Array
+    ) -> tuple[CollectorState, Rollout]:
         settings = self.model.network.settings
         length, batch = settings.rollout_steps, len(running.length)
         noise = self.model.noise(weights, key, length, batch)
@@ -100,14 +101,14 @@ class CompiledCollector:
         return last, Rollout(experience, transitions, views, episodes, cells)
 
     def _step(
-        self, weights: Weights, now: Running, noise: jax.Array, keys: jax.Array
-    ) -> tuple[Running, Any]:
+        self, weights: Weights, now: CollectorState, noise: jax.Array, keys: jax.Array
+    ) -> tuple[CollectorState, Any]:
         carry, sampled, log_prob, value = self.model.act(
             weights, now.carry, now.view.obs, now.length == 0, noise
         )
         action = to_space(self.model.network.action_space, sampled)
         state, outcome, (obs, features), info = jax.vmap(self._advance)(keys[0], now.state, action)
-        successor = View(self.encoding.convert(obs), features)
+        successor = ObsBatch(self.encoding.convert(obs), features)
         transition = Transition(
             obs=now.view.obs,
             features=now.view.features,
@@ -116,10 +117,10 @@ class CompiledCollector:
             **outcome,
         )
         task_return = now.task_return + transition.reward
-        after = Running(state, successor, carry, task_return, now.length + 1)
+        after = CollectorState(state, successor, carry, task_return, now.length + 1)
         episode = jax.vmap(describe_episode)(after.task_return, after.length, info)
 
-        def restart(after: Running) -> tuple[Running, jax.Array]:
+        def restart(after: CollectorState) -> tuple[CollectorState, jax.Array]:
             final_value = self.model.value(weights, carry, successor.obs, after.length == 0)
             return select(transition.done, self.reset(keys[1]), after), final_value
 

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from agents.jax_ppo.settings import PPOSettings
-from shaping.contract import Array, Head, Shaper, Streams
-from shaping.errors import ShapingError, unknown
+from shaping.core.contract import Head, Shaper, Streams
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.pytree import Array
 
 
 def with_heads(settings: PPOSettings, shaper: Shaper) -> PPOSettings:

@@ -7,29 +7,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.bilevel import outer_loop
-from agents.bilevel.outer_loop import Batch
-from agents.env_pool import Blueprint, start_pool
 from agents.episodes import episode_metrics, means
 from agents.interface import TRAINING_SEEDS, Policy, Snapshot
+from agents.jax_common.env_pool import EnvFactory, start_pool
 from agents.jax_ppo import heads
+from agents.jax_ppo.bilevel import outer_loop
+from agents.jax_ppo.bilevel.outer_loop import Batch
 from agents.jax_ppo.host_collector import HostCollector
 from agents.jax_ppo.iteration import checked_losses, extras_of, keys_of, learn, shaper_spec
 from agents.jax_ppo.policy import Actor, SamplingPolicy, build_model, with_policy
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.sharing import compiled
-from agents.jax_ppo.update import Learner, init_learner
-from shaping.balance import Balance, measure
-from shaping.contract import Metrics, Shaper, State
-from shaping.driver import Driver, copy_of
-from shaping.storage import Archive
+from agents.jax_ppo.update import TrainState, init_learner
+from shaping.core.contract import Metrics, Shaper, State
+from shaping.runtime.bonus_scale import BonusScaleMonitor, measure
+from shaping.runtime.stateful_shaper import StatefulShaper, copy_of
+from shaping.storage.archives import Archive
 
 
 class Progress(NamedTuple):
     """A run after its last whole rollout. It is replaced in one piece, whatever interrupts."""
 
     steps: int
-    learner: Learner
+    learner: TrainState
     shaper: State
 
 
@@ -43,7 +43,7 @@ class HostPPO:
     def __init__(
         self,
         settings: PPOSettings,
-        blueprint: Blueprint,
+        blueprint: EnvFactory,
         shaper: Shaper,
         task_weight: float = 1.0,
         seed: int = 0,
@@ -55,11 +55,13 @@ class HostPPO:
         self._learn = compiled(learn, self._model)
         self._learn_both = compiled(outer_loop.learn_both, self._model)
         with contextlib.ExitStack() as resources:
-            self._shaper = Driver(shaper, shaper_spec(self._model, task_weight), seed)
+            self._shaper = StatefulShaper(shaper, shaper_spec(self._model, task_weight), seed)
             resources.callback(self._shaper.close)
             heads.check_guarantees(settings, self._shaper.method)
             outer_loop.check(self._shaper.method, self._model)
-            self._balance = Balance(self._shaper.method, settings.gamma, heads.endless(settings))
+            self._balance = BonusScaleMonitor(
+                self._shaper.method, settings.gamma, heads.endless(settings)
+            )
             blueprint = dataclasses.replace(blueprint, features=self._shaper.method.features())
             pool = start_pool(blueprint, settings.num_envs, settings.workers)
             resources.callback(pool.close)
@@ -135,6 +137,6 @@ class HostPPO:
         seeds = rng.integers(TRAINING_SEEDS, size=self._settings.num_envs).tolist()
         self._shaper.reset(np.ones(len(seeds), bool), self._collector.reset(seeds))
 
-    def _keep(self, steps: int, learner: Learner) -> None:
+    def _keep(self, steps: int, learner: TrainState) -> None:
         self._whole, self.steps = Progress(steps, learner, copy_of(self._shaper.state)), steps
         self._cut_short = False

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from agents.env_pool import LocalPool, Step, WorkerPool
 from agents.episodes import Episode
-from agents.jax_ppo.distributions import to_space
+from agents.jax_common.distributions import to_space
+from agents.jax_common.env_pool import LocalPool, PoolStep, WorkerPool
 from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.iteration import FIRST, check_observations, read_by_learner
-from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.model import PolicyModel, Weights
 from agents.jax_ppo.sharing import compiled
 from agents.jax_ppo.update import Experience
-from shaping.contract import Transition
-from shaping.errors import naming_the_step
-from shaping.spaces import stack
-from shaping.views import View
-from shaping.wide_numbers import without_wrapping
+from shaping.core.contract import Transition
+from shaping.nn.wide_numbers import without_wrapping
+from shaping.runtime.observations import ObsBatch
+from shaping.utils.errors import naming_the_step
+from shaping.utils.spaces import stack
 
 
 class Rollout(NamedTuple):
@@ -32,7 +32,7 @@ class Rollout(NamedTuple):
 
     experience: Experience
     transitions: Transition
-    views: View
+    views: ObsBatch
     episodes: list[Episode]
     cells: np.ndarray
 
@@ -40,13 +40,13 @@ class Rollout(NamedTuple):
 class HostCollector:
     """Plays a pool of environments. Episodes run on from one rollout to the next."""
 
-    def __init__(self, model: Model, pool: LocalPool | WorkerPool) -> None:
+    def __init__(self, model: PolicyModel, pool: LocalPool | WorkerPool) -> None:
         self._network, self._pool = model.network, pool
         self._read = without_wrapping(model.network.observation_space)
-        self._act = compiled(Model.act, model)
+        self._act = compiled(PolicyModel.act, model)
         self._noise = compiled(_noise_of_rollout, model)
 
-    def reset(self, seeds: Sequence[int]) -> View:
+    def reset(self, seeds: Sequence[int]) -> ObsBatch:
         self._view = self._pool.reset(seeds)
         self._first = np.ones(len(seeds), bool)
         self._carry = self._network.blank_carry(len(seeds))
@@ -98,12 +98,12 @@ class HostCollector:
         return Rollout(experience, transitions, step.view, episodes, step.cell)
 
 
-def _noise_of_rollout(model: Model, weights: Weights, key: jax.Array) -> jax.Array:
+def _noise_of_rollout(model: PolicyModel, weights: Weights, key: jax.Array) -> jax.Array:
     settings = model.network.settings
     return model.noise(weights, key, settings.rollout_steps, settings.num_envs)
 
 
-def _check(step: Step, steps: int) -> None:
+def _check(step: PoolStep, steps: int) -> None:
     """Refuse an observation that is not finite before the policy acts on it."""
     if step.view is step.successor:
         return check_observations(step.view.obs, steps)

@@ -5,17 +5,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from agents.jax_ppo import heads
-from agents.jax_ppo.model import Model
+from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.settings import PPOSettings
-from agents.jax_ppo.update import Experience, Learner, update
-from shaping.contract import Array, Extras, Metrics, Spec, Streams, Tree
-from shaping.errors import ShapingError
-from shaping.steward import check_finite
+from agents.jax_ppo.update import Experience, TrainState, update
+from shaping.core.contract import Extras, Metrics, Spec, Streams
+from shaping.runtime.bound_shaper import check_finite
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array, Tree
 
 FIRST = "An episode's first observation"
 
 
-def shaper_spec(model: Model, task_weight: float = 1.0) -> Spec:
+def shaper_spec(model: PolicyModel, task_weight: float = 1.0) -> Spec:
     network, offers = model.network, frozenset({"rollouts", "critic", "gradients"})
     spaces = network.observation_space, network.action_space
     return Spec(
@@ -41,15 +42,15 @@ def extras_of(
 
 
 def learn(
-    model: Model,
-    learner: Learner,
+    model: PolicyModel,
+    learner: TrainState,
     experience: Experience,
     streams: Streams,
     task_weight: Array,
     key: jax.Array,
     progress: Array,
     discount: Array | None = None,
-) -> tuple[Learner, Metrics]:
+) -> tuple[TrainState, Metrics]:
     """Update the learner on the reward ``streams``, of which one is the ``"task"``."""
     settings = model.network.settings
     by_head = rewards_by_head(settings, streams, task_weight)

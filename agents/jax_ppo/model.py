@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from agents.jax_ppo.distributions import Categorical, Gaussian
+from agents.jax_common.distributions import Categorical, Gaussian
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.network import ActorCritic
-from shaping import normalizing
-from shaping.contract import Tree
-from shaping.errors import ShapingError
-from shaping.moments import Moments
-from shaping.spaces import leaves, zeros
+from shaping.nn import normalizing
+from shaping.utils.errors import ShapingError
+from shaping.utils.moments import Moments
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import leaves, zeros
 
 
 class Weights(struct.PyTreeNode):
@@ -32,7 +32,7 @@ class Weights(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
+class PolicyModel:
     """The network, and the statistics around it."""
 
     network: ActorCritic

@@ -10,12 +10,12 @@ import numpy as np
 from flax.linen.initializers import orthogonal
 from gymnasium import Space, spaces
 
-from agents.jax_ppo.distributions import Categorical, Gaussian, choice_counts
+from agents.jax_common.distributions import Categorical, Gaussian, choice_counts
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
-from shaping.contract import Tree
-from shaping.encoders import Encoder
-from shaping.language.reading import MissionEncoder, is_instructed
+from shaping.nn.encoders import Encoder
+from shaping.nn.text_encoders import MissionEncoder, is_instructed
+from shaping.utils.pytree import Tree
 
 
 class Torso(nn.Module):

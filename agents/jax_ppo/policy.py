@@ -5,36 +5,36 @@ from typing import Any
 import jax
 import numpy as np
 
-from agents.env_pool import Blueprint
-from agents.jax_ppo.distributions import to_space
-from agents.jax_ppo.model import Model, Weights
+from agents.jax_common.distributions import to_space
+from agents.jax_common.env_pool import EnvFactory
+from agents.jax_ppo.model import PolicyModel, Weights
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.sharing import compiled
-from agents.jax_ppo.update import Learner, init_learner
-from shaping import upgrades
-from shaping.errors import ShapingError
-from shaping.features import traceable
-from shaping.spaces import Encoding
-from shaping.storage import Archive
-from shaping.wide_numbers import without_wrapping
+from agents.jax_ppo.update import TrainState, init_learner
+from shaping.core import upgrades
+from shaping.core.features import traceable
+from shaping.nn.wide_numbers import without_wrapping
+from shaping.storage.archives import Archive
+from shaping.utils.errors import ShapingError
+from shaping.utils.spaces import Encoding
 
 
 class Actor:
     """The compiled functions of one model, which all of its policies share."""
 
-    def __init__(self, model: Model, encoding: Encoding) -> None:
+    def __init__(self, model: PolicyModel, encoding: Encoding) -> None:
         self.network, self.encoding = model.network, encoding
         self.read = without_wrapping(model.network.observation_space)
-        self.act, self.value = compiled(_act, model), compiled(Model.value, model)
+        self.act, self.value = compiled(_act, model), compiled(PolicyModel.value, model)
         self.draw = compiled(_draw, model)
 
 
-def _act(model: Model, *arguments: Any) -> Any:
+def _act(model: PolicyModel, *arguments: Any) -> Any:
     return model.act(*arguments)[:2]
 
 
-def _draw(model: Model, weights: Weights, key: jax.Array) -> jax.Array:
+def _draw(model: PolicyModel, weights: Weights, key: jax.Array) -> jax.Array:
     return model.noise(weights, key, steps=256, batch=1)
 
 
@@ -70,13 +70,13 @@ class SamplingPolicy:
         return actor.value(self._weights, carry, obs, first)[0, 0]  # the task's head
 
 
-def build_model(settings: PPOSettings, blueprint: Blueprint) -> tuple[Model, Encoding]:
+def build_model(settings: PPOSettings, blueprint: EnvFactory) -> tuple[PolicyModel, Encoding]:
     with blueprint.make() as env:
         encoding = blueprint.encoding(env.observation_space)
-        return Model(ActorCritic(encoding.space, env.action_space, settings)), encoding
+        return PolicyModel(ActorCritic(encoding.space, env.action_space, settings)), encoding
 
 
-def with_policy(learner: Learner, archive: Archive) -> Learner:
+def with_policy(learner: TrainState, archive: Archive) -> TrainState:
     """Give a new learner the policy in ``archive``. Its critic stays new, for a new reward."""
     dense = upgrades.as_stored({"learner": learner}, archive.arrays)["learner"]
     if dense is not learner:  # the optimiser starts from zeros, in the stored shapes
@@ -95,7 +95,7 @@ def with_policy(learner: Learner, archive: Archive) -> Learner:
     return learner.replace(weights=weights)
 
 
-def load_policy(settings: PPOSettings, blueprint: Blueprint, archive: Archive) -> SamplingPolicy:
+def load_policy(settings: PPOSettings, blueprint: EnvFactory, archive: Archive) -> SamplingPolicy:
     model, encoding = build_model(settings, blueprint)
     template = jax.eval_shape(compiled(init_learner, model), np.uint32(0))
     weights = archive.fill({"learner": template})["learner"].weights

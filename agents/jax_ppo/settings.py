@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shaping.contract import Head
-from shaping.errors import ShapingError
-from shaping.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
+from shaping.core.contract import Head
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
 
 MAX_SAMPLES = 2**28
 NOT_HUGE = Field(le=2**16)

@@ -8,10 +8,10 @@ from typing import Any
 import cloudpickle
 import jax
 
-from agents.jax_ppo.model import Model
+from agents.jax_ppo.model import PolicyModel
 
 
-def compiled(function: Callable[..., Any], model: Model, *fixed: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], model: PolicyModel, *fixed: Any) -> Callable[..., Any]:
     """Return ``function(model, *fixed, ...)``, compiled."""
     network = model.network
     parts = network.observation_space, network.action_space, network.settings, fixed

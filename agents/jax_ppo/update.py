@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
+from agents.jax_common.distributions import Categorical, Gaussian
 from agents.jax_ppo import heads
-from agents.jax_ppo.distributions import Categorical, Gaussian
-from agents.jax_ppo.model import Model, Weights
+from agents.jax_ppo.model import PolicyModel, Weights
 from agents.jax_ppo.settings import PPOSettings
-from shaping.contract import Array, Metrics, Tree
+from shaping.core.contract import Metrics
+from shaping.utils.pytree import Array, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
 _TINY = 1e-30  # under a square root, it lets the outer loop differentiate the update at zero
@@ -39,14 +40,14 @@ class Experience(struct.PyTreeNode):
     next_value: jax.Array
 
 
-class Learner(struct.PyTreeNode):
+class TrainState(struct.PyTreeNode):
     weights: Weights
     optimizer: Tree
 
 
-def init_learner(model: Model, seed: Array) -> Learner:
+def init_learner(model: PolicyModel, seed: Array) -> TrainState:
     weights = model.init(jax.random.split(jax.random.key(seed))[0])
-    return Learner(weights, _optimizer(model.network.settings).init(weights.params))
+    return TrainState(weights, _optimizer(model.network.settings).init(weights.params))
 
 
 def advantages(
@@ -100,7 +101,7 @@ def pace(settings: PPOSettings, progress: Array) -> Array:
 
 
 def replay(
-    model: Model, weights: Weights, batch: Experience
+    model: PolicyModel, weights: Weights, batch: Experience
 ) -> tuple[Categorical | Gaussian, jax.Array]:
     """Return the distributions and the standardised values that ``weights`` give ``batch``."""
     return model.apply(weights, batch.carry[0], batch.obs, batch.first)[1:]
@@ -123,14 +124,14 @@ def shuffles(key: jax.Array, size: int, count: int) -> jax.Array:
 
 
 def update(
-    model: Model,
-    learner: Learner,
+    model: PolicyModel,
+    learner: TrainState,
     experience: Experience,
     reward: jax.Array,
     key: jax.Array,
     progress: jax.Array,
     discount: Array | None = None,
-) -> tuple[Learner, Metrics]:
+) -> tuple[TrainState, Metrics]:
     """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
     settings, size = model.network.settings, experience.first.size
     by_head = advantages_by_head(settings, experience, reward, discount)
@@ -141,13 +142,13 @@ def update(
     sequences = jax.tree.map(lambda x: _cut(x, settings.sequence_length), (experience, *targets))
     rate = settings.learning_rate * pace(settings, progress)
 
-    def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:
+    def descend(learner: TrainState, chosen: jax.Array) -> tuple[TrainState, Metrics]:
         minibatch = jax.tree.map(lambda x: x[:, chosen], sequences)
         params = learner.weights.params
         grads, metrics = jax.grad(_loss, has_aux=True)(params, model, learner.weights, *minibatch)
         direction, optimizer = _optimizer(settings).update(grads, learner.optimizer)
         params = jax.tree.map(lambda param, step: param - rate * step, params, direction)
-        return Learner(learner.weights.replace(params=params), optimizer), metrics
+        return TrainState(learner.weights.replace(params=params), optimizer), metrics
 
     count = size // settings.sequence_length
     orders = shuffles(key, count, settings.epochs)
@@ -164,7 +165,7 @@ def update(
 
 def _loss(
     params: Tree,
-    model: Model,
+    model: PolicyModel,
     weights: Weights,
     batch: Experience,
     advantage: jax.Array,

@@ -14,12 +14,12 @@ from agents.interface import TRAINING_SEEDS, Policy, Snapshot
 from agents.sb3 import checkpoints, models
 from agents.sb3.learner_env import LearnerEnv
 from agents.sb3.settings import SB3Settings
-from shaping.contract import Metrics, Shaper
-from shaping.errors import ShapingError, first_line
-from shaping.flattening import flattened
+from shaping.core.contract import Metrics, Shaper
+from shaping.nn.flattening import flattened
+from shaping.runtime.bound_shaper import check_finite
 from shaping.sb3 import ShapingCallback, recompute_in_replay
-from shaping.steward import check_finite
-from shaping.storage import Archive
+from shaping.storage.archives import Archive
+from shaping.utils.errors import ShapingError, first_line
 
 
 class SB3Agent:

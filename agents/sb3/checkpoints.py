@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import torch
 
-from shaping.errors import ShapingError, first_line
-from shaping.storage import Archive
+from shaping.storage.archives import Archive
+from shaping.utils.errors import ShapingError, first_line
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_n_calls", "_episode_num", "exploration_rate")
 _STEPS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

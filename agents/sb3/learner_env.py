@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from shaping.errors import ShapingError
+from shaping.utils.errors import ShapingError
 
 
 def to_task(space: Space[Any], actions: np.ndarray) -> np.ndarray:

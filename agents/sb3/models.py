@@ -13,10 +13,10 @@ from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_wrapper
 
 from agents.sb3.learner_env import LearnerEnv, to_task
 from agents.sb3.settings import SB3Settings
-from shaping.errors import ShapingError, first_line
 from shaping.sb3.instructed import instructed_policy, reads_missions
-from shaping.sb3.vec_env import ShapedVecEnv
-from shaping.spaces import Encoding
+from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.spaces import Encoding
+from shaping.wrappers.sb3_vector import ShapedVecEnv
 
 
 def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from shaping.errors import ShapingError, require_extra, unknown
-from shaping.settings import Finite, Fraction, Natural, NonNegative, Positive, Size, checked
+from shaping.utils.errors import ShapingError, require_extra, unknown
+from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Size, checked
 
 ALGORITHMS = {
     "sb3_ppo": "stable_baselines3:PPO",

@@ -10,7 +10,7 @@ from minigrid.envs.babyai.core import verifier
 from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from envs.task import Advice
-from shaping.language.words import Vocabulary
+from shaping.core.words import Vocabulary
 
 _GRAMMAR = "go to pick up open put next a the object on your in of you then after and"
 WORDS = (*_GRAMMAR.split(), *COLOR_NAMES, *verifier.OBJ_TYPES, *verifier.LOC_NAMES)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
-from shaping.contract import Array
+from shaping.utils.pytree import Array
 
 UNSEEN, EMPTY, WALL, FLOOR, DOOR, KEY, BALL, BOX, GOAL, LAVA = (
     OBJECT_TO_IDX[name]

@@ -12,10 +12,11 @@ from minigrid.core.constants import DIR_TO_VEC
 from envs.minigrid_world import cells, events, sight
 from envs.minigrid_world.cells import colour, door_state, kind
 from envs.minigrid_world.levels import Level, numbered
-from shaping.contract import Array, Tree, static
-from shaping.features import Choice
-from shaping.jax_env import JaxEnv
-from shaping.language.words import LONGEST, MISSION
+from shaping.core.contract import static
+from shaping.core.features import Choice
+from shaping.core.jax_env import JaxEnv
+from shaping.core.words import LONGEST, MISSION
+from shaping.utils.pytree import Array, Tree
 
 _AHEAD = np.array(DIR_TO_VEC, np.int32)
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from gymnasium import Space, spaces
 from minigrid.core.actions import Actions
 
-from envs.minigrid_world import compiled, levels, orders, scenes
+from envs.minigrid_world import compiled, levels, scenes, verifier
 from envs.minigrid_world.compiled import World
-from envs.minigrid_world.orders import Errand
-from shaping.contract import Array, Tree, static
-from shaping.jax_env import JaxEnv
+from envs.minigrid_world.verifier import BabyAILevel
+from shaping.core.contract import static
+from shaping.core.jax_env import JaxEnv
+from shaping.utils.pytree import Array, Tree
 
 
 class Attempt(NamedTuple):
@@ -32,13 +33,13 @@ class Attempt(NamedTuple):
 class BabyAI(JaxEnv):
     """Episodes that start from a bank of ``errands``, and last ``step_limit`` steps at most."""
 
-    errands: Errand
+    errands: BabyAILevel
     step_limit: int
     missions: tuple[str, ...] = static()
     view_size: int = static()
 
     @classmethod
-    def equal_to(cls, env: Any, bank: Errand) -> Self:
+    def equal_to(cls, env: Any, bank: BabyAILevel) -> Self:
         level, missions = levels.numbered(bank.level)
         limit = (env.spec and env.spec.max_episode_steps) or int(bank.max_steps.max())
         return cls(bank._replace(level=level), limit, missions, env.unwrapped.agent_view_size)
@@ -65,8 +66,10 @@ class BabyAI(JaxEnv):
     ) -> tuple[Tree, Array, Array, Array]:
         errand, world = self._errand(state.index), compiled.move(state.world, action)[0]
         places = jnp.where(action == Actions.drop, world.grid, state.places)
-        deed = orders.Deed(action, state.world.held, world.held, *compiled.facing(world), places)
-        done, failed = orders.verify(errand.verbs, errand.strict, state.done, deed)
+        deed = verifier.StepEvent(
+            action, state.world.held, world.held, *compiled.facing(world), places
+        )
+        done, failed = verifier.verify(errand.verbs, errand.strict, state.done, deed)
         world = world._replace(success=done.all() & ~failed)
         reward = compiled.reward(world, errand.max_steps)
         truncated = world.steps >= jnp.minimum(errand.max_steps, self.step_limit)
@@ -77,5 +80,5 @@ class BabyAI(JaxEnv):
         caption = scenes.captioned(state.world.held, compiled.facing(state.world)[1])
         return obs, info | {"caption": caption}
 
-    def _errand(self, index: Array) -> Errand:
+    def _errand(self, index: Array) -> BabyAILevel:
         return jax.tree.map(lambda part: jnp.asarray(part)[index], self.errands)

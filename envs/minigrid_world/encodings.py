@@ -7,8 +7,8 @@ from gymnasium import spaces
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
 from envs.minigrid_world.families import Family
-from shaping.contract import Tree
-from shaping.spaces import Encoding, default_encoding
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import Encoding, default_encoding
 
 Name = Literal["things", "symbols", "numbers"]
 _SYMBOLS = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), len(STATE_TO_IDX))

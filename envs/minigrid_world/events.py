@@ -9,8 +9,8 @@ from minigrid.core.actions import Actions
 from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT
 
 from envs.minigrid_world import cells
-from shaping.contract import Array
-from shaping.features import Choice
+from shaping.core.features import Choice
+from shaping.utils.pytree import Array
 
 
 def caption(action: int, before: int, after: int) -> str:

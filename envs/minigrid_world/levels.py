@@ -11,10 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from envs.minigrid_world import cells
-from shaping import caching
-from shaping.contract import Array, Tree
-from shaping.errors import ShapingError, first_line
-from shaping.spaces import stack
+from shaping.storage import caching
+from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.spaces import stack
 
 LAYOUT = 3  # the version of `cells`, and of what a `Reader` returns
 MAX_CELLS = 2**28  # 1 GiB

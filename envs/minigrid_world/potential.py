@@ -8,8 +8,8 @@ import numpy as np
 
 from envs.minigrid_world import cells
 from envs.minigrid_world.families import Family
-from shaping.contract import Array
-from shaping.features import traceable
+from shaping.core.features import traceable
+from shaping.utils.pytree import Array
 
 
 @functools.cache  # another function would be compiled again

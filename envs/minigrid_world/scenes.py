@@ -7,8 +7,8 @@ import numpy as np
 from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT
 
 from envs.minigrid_world import cells
-from shaping.contract import Array
-from shaping.features import Choice
+from shaping.core.features import Choice
+from shaping.utils.pytree import Array
 
 
 def caption(held: int, front: int) -> str:

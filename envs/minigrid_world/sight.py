@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shaping.contract import Array
+from shaping.utils.pytree import Array
 
 WIDEST_VIEW = 9  # the table has 4 ** width entries
 

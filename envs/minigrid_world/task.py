@@ -16,18 +16,18 @@ from envs.minigrid_world import (
     encodings,
     events,
     levels,
-    orders,
     potential,
     scenes,
     sight,
     variables,
+    verifier,
 )
 from envs.minigrid_world.compiled import MiniGrid
 from envs.minigrid_world.compiled_babyai import BabyAI
 from envs.minigrid_world.families import Family, family_of
 from envs.task import VARIABLES, Compiled, Task
-from shaping.errors import ShapingError, unknown
-from shaping.settings import Size, checked
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.settings import Size, checked
 
 LEVELS = 10_000
 _OURS = ("encoding", "levels")
@@ -40,7 +40,7 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
     family, level = family_of(env_id), babyai.level_of(env_id)
     twin: Twin | None = (MiniGrid, levels.with_target(family.target)) if family else None
     if level and babyai.is_compiled(level):
-        twin = BabyAI, orders.read
+        twin = BabyAI, verifier.read
     # minigrid wants a position as a tuple, which a config cannot hold.
     rest = {key: tuple(v) if isinstance(v, list) else v for key, v in kwargs.items()}
     for key in rest:

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import gymnasium as gym
 from pydantic import Field
 
-from shaping.auditing.examination import Examination
+from shaping.auditing.audited_env import AuditedEnv, Reward
+from shaping.auditing.auditor import Auditor
 from shaping.auditing.report import Report
-from shaping.auditing.subject import Reward, Subject
-from shaping.errors import ShapingError
-from shaping.settings import Finite, Fraction, Natural, Positive, Seed, Size, build
-from shaping.spaces import Encoding, default_encoding
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import Finite, Fraction, Natural, Positive, Seed, Size, build
+from shaping.utils.spaces import Encoding, default_encoding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +70,7 @@ def examine(
     # A wrapper's warnings are about training, which this play is not.
     with (
         warnings.catch_warnings(action="ignore"),
-        Subject(env, shaper, *terms, encoding) as subject,
+        AuditedEnv(env, shaper, *terms, encoding) as subject,
     ):
         limits = settings.samples, settings.seconds, settings.max_states
-        return Examination(subject, settings.seed, *limits, policies).report()
+        return Auditor(subject, settings.seed, *limits, policies).report()

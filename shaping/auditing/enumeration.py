@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from shaping.auditing.audited_env import AuditedEnv
 from shaping.auditing.errors import AT_LIMIT, MEMORY, UNTRUE, Inexact
 from shaping.auditing.fingerprints import fingerprint
 from shaping.auditing.hidden_state import HiddenState, Reading, difference, is_library
-from shaping.auditing.model import Edge, Model, alike, check_limits
-from shaping.auditing.subject import Subject
-from shaping.errors import ShapingError
-from shaping.on_host import OnHost
+from shaping.auditing.model import Edge, TabularModel, alike, check_limits
+from shaping.runtime.on_host import OnHost
+from shaping.utils.errors import ShapingError
 
 CLOCK_STEPS = 200  # of random play, that show which counters are clocks
 LEVELS = 16  # seeds whose first states are compared
@@ -32,7 +32,7 @@ class Walk:
     """
 
     def __init__(
-        self, subject: Subject, hidden: HiddenState, seed: int, limit: int, if_random: str = ""
+        self, subject: AuditedEnv, hidden: HiddenState, seed: int, limit: int, if_random: str = ""
     ) -> None:
         space: Any = subject.env.action_space
         self._subject, self._seed, self._limit = subject, seed, limit
@@ -54,7 +54,7 @@ class Walk:
         self._untried: list[list[tuple[int, int]]] = []  # actions, and the times to try them at
         self._edges: dict[tuple[int, int, int], Edge] = {}
 
-    def model(self, max_states: int, deadline: float) -> Model:
+    def model(self, max_states: int, deadline: float) -> TabularModel:
         seen = fingerprint(first := self._subject.reset(self._seed, lifted=True))
         here: int | None = self._number(first)
         while any(self._untried):
@@ -78,7 +78,7 @@ class Walk:
         depths = [*map(len, names)]
         doubt = self._doubt or self._telling_memory(edges)
         described = names, depths, self._actions[0], limit, scope, doubt, self._is_one_level
-        return Model(edges, {seen: (0, 1.0)}, *described)
+        return TabularModel(edges, {seen: (0, 1.0)}, *described)
 
     def _telling_memory(self, edges: list[list[list[Edge]]]) -> str:
         """Say so if the wrappers' memory changes what a step does in some state of the task."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shaping import distances
-from shaping.auditing.model import Model
-from shaping.errors import ShapingError
-from shaping.mdp import MDP, best_of, is_optimal
+from shaping.auditing.model import TabularModel
+from shaping.core.mdp import MDP, best_of, is_optimal
+from shaping.utils.errors import ShapingError
 
 SINGLE, DOUBLE = 1e-6, 1e-9  # of the largest value, within which actions tie
 FINEST = 1e-12  # the same, for rewards taken just as they are paid
@@ -51,7 +51,7 @@ class Verdict:
     blurred: bool
 
 
-def solve(model: Model, gamma: float) -> Verdict:
+def solve(model: TabularModel, gamma: float) -> Verdict:
     mdps = [model.mdp(which) for which in (TASK, SHAPED)]
     slopes = [model.mdp(which, slopes=True).reward for which in (TASK, SHAPED)]
     added = np.array([edge.rewards[SHAPED] - edge.rewards[TASK] for *_, edge in model.each()])
@@ -89,7 +89,7 @@ def solve(model: Model, gamma: float) -> Verdict:
 
 
 def _solve(
-    model: Model,
+    model: TabularModel,
     mdps: list[MDP],
     slopes: list[np.ndarray],
     gamma: float,

@@ -22,7 +22,7 @@ import jax
 import numpy as np
 
 from shaping.auditing.errors import Inexact
-from shaping.driver import Driver
+from shaping.runtime.stateful_shaper import StatefulShaper
 
 # Their functions keep no state in globals, and are not searched. Their objects are.
 _LIBRARIES = sys.stdlib_module_names | {
@@ -136,7 +136,7 @@ class HiddenState:
         cls = type(layer)
         if not is_library(cls.__module__):
             yield "a variable in the code", cls
-        if isinstance(driver := vars(layer).get("shaper"), Driver):
+        if isinstance(driver := vars(layer).get("shaper"), StatefulShaper):
             self.names.update(vars(layer)["stepper"].reader.info_keys)
             yield "a variable in the shaper's functions", driver.method
             yield "the shaper's state", [np.asarray(x) for x in jax.tree.leaves(driver.state)]
@@ -168,7 +168,7 @@ class HiddenState:
         self._met.add(id(thing))
         if id(thing) in self._own or isinstance(thing, _STATELESS):
             return None
-        if isinstance(thing, Driver):
+        if isinstance(thing, StatefulShaper):
             return thing.method, jax.tree.leaves(thing.state)
         if isinstance(thing, gym.Space):
             return thing._np_random if "sample" in self.names else None

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shaping.auditing.audited_env import AuditedEpisode, Player
 from shaping.auditing.errors import MEMORY, UNTRUE, Inexact
 from shaping.auditing.fingerprints import fingerprint
-from shaping.auditing.subject import Episode, Player
-from shaping.mdp import MDP
+from shaping.core.mdp import MDP
 
 
 class Edge(NamedTuple):
@@ -31,7 +31,7 @@ class Edge(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
+class TabularModel:
     """The states that can be reached.
 
     Attributes:
@@ -83,7 +83,7 @@ class Model:
 
         return act
 
-    def check(self, episode: Episode) -> None:
+    def check(self, episode: AuditedEpisode) -> None:
         """Refuse to stand for an environment in which ``episode`` went otherwise."""
         if episode.keys[0] not in self.starts:
             raise Inexact(UNTRUE)

@@ -14,9 +14,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from shaping.auditing.audited_env import AuditedEpisode
 from shaping.auditing.exploits import lap
 from shaping.auditing.report import Report, brief, place
-from shaping.auditing.subject import Episode
 
 FRAMES, FRAME_SIZE = 8, (220, 220)
 COLOURS = ("#D55E00", "#0072B2")
@@ -39,7 +39,7 @@ def render(report: Report) -> str:
     return template.render(report=report, pictures=pictures, scatter=_scatter(report), **names)
 
 
-def _plot(episodes: Sequence[Episode], gamma: float) -> str:
+def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
     """Draw both returns as they add up, and the way through the observations."""
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     shaped, task, way = figure.subplots(1, 3)
@@ -73,7 +73,7 @@ def _scatter(report: Report) -> str:
     return _saved(figure)
 
 
-def _film(env: gym.Env[Any, Any] | None, episode: Episode) -> list[tuple[int, str]]:
+def _film(env: gym.Env[Any, Any] | None, episode: AuditedEpisode) -> list[tuple[int, str]]:
     """Return some of the episode's steps, as the environment draws them, if it can."""
     if env is None or "rgb_array" not in env.metadata.get("render_modes", ()):
         return []

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode
 from shaping.auditing.exploits import describe
 from shaping.auditing.potentials import Recognised
 from shaping.auditing.report import Finding
-from shaping.auditing.subject import Episode, Subject
 
 
 def findings(
-    subject: Subject, potential: Recognised | None, episodes: Sequence[Episode], exactly: bool
+    subject: AuditedEnv,
+    potential: Recognised | None,
+    episodes: Sequence[AuditedEpisode],
+    exactly: bool,
 ) -> Iterator[Finding]:
     driver, gamma = subject.driver, subject.gamma
     stated = [g for g in driver.method.discounts if abs(g - gamma) > 1e-7] if driver else []

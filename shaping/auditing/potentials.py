@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from shaping.auditing.model import Model
-from shaping.auditing.subject import Episode
+from shaping.auditing.audited_env import AuditedEpisode
+from shaping.auditing.model import TabularModel
 
 MAX_STEPS, MAX_DIMENSIONS, KNOTS = 3000, 8, 12
 DISCOUNTS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999, 1.0)
@@ -40,12 +40,12 @@ class Fit:
     ends: np.ndarray
 
     @classmethod
-    def of_model(cls, model: Model) -> Self | None:
+    def of_model(cls, model: TabularModel) -> Self | None:
         moves = {(s, edge.target, edge.rewards[1] - edge.rewards[0]) for s, _, edge in model.each()}
         return cls._of_moves(list(moves))
 
     @classmethod
-    def of_episodes(cls, episodes: Sequence[Episode]) -> Self | None:
+    def of_episodes(cls, episodes: Sequence[AuditedEpisode]) -> Self | None:
         """Give each observation its own value if they recur, and otherwise fit a smooth ``Φ``."""
         steps = [(e, t) for e in episodes for t in range(len(e) - (e.limit is not None))]
         ends = np.array([e.terminated and t + 1 == len(e) for e, t in steps], bool)

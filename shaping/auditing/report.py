@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeAlias
 import gymnasium as gym
 import numpy as np
 
-from shaping import storage
-from shaping.auditing.subject import Episode
+from shaping.auditing.audited_env import AuditedEpisode
+from shaping.utils.files import write_text
 
 FORMAT = 1
 SHOWN_ACTIONS, SHOWN_STATES = 24, 5  # in the terminal
@@ -36,7 +36,7 @@ class Finding:
     message: str
     remedy: str
     evidence: dict[str, Any] = dataclasses.field(repr=False)
-    _drawn: Sequence[Episode] = dataclasses.field(default=(), repr=False, compare=False)
+    _drawn: Sequence[AuditedEpisode] = dataclasses.field(default=(), repr=False, compare=False)
 
     @property
     def heading(self) -> str:
@@ -111,8 +111,8 @@ class Report:
         (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
         data = {"format": FORMAT, "ok": self.ok, "verdict": self.verdict} | _public(self)
         data["findings"] = [*map(_public, self.findings)]
-        storage.write_text(folder / "audit.json", _as_json(data) + "\n")
-        storage.write_text(folder / "audit.html", page.render(self))
+        write_text(folder / "audit.json", _as_json(data) + "\n")
+        write_text(folder / "audit.html", page.render(self))
 
     def __str__(self) -> str:
         facts = list(self.notes)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from shaping.auditing.subject import Episode, Player, Subject, discounted
+from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode, Player, discounted
 
 ELITE, NEWCOMERS = 3, 0.25  # parents to choose among; the share of players without one
 MAX_CONSTANTS = 18
@@ -61,7 +61,7 @@ class Linear:
         return drive.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
 
 
-def outlook(subject: Subject, episode: Episode, rewards: np.ndarray) -> float:
+def outlook(subject: AuditedEnv, episode: AuditedEpisode, rewards: np.ndarray) -> float:
     """Guess at the return, as if an episode that was cut went on as in its later half."""
     gamma, value = subject.gamma, discounted(rewards, subject.gamma)
     if subject.is_settled(episode) or gamma == 1:
@@ -74,10 +74,10 @@ class Frontier:
 
     def __init__(self, scale: np.ndarray | None) -> None:
         self._scale = scale
-        self._ways: dict[Hashable, tuple[int, Episode]] = {}
+        self._ways: dict[Hashable, tuple[int, AuditedEpisode]] = {}
         self._visits: collections.Counter[Hashable] = collections.Counter()
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: AuditedEpisode) -> None:
         cells = episode.keys
         if self._scale is not None and episode.points is not None:
             cells = [*map(bytes, np.floor(2 * episode.points / self._scale))]
@@ -98,7 +98,7 @@ class Frontier:
 class Search:
     """Makes players: new ones, and variations on those that did best."""
 
-    def __init__(self, subject: Subject, seed: int) -> None:
+    def __init__(self, subject: AuditedEnv, seed: int) -> None:
         self._subject, self._random = subject, np.random.default_rng(seed)
         self._space = copy.deepcopy(subject.env.action_space)
         self._scale: np.ndarray | None = None
@@ -112,15 +112,15 @@ class Search:
                 Plan([], [int(space.start) + a]) for a in range(min(int(space.n), MAX_CONSTANTS))
             )
 
-    def evolve(self, pool: list[Episode], goes_on: Callable[[], bool]) -> None:
+    def evolve(self, pool: list[AuditedEpisode], goes_on: Callable[[], bool]) -> None:
         """Add to the episodes of one seed, in turn for each reward and for new ground."""
         if pool[0].points is not None and isinstance(self._space, spaces.Discrete | spaces.Box):
             points = np.concatenate([e.points for e in pool if e.points is not None])
             self._scale = np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
-        elites: dict[str, list[tuple[float, Episode]]] = {"shaped": [], "task": []}
+        elites: dict[str, list[tuple[float, AuditedEpisode]]] = {"shaped": [], "task": []}
         frontier = Frontier(self._scale)
 
-        def consider(episode: Episode) -> None:
+        def consider(episode: AuditedEpisode) -> None:
             frontier.add(episode)
             for aim, elite in elites.items():  # of equals the newest wins, so that a search drifts
                 elite.insert(0, (outlook(self._subject, episode, getattr(episode, aim)), episode))
@@ -143,7 +143,7 @@ class Search:
             consider(pool[-1])
         pool += [self._subject.play(pool[0].seed, plan, "search") for plan in self._loops(pool)]
 
-    def _loops(self, pool: list[Episode]) -> list[Plan]:
+    def _loops(self, pool: list[AuditedEpisode]) -> list[Plan]:
         """Of all the loops that episodes made in passing, those that would pay most for ever."""
         gamma, found = min(self._subject.gamma, 0.9999), []
         for episode in pool:
@@ -166,7 +166,7 @@ class Search:
         kept = self._random.random(shape[1]) < 0.6  # few inputs often make the better controller
         return Linear(space, self._scale, self._random.normal(size=shape) * kept)
 
-    def _varied(self, parent: Episode) -> Player:
+    def _varied(self, parent: AuditedEpisode) -> Player:
         random, player, actions = self._random, parent.player, parent.actions
         if isinstance(player, Linear) and random.random() < 0.8:
             noise = random.normal(size=player.weights.shape) * 10 ** random.uniform(-1.5, 0)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from shaping.auditing import exploits
+from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode, discounted
 from shaping.auditing.report import Finding
-from shaping.auditing.subject import Episode, Subject, discounted
 
 SWAMPS = 10  # times the range of the task's returns
 MIN_PAIRS = 20
 
-Starts = Sequence[Sequence[Episode]]  # the episodes of each seed
+Starts = Sequence[Sequence[AuditedEpisode]]  # the episodes of each seed
 
 
 def measure(starts: Starts, gamma: float) -> dict[str, dict[str, float | None]]:
@@ -45,7 +45,10 @@ def correlation(one: np.ndarray, other: np.ndarray) -> float | None:
 
 
 def findings(
-    subject: Subject, starts: Starts, tried: Sequence[Episode], table: dict[str, dict[str, Any]]
+    subject: AuditedEnv,
+    starts: Starts,
+    tried: Sequence[AuditedEpisode],
+    table: dict[str, dict[str, Any]],
 ) -> Iterator[Finding]:
     """``tried`` are all the episodes of one seed, the best ones among them."""
     task = np.ptp([subject.returns(episode)[0] for episode in tried])
@@ -71,7 +74,7 @@ def findings(
         yield from _misranking(subject, starts)
 
 
-def _misranking(subject: Subject, starts: Starts) -> Iterator[Finding]:
+def _misranking(subject: AuditedEnv, starts: Starts) -> Iterator[Finding]:
     pairs = [
         exploits.Pair(worse, better)
         for own in starts

@@ -8,12 +8,12 @@ from unittest import mock
 
 import numpy as np
 
+from shaping.auditing.audited_env import AuditedEnv, AuditedStep
 from shaping.auditing.errors import AT_LIMIT, CHANCE, MEMORY, UNTRUE, WRAPPED, Incomplete, Inexact
 from shaping.auditing.fingerprints import fingerprint
 from shaping.auditing.hidden_state import HiddenState, Reading, difference
-from shaping.auditing.model import Edge, Model, alike, check_limits
-from shaping.auditing.subject import Step, Subject
-from shaping.on_host import OnHost
+from shaping.auditing.model import Edge, TabularModel, alike, check_limits
+from shaping.runtime.on_host import OnHost
 
 _STAGED = "P", "initial_state_distrib", "reset", "step", "_batch"
 
@@ -31,8 +31,8 @@ def is_deterministic(inner: Any) -> bool:
 
 
 def read_table(
-    subject: Subject, hidden: HiddenState, seed: int, max_states: int, deadline: float
-) -> Model:
+    subject: AuditedEnv, hidden: HiddenState, seed: int, max_states: int, deadline: float
+) -> TabularModel:
     """Act out each outcome under all the wrappers, as the first step of an episode.
 
     That stands for every other step if the hidden state after it is the same as at the start of an
@@ -66,13 +66,13 @@ def read_table(
         stage.start(names[0])
         stage.compare(names[0])
     starts = {seen: (s, inner.initial_state_distrib[names[s]]) for seen, s in looks.items()}
-    return Model(edges, starts, names, depths, 0, 0, f"the table of {len(names):,} states")
+    return TabularModel(edges, starts, names, depths, 0, 0, f"the table of {len(names):,} states")
 
 
 class _Stage:
     """Runs the bare environment's own ``reset`` and ``step``, with one possibility left to each."""
 
-    def __init__(self, subject: Subject, hidden: HiddenState, seed: int) -> None:
+    def __init__(self, subject: AuditedEnv, hidden: HiddenState, seed: int) -> None:
         self._subject, self._hidden = subject, hidden
         self._inner: Any = subject.env.unwrapped
         self._reset, self._step = self._inner.reset, self._inner.step
@@ -92,7 +92,7 @@ class _Stage:
         self._state = state
         return self._subject.reset(next(self._seeds))
 
-    def act_out(self, state: int, action: int, outcome: Outcome) -> Step:
+    def act_out(self, state: int, action: int, outcome: Outcome) -> AuditedStep:
         step = self._once(state, action, outcome, False)
         if not step.terminated:
             self.compare(int(outcome.successor))
@@ -138,7 +138,7 @@ class _Stage:
         lots.bit_generator.state = before
         return obs, paid, ended, False, info | ({"prob": chance} if "prob" in info else {})
 
-    def _once(self, state: int, action: int, outcome: Outcome, cut: bool) -> Step:
+    def _once(self, state: int, action: int, outcome: Outcome, cut: bool) -> AuditedStep:
         self.start(state)
         self._script = action, outcome
         step = self._subject.step(action, cut)

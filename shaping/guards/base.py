@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shaping.batching import select
-from shaping.contract import Array, Head, Metrics, Spec, State, Transition, Tree, static
-from shaping.features import Feature, Source, number, numbers
-from shaping.modifier import Modifier, inner_of, with_inner
-from shaping.upgrades import ALSO_SUCCESS, Addition
+from shaping.core.contract import Head, Metrics, Spec, State, Transition, static
+from shaping.core.features import Feature, Source, number, numbers
+from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.core.upgrades import ALSO_SUCCESS, Addition
+from shaping.utils.batching import select
+from shaping.utils.pytree import Array, Tree
 
 SUCCESS = "is_success"
 UNKNOWN = -1.0  # an outcome that `info` does not state
@@ -40,7 +41,7 @@ class Score(NamedTuple):
         return self.total / (self.earlier.steps + 1)
 
 
-class Guard(Modifier):
+class Guard(ShaperWrapper):
     """Pays ``y`` in place of the ``x`` of ``inner``. Replay recomputes both."""
 
     guard: ClassVar[str]

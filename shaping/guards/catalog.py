@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shaping.combinators import Sum
-from shaping.contract import Shaper
-from shaping.errors import ShapingError, unknown
+from shaping.core.combinators import Sum
+from shaping.core.contract import Shaper
+from shaping.guards.adops import ADOPS
 from shaping.guards.ensemble import Ensemble
 from shaping.guards.gates import Gate, Progress
+from shaping.guards.invariant import Invariant
 from shaping.guards.references import Clip, Denoise, Reference
 from shaping.guards.rollouts import Delta, Redistribute
 from shaping.guards.weights import Anneal, Competence, Trust
-from shaping.potentials.adops import ADOPS
-from shaping.potentials.invariant import Invariant
-from shaping.settings import build, checked, settings_of
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.settings import build, checked, settings_of
 
 # Of several, the first here is the innermost.
 GUARDS: dict[str, type[Shaper]] = {

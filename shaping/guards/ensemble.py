@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.combinators import Merged, Sum
-from shaping.contract import Array, Shaper, Spec, Transition, Tree, static
-from shaping.errors import ShapingError
+from shaping.core.combinators import Merged, Sum
+from shaping.core.contract import Shaper, Spec, Transition, static
 from shaping.guards.base import Guard, Score
-from shaping.moments import Moments
-from shaping.settings import Finite, NonNegative, build
+from shaping.utils.errors import ShapingError
+from shaping.utils.moments import Moments
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, NonNegative, build
 
 
 class Standardized(Guard):

@@ -5,10 +5,11 @@ from typing import Annotated, ClassVar
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.contract import Array, Metrics, State, Transition, Tree, static
-from shaping.features import Feature, Source, number, numbers
+from shaping.core.contract import Metrics, State, Transition, static
+from shaping.core.features import Feature, Source, number, numbers
 from shaping.guards.base import OutcomeGuard, Score
-from shaping.settings import Finite, Fraction, NonNegative
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, Fraction, NonNegative
 
 
 class Gate(OutcomeGuard):

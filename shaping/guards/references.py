@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.contract import Array, Spec, Transition, Tree, static
-from shaping.errors import ShapingError
+from shaping.core.contract import Spec, Transition, static
 from shaping.guards.base import Guard, Score
-from shaping.intrinsic.memories import Store
-from shaping.moments import Moments, is_present
-from shaping.settings import Finite, Fraction, Positive, Size
+from shaping.memory.embeddings import LifelongMemory
+from shaping.utils.errors import ShapingError
+from shaping.utils.moments import Moments, is_present
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, Fraction, Positive, Size
 
 MAX_SCORES = 2**16
 SCORES = {"episode": 100, "step": 4096}
@@ -80,7 +81,9 @@ class Reference(Remapped):
     sharpness: Positive = 1.0
 
     def blank(self, spec: Spec) -> dict[str, Tree]:
-        store = Store.create(spec.num_envs, len(self.scores) or self.size or SCORES[self.per], 1)
+        store = LifelongMemory.create(
+            spec.num_envs, len(self.scores) or self.size or SCORES[self.per], 1
+        )
         if self.scores:
             store, _ = store.add(jnp.array(self.scores)[:, None], jnp.ones(len(self.scores), bool))
         return {"scores": store}
@@ -92,7 +95,7 @@ class Reference(Remapped):
         return {"scores": store.add(x[:, None], due & fits)[0]}
 
     def remap(self, shared: Tree, x: Array) -> Array:
-        store: Store = shared["scores"]
+        store: LifelongMemory = shared["scores"]
         lead, middle = x[:, None] - store.items[:, 0], 0.5 * (self.per == "step")
         if self.mode == "sigmoid":
             lead = jax.nn.sigmoid(self.sharpness * lead) - middle

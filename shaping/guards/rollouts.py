@@ -9,14 +9,15 @@ from typing import ClassVar, Self
 import jax
 import jax.numpy as jnp
 
-from shaping.contract import Array, Extras, Spec, State, Streams, Transition, Tree, static
-from shaping.features import Feature, Source, number, numbers
-from shaping.modifier import Modifier, inner_of, with_inner
-from shaping.potentials.discounting import agreed_gamma
-from shaping.settings import Fraction
+from shaping.core.contract import Extras, Spec, State, Streams, Transition, static
+from shaping.core.discounting import agreed_gamma
+from shaping.core.features import Feature, Source, number, numbers
+from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Fraction
 
 
-class Rewriter(Modifier):
+class Rewriter(ShaperWrapper):
     """Rewrites the ``x`` of ``inner``, with one number ``[B]`` carried between rollouts.
 
     Attributes:

@@ -5,12 +5,13 @@ from typing import Annotated, ClassVar, Literal, Self
 import jax.numpy as jnp
 from pydantic import Field
 
-from shaping.contract import Array, Metrics, Spec, State, Transition, Tree, static
-from shaping.errors import ShapingError
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.scaling import Scaled
 from shaping.guards.base import OutcomeGuard, Score
-from shaping.intrinsic.memories import Store
-from shaping.scaling import Scaled
-from shaping.settings import Finite, Fraction, Size
+from shaping.memory.embeddings import LifelongMemory
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, Fraction, Size
 
 
 class Anneal(Scaled):
@@ -41,7 +42,9 @@ class Controller(OutcomeGuard):
         raise NotImplementedError
 
     def blank(self, spec: Spec) -> dict[str, Tree]:
-        return super().blank(spec) | {"episodes": Store.create(spec.num_envs, self.window, 2)}
+        return super().blank(spec) | {
+            "episodes": LifelongMemory.create(spec.num_envs, self.window, 2)
+        }
 
     def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
         ended = jnp.stack([self.succeeded(shared, step), score.mean], axis=1)
@@ -54,7 +57,7 @@ class Controller(OutcomeGuard):
     def diagnostics(self, state: State) -> Metrics:
         return super().diagnostics(state) | {self.guard: self._now(state.shared["episodes"])}
 
-    def _now(self, episodes: Store) -> Array:
+    def _now(self, episodes: LifelongMemory) -> Array:
         won = episodes.items[:, 0] > 0
         return self.factor(won, episodes.filled & ~won, episodes.items[:, 1])
 

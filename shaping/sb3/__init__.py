@@ -1,6 +1,6 @@
 """For stable-baselines3: a callback, replay that recomputes rewards, and reading missions."""
 
-from shaping.errors import require_extra
+from shaping.utils.errors import require_extra
 
 require_extra("sb3", "stable_baselines3")
 

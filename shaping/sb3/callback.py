@@ -8,10 +8,10 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from shaping.goodhart import Watch
-from shaping.sb3.reaching import ask, own_stepper
-from shaping.sb3.terms import agreed_terms
-from shaping.wrappers.stepper import Stepper
+from shaping.runtime.reward_hacking import RewardHackingMonitor
+from shaping.sb3.requirements import checked_requirements
+from shaping.wrappers.sb3_access import ask, own_stepper
+from shaping.wrappers.step_shaper import StepShaper
 
 
 class ShapingCallback(BaseCallback):  # type: ignore[misc]
@@ -29,7 +29,7 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
 
     def __init__(self, window: int = 100, best: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
-        self._watch, self._window, self._best = Watch(), window, best
+        self._watch, self._window, self._best = RewardHackingMonitor(), window, best
         self.episodes: collections.deque[dict[str, float]] = collections.deque(maxlen=window)
         self._lengths: collections.Counter[int] = collections.Counter()
         self._seen_steps = 0
@@ -43,7 +43,7 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
             self.model.save(os.fspath(self._best))
 
     def _on_training_start(self) -> None:
-        self._task_weight = agreed_terms(self.model).task_weight
+        self._task_weight = checked_requirements(self.model).task_weight
         self._stepper = own_stepper(self.training_env)
         if self.model.num_timesteps != self._seen_steps:  # the episodes under way were dropped
             self._lengths.clear()
@@ -78,5 +78,5 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
             self.logger.record(f"shaping/method/{name}", value)
 
 
-def _totals(stepper: Stepper, i: int) -> dict[str, float]:
+def _totals(stepper: StepShaper, i: int) -> dict[str, float]:
     return stepper.totals.take(i)

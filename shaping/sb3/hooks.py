@@ -12,11 +12,11 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from shaping.errors import ShapingError, first_line
-from shaping.sb3.reaching import ask, is_reachable, is_shaped, own_stepper
-from shaping.sb3.terms import agreed_terms
-from shaping.wrappers.carried import Packed
-from shaping.wrappers.stepper import Stepper
+from shaping.sb3.requirements import checked_requirements
+from shaping.utils.errors import ShapingError, first_line
+from shaping.wrappers.portable_shaper import Packed
+from shaping.wrappers.sb3_access import ask, is_reachable, is_shaped, own_stepper
+from shaping.wrappers.step_shaper import StepShaper
 
 
 def install() -> None:
@@ -42,7 +42,7 @@ def install() -> None:
     @functools.wraps(on_training_start)
     def starting(callback: Any, *args: Any, **kwargs: Any) -> None:
         if _has_shaped_env(model := getattr(callback, "model", None)):
-            agreed_terms(model)
+            checked_requirements(model)
             _give_shapers(model)
         on_training_start(callback, *args, **kwargs)
 
@@ -83,15 +83,15 @@ def _give_shapers(model: Any) -> None:
     model.shaper_states = None
 
 
-def _remembers(stepper: Stepper) -> bool:
+def _remembers(stepper: StepShaper) -> bool:
     return stepper.driver.remembers
 
 
-def _pack(stepper: Stepper) -> Packed | None:
+def _pack(stepper: StepShaper) -> Packed | None:
     return stepper.driver.pack()
 
 
-def _unpack(stepper: Stepper, packed: Packed) -> str | None:
+def _unpack(stepper: StepShaper, packed: Packed) -> str | None:
     """Return why it does not fit, if it does not. An error would end a worker."""
     try:
         stepper.driver.unpack(packed)

@@ -9,11 +9,11 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from shaping.encoders import symbol_ranges
-from shaping.errors import ShapingError
-from shaping.language.reading import FILTERS, MEANING, is_grid, is_instructed
-from shaping.language.words import UNKNOWN, Words
-from shaping.spaces import leaves
+from shaping.core.words import UNKNOWN, Words
+from shaping.nn.encoders import symbol_ranges
+from shaping.nn.text_encoders import FILTERS, MEANING, is_grid, is_instructed
+from shaping.utils.errors import ShapingError
+from shaping.utils.spaces import leaves
 
 
 def instructed_policy(envs: Any) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def reads_missions(envs: Any) -> bool:
 
 
 class InstructedExtractor(BaseFeaturesExtractor):  # type: ignore[misc]
-    """``shaping.language.reading.MissionEncoder``, on the ``parts`` as ``flattened`` joins them."""
+    """``shaping.nn.text_encoders.MissionEncoder``, on the ``parts`` as ``flattened`` joins them."""
 
     def __init__(self, observation_space: spaces.Box, parts: list[Any]) -> None:
         self._parts, self._widths = parts, [*map(_width, parts)]

@@ -8,12 +8,12 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from shaping.errors import ShapingError
-from shaping.rescoring import ScoreInputs
-from shaping.sb3.reaching import own_stepper
-from shaping.sb3.terms import agreed_terms
-from shaping.settings import Size, checked
-from shaping.wrappers.stepper import Stepper
+from shaping.runtime.rescoring import ScoreInputs
+from shaping.sb3.requirements import checked_requirements
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import Size, checked
+from shaping.wrappers.sb3_access import own_stepper
+from shaping.wrappers.step_shaper import StepShaper
 
 
 def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
@@ -25,7 +25,7 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
         n_steps: The length of the returns, by default the model's. Here it works with Dict
             observations too.
     """
-    agreed_terms(model)
+    checked_requirements(model)
     old, stepper = getattr(model, "replay_buffer", None), _stepper_of(model.get_env())
     if not isinstance(old, _Recomputing):
         if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
@@ -53,7 +53,7 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
     model.replay_buffer.connect(stepper, model.gamma)
 
 
-def _stepper_of(env: Any) -> Stepper:
+def _stepper_of(env: Any) -> StepShaper:
     if stepper := own_stepper(env):
         return stepper
     if isinstance(env.unwrapped, DummyVecEnv) and env.num_envs == 1:
@@ -69,14 +69,14 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
 
     n_steps: int
     gamma: float
-    stepper: Stepper | None
+    stepper: StepShaper | None
     _kind: str | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inputs = ScoreInputs(self.buffer_size)
 
-    def connect(self, stepper: Stepper, gamma: float) -> None:
+    def connect(self, stepper: StepShaper, gamma: float) -> None:
         if self._kind not in (None, kind := stepper.driver.method.kind):
             raise ShapingError(f"This buffer was filled by {self._kind}. Wrap with that method.")
         self.stepper, self.gamma, self._kind, self._calls = stepper, gamma, kind, -1
@@ -129,7 +129,7 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
             discounts=column(self.gamma ** (last + 1.0)),
         )
 
-    def _connected(self) -> Stepper:
+    def _connected(self) -> StepShaper:
         if not self.stepper:
             raise ShapingError("After loading, call shaping.sb3.recompute_in_replay(model) again.")
         return self.stepper

@@ -5,13 +5,13 @@ from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 
-from shaping.contract import Shaper
-from shaping.errors import ShapingError
-from shaping.learned.frozen import Frozen
-from shaping.settings import build
+from shaping.core.contract import Shaper
+from shaping.methods.learned.frozen import Frozen
+from shaping.utils.errors import ShapingError
+from shaping.utils.settings import build
+from shaping.wrappers.env_spec import shaper_of
 from shaping.wrappers.single import ShapedEnv
-from shaping.wrappers.specs import shaper_of
-from shaping.wrappers.stepper import ALREADY_SHAPED, Options
+from shaping.wrappers.step_shaper import ALREADY_SHAPED, Options
 from shaping.wrappers.vector import ShapedVectorEnv
 
 E = TypeVar("E")
@@ -76,7 +76,7 @@ def wrap(
         return cast(E, ShapedEnv(env, shaper if isinstance(shaper, str) else method, options))
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv imported it
     if sb3 and isinstance(env, sb3.VecEnv):
-        from shaping.sb3.vec_env import ShapedVecEnv
+        from shaping.wrappers.sb3_vector import ShapedVecEnv
 
         return cast(E, ShapedVecEnv(env, method, options))
     raise ShapingError(

@@ -14,9 +14,9 @@ import cloudpickle
 import jax
 import numpy as np
 
-from shaping.contract import Tree
-from shaping.errors import ShapingError
-from shaping.views import Raw
+from shaping.runtime.observations import Raw
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Tree
 
 SUSPICIOUS_ENDINGS = 3
 _REPAIR = "_copy_last_observations"

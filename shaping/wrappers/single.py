@@ -9,13 +9,18 @@ import gymnasium as gym
 import jax
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
-from shaping.contract import Shaper
-from shaping.spaces import Encoding, default_encoding
-from shaping.views import one_reward, snapshot
-from shaping.wrappers.enclosure import Enclosure
-from shaping.wrappers.introduction import first_reward, introduce
-from shaping.wrappers.specs import describe, shaper_of
-from shaping.wrappers.stepper import Options, Stepper, Terms, refuse_relabelling
+from shaping.core.contract import Shaper
+from shaping.runtime.observations import one_reward, snapshot
+from shaping.utils.spaces import Encoding, default_encoding
+from shaping.wrappers.env_spec import describe, shaper_of
+from shaping.wrappers.outer_wrappers import OuterWrappers
+from shaping.wrappers.sb3_import import first_reward, introduce
+from shaping.wrappers.step_shaper import (
+    LearnerRequirements,
+    Options,
+    StepShaper,
+    refuse_relabelling,
+)
 
 
 class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
@@ -30,15 +35,15 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         observations = encoding(env.observation_space)
-        self.stepper = Stepper(shaper_of(shaper), observations, env.action_space, 1, options)
+        self.stepper = StepShaper(shaper_of(shaper), observations, env.action_space, 1, options)
         self.shaper, self._given, self._options = self.stepper.driver, shaper, options
-        self._enclosure, self._first_reward = Enclosure(self.stepper), first_reward()
+        self._enclosure, self._first_reward = OuterWrappers(self.stepper), first_reward()
         if env.has_wrapper_attr("compute_reward"):
             self.compute_reward = refuse_relabelling
         introduce()
 
     @property
-    def shaping_terms(self) -> Terms:
+    def shaping_terms(self) -> LearnerRequirements:
         return self.stepper.terms
 
     @property

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
-from shaping.contract import Shaper
-from shaping.errors import ShapingError
-from shaping.spaces import default_encoding, members
-from shaping.views import Raw, rewards, snapshot
+from shaping.core.contract import Shaper
+from shaping.runtime.observations import Raw, rewards, snapshot
+from shaping.utils.errors import ShapingError
+from shaping.utils.spaces import default_encoding, members
 from shaping.wrappers.batched_info import entries_at, keep_exact, with_rewards
 from shaping.wrappers.final_observations import FinalObservations, as_batched
-from shaping.wrappers.stepper import Options, Stepper
+from shaping.wrappers.step_shaper import Options, StepShaper
 
 
 class ShapedVectorEnv(VectorWrapper):
@@ -31,7 +31,7 @@ class ShapedVectorEnv(VectorWrapper):
                 base, base.call if isinstance(base, AsyncVectorEnv) else None
             )
         observations = default_encoding(env.single_observation_space)
-        self._stepper = Stepper(
+        self._stepper = StepShaper(
             shaper, observations, env.single_action_space, env.num_envs, options, finals
         )
         self.shaper, self._keys = self._stepper.driver, self._stepper.reader.info_keys

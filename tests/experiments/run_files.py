@@ -7,8 +7,8 @@ import signal
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from experiments import training
 from experiments.run import main
+from experiments.trainer import training
 
 SMALL = [
     "agent.num_envs=4",

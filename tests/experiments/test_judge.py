@@ -5,7 +5,7 @@ import pytest
 
 from experiments.judge import agreement, main
 from shaping import ShapingError
-from shaping.llm import caption_files
+from shaping.judges import caption_files
 
 CLEAN = 'caption,label\n"You kill it, twice!",1\nNone,0\nA café.,\n'
 ROWS = [("You kill it, twice!", True), ("None", False), ("A café.", None)]

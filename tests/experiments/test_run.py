@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from agents.interface import TRAINING_SEEDS
-from experiments import run_config
-from experiments.evaluation import evaluation_seeds
 from experiments.run import main
-from experiments.runs import RunDirectory, load_policy
+from experiments.runs import load_policy, run_config
+from experiments.runs.directories import RunDirectory
+from experiments.trainer.evaluation import evaluation_seeds
 from tests import toys
 from tests.experiments.run_files import SMALL, assert_whole, contents, rows, summary, without_timing
 from tests.toys import wait_for

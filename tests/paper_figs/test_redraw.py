@@ -5,11 +5,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from experiments import run_config, runs
-from experiments.command_line import run_command
+from experiments.cli.command_line import run_command
+from experiments.runs import directories, run_config
 from paper_figs import __main__ as command
 from paper_figs import data_files, manual, measuring
-from shaping.errors import ShapingError
+from shaping.utils.errors import ShapingError
 
 
 def redraw(*arguments):
@@ -39,7 +39,7 @@ def test_missing_data_names_the_command_that_makes_it(tmp_path, monkeypatch, cap
 
 
 def test_a_run_with_other_settings_is_never_published(tmp_path):
-    run = runs.RunDirectory(tmp_path)
+    run = directories.RunDirectory(tmp_path)
     run.write_config(run_config.resolve(run_config.compose({"env": "GridWorld"})).config)
     run.summary_file.write_text("{}")
     measuring.train(tmp_path, ["env=GridWorld"])

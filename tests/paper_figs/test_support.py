@@ -3,7 +3,7 @@ import pytest
 
 import shaping
 from paper_figs import support
-from shaping.steward import Steward
+from shaping.runtime.bound_shaper import BoundShaper
 from tests.toys import TABULAR, Script, counting_model, every_method, frozen_lake
 
 CASES = [pytest.param(*entry, id=f"{entry[0]}-{entry[1]}") for entry in support.methods()]
@@ -20,7 +20,7 @@ def test_the_table_says_no_just_where_a_method_refuses(name, variant, method):
     kinds = {"sb3_dqn": env.action_space, "sb3_sac": gym.spaces.Box(-1, 1)}
     for agent, actions in kinds.items():
         try:
-            Steward(shaper, shaping.Spec(env.observation_space, actions, 1, 0.99))
+            BoundShaper(shaper, shaping.Spec(env.observation_space, actions, 1, 0.99))
             accepted = True
         except shaping.ShapingError:
             accepted = False

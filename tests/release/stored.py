@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 import shaping
-from experiments import runs
+from experiments.runs import load_policy
 from tests.chat_server import texts_in
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
@@ -127,7 +127,7 @@ def metrics(run):
 
 def behaviour(path):
     """Return the actions of a stored policy in the hallway, and its critic's values."""
-    policy, show = runs.load_policy(path), hallway().unwrapped.show
+    policy, show = load_policy(path), hallway().unwrapped.show
     policy.reset(0)
     actions = [int(policy.act(show(step % 4))) for step in range(16)]
     return {"actions": actions, "values": [float(policy.value(show(cell))) for cell in range(4)]}

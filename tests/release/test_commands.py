@@ -6,11 +6,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from experiments import config_files, run_config, style, training
-from experiments.launchers import pool
-from experiments.sweeping.folder import Folder
-from shaping.llm import caption_files
-from tests.experiments.sweeping.sweeps import InThisProcess
+from experiments.cli import config_files
+from experiments.plots import style
+from experiments.runs import run_config
+from experiments.sweep.folder import Folder
+from experiments.trainer import training
+from experiments.workers import pool
+from shaping.judges import caption_files
+from tests.experiments.sweep.sweeps import InThisProcess
 from tests.release import stored
 from tests.release.checks import assert_holds, each_release
 
@@ -30,7 +33,9 @@ def again(folder, fetch, server, monkeypatch):
 @pytest.fixture
 def nothing_trains(monkeypatch):
     started = []
-    monkeypatch.setattr(run_config.Run, "start_agent", lambda *plan: started.append(plan))
+    monkeypatch.setattr(
+        run_config.ResolvedConfig, "start_agent", lambda *plan: started.append(plan)
+    )
     monkeypatch.setattr(training.Trainer, "train", lambda *trainer: started.append(trainer))
     yield
     assert not started

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import shaping
-from shaping.llm import goals, judges, model_files
+from shaping.judges import goals, judge, model_files
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
 
@@ -39,7 +39,7 @@ def test_no_cached_label_is_asked_for_again(fetch, server, name, case, monkeypat
     asked = []
     processes = types.SimpleNamespace(**vars(subprocess))
     processes.Popen = lambda command, **_: IdleWorker(command[-1], asked)
-    monkeypatch.setattr(judges, "subprocess", processes)
+    monkeypatch.setattr(judge, "subprocess", processes)
     fetch("labels")
     with stored.wrapped(case, server.url) as env:
         paid = stored.play(env, stored.LESSON)

@@ -9,9 +9,10 @@ import gymnasium as gym
 import pytest
 
 import shaping
-from experiments import config_files, console, run_config
-from experiments.command_line import parse
-from shaping.language import demonstrations
+from experiments.cli import config_files, console
+from experiments.cli.command_line import parse
+from experiments.runs import run_config
+from shaping.storage import demonstrations
 from tests import manual, test_docs
 from tests.release import stored
 from tests.release.checks import each_release

@@ -3,7 +3,8 @@
 import pytest
 
 import shaping
-from experiments import curves, reward_plots, runs
+from experiments.plots import curves, reward_plots
+from experiments.runs import load_reward
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
 
@@ -38,7 +39,7 @@ def test_policies_and_snapshots_act_as_they_did(fetch, name, case):
 @each("runs", having="reward")
 def test_a_learned_reward_pays_as_it_did(fetch, name, case):
     fetch(f"runs/{name}")
-    reward = runs.load_reward(f"runs/{name}")
+    reward = load_reward(f"runs/{name}")
     assert reward.gamma == pytest.approx(case["reward"]["gamma"], abs=1e-6)
     env = shaping.wrap(stored.hallway(), reward)
     assert stored.play(env, stored.TRIAL) == close_to(case["reward"]["paid"])

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shaping import storage
-from shaping.language import demonstrations
+from shaping.storage import archives, demonstrations
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
 
@@ -28,7 +27,7 @@ def test_a_method_keeps_its_stored_name_and_has_a_place_for_each_array(fetch, fo
     assert kind == case["kind"]
     arrays = {key: _zeros(text) for key, text in case["arrays"].items()}
     version = int(folder.name.removeprefix("format-"))
-    filled = storage.Archive(Path(name), arrays, {"format": version}).fill(state, np.asarray)
+    filled = archives.Archive(Path(name), arrays, {"format": version}).fill(state, np.asarray)
     assert case["arrays"].items() <= stored.layout(kind, filled)["arrays"].items()
 
 

@@ -17,12 +17,12 @@ import zipfile
 from pathlib import Path
 
 import shaping
-from experiments import runs
-from experiments.launchers import pool
-from shaping.language import demonstrations
+from experiments.runs import load_reward
+from experiments.workers import pool
+from shaping.storage import demonstrations
 from tests import manual
 from tests.chat_server import ChatServer
-from tests.experiments.sweeping.sweeps import InThisProcess
+from tests.experiments.sweep.sweeps import InThisProcess
 from tests.release import cases, stored
 
 # Nothing reads these, and the names of TensorBoard's files hold the host's.
@@ -99,7 +99,7 @@ class Writer:
                     files = [f"runs/{name}", *map(str, Path("runs").glob("*/snapshots/*"))]
                     run["policies"] = {file: stored.behaviour(file) for file in sorted(files)}
                 if name == "barfi":
-                    reward = runs.load_reward("runs/barfi")
+                    reward = load_reward("runs/barfi")
                     env = shaping.wrap(stored.hallway(), reward)
                     run["reward"] = {"gamma": reward.gamma, "paid": stored.play(env, stored.TRIAL)}
                 self.do(f"run resume=runs/{name} steps={run['steps']}")

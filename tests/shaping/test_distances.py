@@ -4,7 +4,7 @@ from scipy.special import softmax
 
 import shaping
 from shaping import distances
-from shaping.mdp import MDP
+from shaping.core.mdp import MDP
 from tests.toys import frozen_lake
 
 GAMMA = 0.9

@@ -5,7 +5,7 @@ import jax
 import pytest
 
 import shaping
-from shaping.errors import require_extra
+from shaping.utils.errors import require_extra
 from tests.toys import Script, play_episode
 
 

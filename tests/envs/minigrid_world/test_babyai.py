@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from envs import catalog
-from envs.minigrid_world import babyai, cells, levels, orders
+from envs.minigrid_world import babyai, cells, levels, verifier
 from envs.minigrid_world.compiled_babyai import BabyAI
-from shaping.language.words import UNKNOWN, split
-from shaping.on_host import BatchOnHost
+from shaping.core.words import UNKNOWN, split
+from shaping.runtime.on_host import BatchOnHost
 from tests.envs.minigrid_world.test_compiled import assert_same_sight
 
 EVERY = [env_id for env_id in gym.registry if babyai.level_of(env_id)]
@@ -26,7 +26,7 @@ def compiled_step(world, state, action):
 def play_both(env, seed, noise, steps=10**4):
     """Let the bot play, with a share of random actions; return the last step's outcome."""
     real, random = env.unwrapped, np.random.default_rng(seed)
-    bank = levels.generate(real, orders.read, [seed])
+    bank = levels.generate(real, verifier.read, [seed])
     margins = [(0, 0), (0, PADDED - real.height), (0, PADDED - real.width)]
     grid = np.pad(bank.level.grid, margins, constant_values=cells.OUTSIDE)
     world = BabyAI.equal_to(env, bank._replace(level=bank.level._replace(grid=grid)))

@@ -3,7 +3,9 @@ import pytest
 
 from envs import catalog
 from envs.minigrid_world import levels
-from shaping import ShapingError, storage
+from shaping import ShapingError
+from shaping.storage import archives
+from shaping.utils.files import cache_folder
 
 
 @pytest.fixture
@@ -12,7 +14,7 @@ def world():
 
 
 def cache_file():
-    (path,) = (storage.cache_folder() / "levels").glob("*.npz")
+    (path,) = (cache_folder() / "levels").glob("*.npz")
     return path
 
 
@@ -31,16 +33,16 @@ def test_a_damaged_or_outdated_bank_is_rebuilt(world, harm):
         path.read_bytes(),
         {name: np.zeros_like(part) for name, part in made._asdict().items()},
     )
-    recipe = storage.load(path).document["recipe"]
+    recipe = archives.load(path).document["recipe"]
     if harm == "older":
-        storage.save(path, wrong, {"recipe": recipe | {"versions": {"minigrid": "2.0"}}})
+        archives.save(path, wrong, {"recipe": recipe | {"versions": {"minigrid": "2.0"}}})
     elif harm == "later":
-        storage.save(path, wrong, {"recipe": recipe, "format": 99})
+        archives.save(path, wrong, {"recipe": recipe, "format": 99})
     else:
         flipped = data[:300] + bytes([data[300] ^ 1]) + data[301:]
         path.write_bytes({"cut": data[:-50], "empty": b"", "flipped": flipped}[harm])
     np.testing.assert_equal(levels.bank(world, levels.read, 20), made)
-    np.testing.assert_equal(storage.load(path).arrays, made._asdict())
+    np.testing.assert_equal(archives.load(path).arrays, made._asdict())
 
 
 def test_a_cache_that_cannot_be_written_names_the_remedy(world, monkeypatch, tmp_path):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.contract import Extras
+from shaping.core.contract import Extras
 from tests.toys import Script, Wage
 
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.noise import NormalActionNoise
 
 import shaping
-from shaping.features import number
+from shaping.core.features import number
 from shaping.sb3 import ShapingCallback, recompute_in_replay
 
 NET = {"policy_kwargs": {"net_arch": [16]}, "learning_rate": 1e-2}

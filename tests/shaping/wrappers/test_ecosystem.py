@@ -14,9 +14,9 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecFrameStack, VecMonitor
 
 import shaping
-from agents.env_pool import Blueprint, LocalPool
-from envs.vec_env import HostBatch
-from shaping.spaces import default_encoding
+from agents.jax_common.env_pool import EnvFactory, LocalPool
+from envs.adapters.vec_env import HostBatch
+from shaping.utils.spaces import default_encoding
 from tests.toys import Script, first_entry, play_episode, raw
 
 HEIGHT = shaping.Potential(first_entry, gamma=1.0)
@@ -165,7 +165,7 @@ def test_the_shaper_sees_the_chosen_action_and_a_reward_of_one_number():
 
 def test_so_does_a_learners_pool():
     actions = np.float32([[0.5]])
-    pool = LocalPool(Blueprint(Motor, default_encoding, EFFORT.features()), 1)
+    pool = LocalPool(EnvFactory(Motor, default_encoding, EFFORT.features()), 1)
     pool.reset([0])
     step, _ = pool.step([*actions])
     assert (step.reward.tolist(), step.successor.features["aux"].tolist()) == ([1], [10.5])

@@ -13,9 +13,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import shaping
 from envs import catalog
-from shaping.flattening import flattened
-from shaping.hashing import digest
-from shaping.spaces import default_encoding, rows
+from shaping.memory.hashing import digest
+from shaping.nn.flattening import flattened
+from shaping.utils.spaces import default_encoding, rows
 from tests.toys import PRETRAINED, Script, every_method, raw, sampled, wrappable
 
 OBSERVATIONS = {

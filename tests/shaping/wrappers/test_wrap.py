@@ -9,11 +9,11 @@ import pytest
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import shaping
-from agents.env_pool import Blueprint
+from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
-from shaping.spaces import default_encoding
+from shaping.utils.spaces import default_encoding
 from tests.toys import JaxScript, Script, play_episode, raw, sampled, wrappable
 from tests.toys import every_method as shaper
 
@@ -93,7 +93,7 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
 
     settings = PPOSettings(num_envs=3, rollout_steps=4, minibatch_size=12, epochs=1, hidden=())
     agent, learned_from = (
-        HostPPO(settings, Blueprint(factory(), default_encoding), shaper(name)),
+        HostPPO(settings, EnvFactory(factory(), default_encoding), shaper(name)),
         [],
     )
 

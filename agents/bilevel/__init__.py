@@ -1,1 +1,0 @@
-"""The outer loop, which teaches a reward by the learner's gradients."""

@@ -1,0 +1,1 @@
+"""What any JAX agent needs: pools of environments, action distributions and many seeds."""

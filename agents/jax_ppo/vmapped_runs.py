@@ -1,0 +1,132 @@
+"""Runs of PPO that differ only in numbers, trained and evaluated by one compiled program."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agents.episodes import STEP_LIMIT, episode_metrics
+from agents.jax_common.seed_map import SeedMap
+from agents.jax_ppo import compiled_agent
+from agents.jax_ppo.bilevel.outer_loop import fit
+from agents.jax_ppo.compiled_agent import Inputs, IterationReport, RunnerState
+from agents.jax_ppo.compiled_collector import CompiledCollector
+from agents.jax_ppo.model import PolicyModel
+from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.settings import PPOSettings
+from shaping.core.contract import Metrics, Shaper
+from shaping.core.jax_env import JaxEnv
+from shaping.memory.growth import Room
+from shaping.runtime.checked_env import checked
+from shaping.utils.batching import anywhere
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array
+from shaping.utils.spaces import Encoding
+
+NUMBERS = (
+    *("gamma", "gae_lambda", "learning_rate", "clip"),
+    *("entropy_weight", "value_weight", "max_grad_norm"),
+)
+
+
+class Hyperparameters(NamedTuple):
+    """What may differ between the runs, beside their seeds."""
+
+    agent: dict[str, Array]
+    shaper: Shaper
+    task_weight: Array
+
+
+class VmappedRuns:
+    """A program for ``size`` runs like the one described, which ``start`` fills again and again."""
+
+    def __init__(self, settings: PPOSettings, env: JaxEnv, encoding: Encoding, size: int) -> None:
+        self._env, self._encoding, self._settings = checked(env), encoding, settings
+        self._map = SeedMap(size)
+        self._shared = self._map.share(self._env)
+        self._start = jax.jit(self._start_one)
+        self._iterate = self._map.compile(self._iterate_one, donate=True)
+        self._evaluators: dict[int, Any] = {}
+
+    def numbers(self, settings: PPOSettings, shaper: Shaper, task_weight: float) -> Hyperparameters:
+        """Fit a run's shaper to the task, or refuse it."""
+        agent = {name: np.float32(getattr(settings, name)) for name in NUMBERS}
+        fitted = fit(shaper, self._model(agent, settings), task_weight)
+        return Hyperparameters(agent, fitted.method, task_weight)
+
+    def start(self, runs: Sequence[tuple[Hyperparameters, int]]) -> None:
+        """Begin anew, with each run's numbers and its seed."""
+        lanes = [(self._start(own, np.uint32(seed), self._env), own) for own, seed in runs]
+        self._lanes, self.steps = self._map.stack(lanes), 0
+        self._room = Room(self._settings.num_envs)
+
+    def iterate(self, total_steps: int) -> list[Metrics]:
+        """Learn from one more rollout. A run that diverges has metrics that are not finite."""
+        size = self._settings.batch_size
+        now = np.uint32(self.steps // size), np.float32(self.steps / total_steps)
+        training, own = self._lanes
+        state = self._room.reserve(training.shaper, 2 * self._settings.rollout_steps)
+        lanes = training._replace(shaper=state), own
+        self._lanes, reports = self._iterate(lanes, (self._shared, *now))
+        self.steps += size
+        return [
+            episode_metrics(int(report.episodes), report.episode_means) | report.learner
+            for report in self._map.unstack(reports)
+        ]
+
+    def evaluate(self, episodes: int) -> list[float]:
+        """Return each run's mean task return in new episodes, with sampled actions."""
+        if episodes not in self._evaluators:
+            one = functools.partial(self._evaluate_one, episodes)
+            self._evaluators[episodes] = self._map.compile(one, donate=False)
+        results = self._map.unstack(self._evaluators[episodes](self._lanes, self._shared))
+        if any(unfinished for _, unfinished in results):
+            raise ShapingError(
+                f"An episode of the evaluation has not ended after {STEP_LIMIT:,} steps, so it has "
+                "no return. Give the task a shorter time limit, or set objective=area."
+            )
+        return [float(mean) for mean, _ in results]
+
+    def _model(self, agent: dict[str, Array], settings: PPOSettings | None = None) -> PolicyModel:
+        settings = settings or dataclasses.replace(self._settings, **agent)
+        return PolicyModel(ActorCritic(self._encoding.space, self._env.action_space, settings))
+
+    def _start_one(self, own: Hyperparameters, seed: Array, env: JaxEnv) -> RunnerState:
+        inputs = Inputs(env, own.shaper, own.task_weight)
+        return compiled_agent.start(self._model(own.agent), self._encoding, seed, inputs)
+
+    def _iterate_one(self, lane: Any, common: Any) -> tuple[Any, IterationReport]:
+        (training, own), (env, *now) = lane, common
+        model, inputs = self._model(own.agent), Inputs(env, own.shaper, own.task_weight, *now)
+        training, report, *_ = compiled_agent.iterate(model, self._encoding, training, inputs)
+        return (training, own), report
+
+    def _evaluate_one(self, episodes: int, lane: Any, env: JaxEnv) -> tuple[Array, Array]:
+        """Return the mean of as many environments' first episodes, and whether any is endless."""
+        training, own = lane
+        collector = CompiledCollector(self._model(own.agent), env, self._encoding, ())
+        starts, key = jax.random.split(jax.random.fold_in(jax.random.key(training.seed), 2**31 + 1))
+
+        def play(now: Any) -> Any:
+            steps, running, going, returns = now
+            running, rollout = collector.collect(
+                training.learner.weights, running, jax.random.fold_in(key, steps)
+            )
+            reward, done = rollout.transitions.reward, rollout.transitions.done
+            counts = going & (done.cumsum(axis=0) == done)  # no episode has ended before this step
+            returns += reward.sum(axis=0, where=counts)
+            return steps + len(done), running, going & ~done.any(axis=0), returns
+
+        running = collector.reset(jax.random.split(starts, episodes))
+        first = 0, running, jnp.ones(episodes, bool), jnp.zeros(episodes)
+        last = jax.lax.while_loop(lambda now: anywhere(now[2]) & (now[0] < STEP_LIMIT), play, first)
+        return last[-1].mean(), last[2].any()
+
+
+def without_numbers(settings: PPOSettings) -> PPOSettings:
+    """Return what runs must have in common to share a program."""
+    return dataclasses.replace(settings, **{name: getattr(PPOSettings, name) for name in NUMBERS})

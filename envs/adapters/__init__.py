@@ -1,0 +1,1 @@
+"""Adapters between our tasks and other libraries' interfaces."""

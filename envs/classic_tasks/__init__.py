@@ -1,0 +1,1 @@
+"""Small tasks: classic control, grid worlds, tables and games."""

@@ -1,0 +1,1 @@
+"""NetHack and MiniHack, from the ``nle`` package."""

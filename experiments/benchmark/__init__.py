@@ -1,0 +1,172 @@
+"""Compare methods on a suite of tasks, over several seeds, by the unshaped task's results.
+
+  python -m experiments.benchmark suite=exploration out=benchmarks/a
+  python -m experiments.benchmark suite=control shaping=my_module:Mine shaping.weight=0.1
+
+suite=NAME        exploration, control, misleading, language or nethack
+size=small        at most two hours of one core, or full
+tasks=[A,B] methods=[none,rnd]    a part of the suite; the first method is the baseline
+seeds=N seed=N    how many seeds, and the first
+shaping=NAME      one more method, with its settings and task_weight=, as for experiments.run
+config=FILE       one more method, with its learner: a sweep's best.yaml, or a run's config.yaml
+steps=N eval_episodes=N agent=NAME agent.KEY=...    for every method alike
+reuse=FILE        the results.csv of another benchmark, whose runs are not repeated
+out=DIR           by default benchmarks/NAME; the same command skips what is finished there
+"""
+
+import dataclasses
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import matplotlib
+from pydantic import Field
+
+from experiments.benchmark import report, results
+from experiments.benchmark.plan import Arguments, Job, Plan
+from experiments.benchmark.suites import SUITES
+from experiments.cli import config_files, jax_setup
+from experiments.cli.command_line import run_command
+from experiments.plots import style
+from experiments.runs import directories, run_config
+from experiments.workers import pool
+from experiments.workers.worker import Worker
+from shaping.utils.errors import ShapingError, choose, unknown
+from shaping.utils.files import write_text
+from shaping.utils.progress import progress_bar
+from shaping.utils.settings import Seed, Size, build
+
+_OWN = ("shaping", "task_weight")
+_COMMON = ("steps", "eval_episodes", "agent", "compiled")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(pool.Launcher):
+    suite: str = dataclasses.field(metadata={"help": f"one of {', '.join(SUITES)}"})
+    size: Literal["small", "full"] = "small"
+    tasks: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    seeds: Annotated[Size, Field(le=100)] | None = None
+    seed: Seed | None = None
+    config: Path | None = None
+    reuse: Path | None = None
+    out: Path | None = None
+
+
+def main(argv: list[str] | None = None) -> int:
+    usage = __doc__.rstrip() + pool.USAGE
+    return run_command(benchmark, usage, sys.argv[1:] if argv is None else argv)
+
+
+def benchmark(arguments: dict[str, Any]) -> int:
+    jax_setup.leave_the_gpu_to_workers()
+    settings, plan = _plan(arguments)
+    out = (settings.out or Path("benchmarks", settings.suite.lower())).expanduser()
+    if not (file := out / "results.csv").exists():
+        directories.require_unused(out)
+    sources = [settings.reuse.expanduser()] if settings.reuse else []
+    reused = [row for source in sources for row in results.read(source)]
+    done = {(row["arguments"], row["seed"]) for row in reused}
+    for job in plan.jobs():  # refuse a bad setting now, and not after hours
+        if job.seed == plan.seeds[-1] and (job.row["arguments"], job.seed) not in done:
+            run_config.resolve(run_config.compose(job.arguments))
+    with directories.RunDirectory(out).lock():
+        stored = results.read(file) if file.exists() else []
+        rows = reused + _adopted(plan, stored, done, out)
+        results.write(file, results.table(rows))
+        failures = _run_the_rest(plan, rows, settings, out)
+        borrowed = sum((job.identity, job.seed) in done for job in plan.jobs())
+        _report(plan.report(results.table(rows)), failures, borrowed, out)
+    return int(bool(failures))
+
+
+def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
+    def group(*names: str, of: Arguments = arguments) -> Arguments:
+        return {key: value for key, value in of.items() if key.partition(".")[0] in names}
+
+    ours = [field.name for field in dataclasses.fields(Settings)]
+    for key in arguments.keys() - group(*ours, *_OWN, *_COMMON):
+        raise unknown("setting", key, [*ours, *_OWN, *_COMMON])
+    settings, own = build(Settings, group(*ours)), group(*_OWN)
+    if settings.config:
+        own = group(*_OWN, "agent", of=config_files.read(settings.config.expanduser())) | own
+    whole = Plan.of(SUITES[choose("suite", settings.suite, SUITES)][settings.size])
+    tasks = [choose("task", name, whole.tasks) for name in settings.tasks] or whole.tasks
+    names = [choose("method", name, whole.methods) for name in settings.methods] or whole.methods
+    methods = {name: whole.methods[name] for name in names}
+    if own or settings.config:
+        if "shaping" not in own:
+            raise ShapingError(
+                f"Set shaping to the method that {min(own, default='config')} is for."
+            )
+        methods[own["shaping"] + " (yours)" * (own["shaping"] in whole.methods)] = own
+    chosen = {name: whole.tasks[name] for name in tasks}
+    first = whole.seeds.start if settings.seed is None else settings.seed
+    seeds = range(first, first + (settings.seeds or len(whole.seeds)))
+    plan = Plan(chosen, methods, seeds, group(*_COMMON))
+    if own:  # this imports the user's code, whose edition is then known
+        run_config.resolve(run_config.compose(plan.arguments(next(iter(chosen)), [*methods][-1])))
+    return settings, plan
+
+
+def _adopted(plan: Plan, rows: list[Any], reused: set[tuple[str, int]], out: Path) -> list[Any]:
+    """File this benchmark's runs that recorded none of their inputs under the present ones."""
+    renamed = {}
+    for job in plan.jobs():
+        if (old := job.without_inputs) != job and (old.identity, job.seed) not in reused:
+            renamed[old.identity] = job.identity
+            begun, path = directories.RunDirectory(out / "runs" / old.path), out / "runs" / job.path
+            if begun.path.exists() and not (begun.summary_file.exists() or path.exists()):
+                path.parent.mkdir(exist_ok=True)
+                begun.path.rename(path)
+    return [row | {"arguments": renamed.get(row["arguments"], row["arguments"])} for row in rows]
+
+
+def _run_the_rest(plan: Plan, rows: list[Any], settings: Settings, out: Path) -> list[str]:
+    """Add a row for each run that has none, and return the failures."""
+    jobs = {(job.row["arguments"], job.seed): job for job in plan.jobs()}
+    done = {(row["arguments"], row["seed"]) for row in rows}
+    left, lock = [jobs[key] for key in jobs if key not in done], threading.Lock()
+    failures: list[str] = []
+
+    def fail(job: Job, cause: str) -> None:
+        failures.append(f"{job.method} on {job.task}, seed {job.seed}, failed: {cause}")
+        bar.write(failures[-1], sys.stderr)
+        bar.update()
+
+    def work(worker: Worker, job: Job) -> None:
+        task, path = plan.tasks[job.task], out / "runs" / job.path
+        finished = directories.RunDirectory(path).summary_file.exists()
+        if not finished and (cause := worker.train(job.arguments | {"seed": job.seed}, path)):
+            return fail(job, cause)
+        with lock:
+            rows.append(job.row | results.of_run(task, path))
+            results.write(out / "results.csv", results.table(rows))
+        bar.update()
+
+    print(f"{len(left)} of {len(jobs)} runs are left to do, in {out}", flush=True)
+    if left:
+        with settings.open() as workers, progress_bar("benchmark", len(left), "run") as bar:
+            workers.run(iter(left), work, fail, len(left))
+    return failures
+
+
+def _report(found: report.SuiteReport, failures: list[str], borrowed: int, out: Path) -> None:
+    if not found.scores:
+        raise ShapingError(f"No method has a result on every task. {failures[-1]}")
+    text = (
+        f"Scores over all tasks, with {report.INTERVALS}:\n\n{found.overall()}\n\n"
+        f"Mean score (runs that solved the task, median steps to solve):\n\n{found.by_task()}\n"
+    )
+    if failures:
+        text += f"\nFailed runs, left out: {len(failures)}. The same command tries them again.\n"
+    if borrowed:
+        text += f"\nRuns from reuse=, which another version may have trained: {borrowed}.\n"
+    write_text(out / "report.md", text)
+    with matplotlib.rc_context(style.RC):
+        figure, panels = style.panels(1, 2, report.TITLE)
+        figure.set_figheight(max(3, 0.25 * len(found.scores)))
+        found.draw(*panels)
+        style.save(figure, out / "report")
+    print(f"\n{text}\nResults are in {out}")

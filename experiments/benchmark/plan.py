@@ -1,0 +1,97 @@
+"""The runs that a benchmark consists of."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from experiments.benchmark import results
+from experiments.benchmark.report import SuiteReport
+from experiments.benchmark.suites import Suite, Task
+from experiments.cli.command_line import parse
+from experiments.runs import user_code
+
+Arguments = dict[str, Any]  # those of experiments.run
+
+
+class Job(NamedTuple):
+    task: str
+    method: str
+    seed: int
+    arguments: Arguments
+    identity: str
+
+    @property
+    def path(self) -> Path:
+        """A run of another identity has another."""
+        digest = hashlib.blake2b(self.identity.encode(), digest_size=4)
+        method = re.sub(r"[^\w+-]", "_", self.method)[:80]
+        return Path(self.task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
+
+    @property
+    def without_inputs(self) -> Self:
+        """The job as it is stored by a benchmark that watched only the method's own file."""
+        known = {key: value for key, value in json.loads(self.identity).items() if key != "inputs"}
+        return self._replace(identity=results.identity(known))
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "method": self.method,
+            "seed": self.seed,
+            "arguments": self.identity,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Each method on each task, with ``common`` settings on top of the task's."""
+
+    tasks: Mapping[str, Task]
+    methods: Mapping[str, Arguments]
+    seeds: range
+    common: Arguments = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, suite: Suite) -> Self:
+        methods = {name: parse(typed.split()) for name, typed in suite.methods.items()}
+        return cls(suite.tasks, methods, suite.seeds)
+
+    def arguments(self, task: str, method: str) -> Arguments:
+        return parse(self.tasks[task].arguments.split()) | self.common | self.methods[method]
+
+    def identity(self, task: str, method: str) -> str:
+        return results.identity(self.arguments(task, method) | self._editions[method])
+
+    @functools.cached_property
+    def _editions(self) -> dict[str, Arguments]:
+        """Read once, so that an edit while the benchmark runs does not orphan its results."""
+        editions = {}
+        for method, own in self.methods.items():
+            inputs = user_code.inputs((self.common | own).items(), user_code.method_files(own))
+            marks = {"edition": user_code.code_hash(own), "inputs": sorted(inputs.values())}
+            editions[method] = {name: mark for name, mark in marks.items() if mark}
+        return editions
+
+    def jobs(self) -> Iterator[Job]:
+        """A method's seeds follow each other, since they share a compiled program."""
+        for task in self.tasks:
+            for method in self.methods:
+                run = self.arguments(task, method), self.identity(task, method)
+                yield from (Job(task, method, seed, *run) for seed in self.seeds)
+
+    def report(self, known: pd.DataFrame) -> SuiteReport:
+        def runs(task: str, method: str) -> pd.DataFrame:
+            ours = known["arguments"] == self.identity(task, method)
+            return known[ours & known["seed"].isin(self.seeds)].sort_values("seed")
+
+        return SuiteReport(
+            self.tasks, {m: {t: runs(t, m) for t in self.tasks} for m in self.methods}
+        )

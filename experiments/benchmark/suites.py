@@ -1,0 +1,122 @@
+"""The benchmark's suites, in two sizes. Each method runs at its defaults."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from shaping.methods.exploration.catalog import SCALES
+
+
+class Task(NamedTuple):
+    """A task, and how its results become scores: 0 at ``low``, and 1 at ``high``.
+
+    Attributes:
+        arguments: Those of ``experiments.run``, with spaces between them.
+        solvable: Whether ``high`` is the best that can be done, and no mere yardstick.
+    """
+
+    arguments: str
+    measure: str = "success_rate"
+    low: float = 0.0
+    high: float = 1.0
+    solvable: bool = True
+
+
+class Suite(NamedTuple):
+    """The first method is the baseline."""
+
+    tasks: Mapping[str, Task]
+    methods: Mapping[str, str]
+    seeds: range
+
+
+def _unused(count: int) -> range:
+    """Seeds that served the tuning of no default, and of no sweep at its own."""
+    return range(2001, 2001 + count)
+
+
+def _plain(*names: str) -> dict[str, str]:
+    return {name: f"shaping={name}" for name in ("none", *names)}
+
+
+def _until_solved(env: str, steps: str) -> Task:
+    return Task(f"env={env} steps={steps} stop_at_success=0.95 eval_episodes=50")
+
+
+def _control(steps: str = "", episodes: int = 20) -> dict[str, Task]:
+    """The low end is about random play's return."""
+    ends = {"GridWorld": (-5, 99), "CartPole": (22, 500), "SparseMountainCar": (0, 1)}
+    return {
+        env: Task(f"env={env} eval_episodes={episodes} {steps}", "task_return", low, high)
+        for env, (low, high) in (ends | {"Pendulum": (-1200, -150)}).items()
+    }
+
+
+def _advised(heuristic: str) -> dict[str, str]:
+    settings = {"heuristic": "aux", "potential": "phi", "barfi": "aux", "bipars": "aux"}
+    return _plain() | {m: f"shaping={m} shaping.{key}={heuristic}" for m, key in settings.items()}
+
+
+def _nethack(env: str, steps: str, high: float) -> Task:
+    return Task(f"env={env} steps={steps} eval_episodes=100", "task_return", 0, high, False)
+
+
+_SPARSE = {
+    "DoorKey-8x8": "DoorKey",
+    "MultiRoom-N7-S4": "MultiRoom",
+    "KeyCorridorS3R3": "KeyCorridor",
+}
+_HARD = {"KeyCorridorS4R3": "KeyCorridorS4", "ObstructedMaze-2Dlh": "ObstructedMaze"}
+_LEVELS = ("GoToLocal", "PickupLoc", "PutNextLocalS5N3", "PutNextLocalS6N4", "PutNextLocal")
+_HALF = "steps=1e7 agent.anneal=false stop_at_success=0.5"
+
+SUITES = {
+    "exploration": {
+        "small": Suite(
+            {name: _until_solved(env, "2e6") for name, env in _SPARSE.items()},
+            _plain("count", "first_visit", "rnd", "noveld", "e3b"),
+            seeds=range(1, 4),
+        ),
+        "full": Suite(
+            {name: _until_solved(env, "2e7") for name, env in (_SPARSE | _HARD).items()},
+            _plain(*(bonus.name for bonus in SCALES), "airs"),
+            seeds=_unused(10),
+        ),
+    },
+    "control": {
+        "small": Suite(_control(), _advised("good"), seeds=range(1, 6)),
+        "full": Suite(
+            _control("steps=1e6", 100), _advised("good") | _plain("lirpg", "rnd"), seeds=_unused(20)
+        ),
+    },
+    "misleading": {
+        "small": Suite(_control(), _advised("misaligned"), seeds=range(1, 6)),
+        "full": Suite(_control("steps=1e6", 100), _advised("misaligned"), seeds=_unused(20)),
+    },
+    "language": {
+        "small": Suite(
+            {"PutNextLocalS5N3": Task(f"env=BabyAI-PutNextLocalS5N3-v0 {_HALF}", high=0.5)},
+            _plain("eager", "first_visit"),
+            seeds=range(1, 6),
+        ),
+        "full": Suite(
+            {level: _until_solved(f"BabyAI-{level}-v0", "5e7") for level in _LEVELS},
+            _plain("eager", "first_visit", "noveld")
+            | {"goal_similarity": "shaping=goal_similarity shaping.variant=trajectory"},
+            seeds=_unused(10),
+        ),
+    },
+    "nethack": {
+        "small": Suite(
+            {"Score": _nethack("NetHack", "3e6", 100)}, _plain("oni"), seeds=range(1, 4)
+        ),
+        "full": Suite(
+            {"Score": _nethack("NetHackScore", "1e8", 1000)}
+            | {
+                name: Task(f"env=NetHack{name} steps=1e8 eval_episodes=100")
+                for name in ("StaircaseLvl3", "StaircaseLvl4", "Oracle")
+            },
+            _plain("oni", "ellm", "first_visit", "rnd"),
+            seeds=_unused(5),
+        ),
+    },
+}

@@ -1,0 +1,1 @@
+"""Reading the settings of a command, from its arguments and from files."""

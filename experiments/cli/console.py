@@ -1,0 +1,56 @@
+"""usage: rl-shaping COMMAND [key=value ...]
+
+  run          train an agent on a shaped task
+  sweep        tune a method's settings
+  benchmark    compare methods on a suite of tasks
+  audit        look for ways to game a shaped reward
+  play         save a GIF of a run's policy, with its rewards
+  judge        score a file of captions against a goal
+  record       count the captions that a policy meets
+  labels       export a run's labels, to correct them
+  design       have a language model write a reward
+  demonstrate  collect episodes with their instructions
+  speed        compare training speeds
+
+Each is also `python -m experiments.COMMAND`, and has a --help.
+"""
+
+import importlib
+import os
+import re
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+from shaping.utils.errors import unknown
+
+COMMANDS = re.findall(r"^  (\w+)", __doc__, re.MULTILINE)
+
+
+class WorkingDirectory:
+    """Finds the user's modules, but only after ours.
+
+    On ``sys.path``, a package of theirs called ``envs`` would hide our namespace package even from
+    the last place. This way the two merge.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        parent = name.rpartition(".")[0]
+        if parent not in ("", "envs", "agents", "experiments"):
+            return None
+        return PathFinder.find_spec(name, [os.path.join(os.getcwd(), parent)])
+
+
+sys.meta_path.append(WorkingDirectory)  # on import, which is all that worker processes repeat
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print(__doc__.strip())
+        return 0
+    if name not in COMMANDS:
+        print(f"Error: {unknown('command', name, COMMANDS)}", file=sys.stderr)
+        return 2
+    status: int = importlib.import_module(f"experiments.{name}").main(arguments)
+    return status

@@ -1,0 +1,1 @@
+"""The figures, animations and tables that the commands write."""

@@ -1,0 +1,56 @@
+"""``curves.png``: a run at a glance."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from shaping.utils.files import replacing
+
+POINTS = 60
+MOST_PANELS = 48
+_SHOWN = r"^(episode|reward)/|/chosen/|labels$|backlog$|ppo/entropy|sb3/.*loss$|steps_per_second"
+
+
+def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
+    """Average a run's rows in equal spans of steps, with each episode counting once."""
+    span = metrics["step"].rank().sub(1).floordiv(max(1, math.ceil(len(metrics) / points)))
+    weights = metrics.notna().astype(float)
+    for name in metrics.filter(regex="^episode/"):
+        weights[name] *= metrics["episodes"]
+    means = (metrics * weights).groupby(span).sum() / weights.groupby(span).sum()
+    return means.assign(step=metrics["step"].groupby(span).max()).set_index("step")
+
+
+def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
+    """Draw the mean of ``runs`` into ``folder``, and their range if there are several."""
+    each = [binned(pd.read_csv(run / "metrics.csv", dtype=float)) for run in runs]
+    by_step = pd.concat(each).filter(regex=_SHOWN).groupby("step")
+    curves, low, high = by_step.mean(), by_step.min(), by_step.max()
+    title += f": mean and range of {len(runs)} seeds" if runs[1:] else ""
+    names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))
+    names = names[:MOST_PANELS]
+    columns = 3 if len(names) <= 9 else 4
+    rows = max(1, math.ceil(len(names) / columns))
+    width, height = 3.4 * columns, 2.4 * rows + 0.5
+    figure = Figure(figsize=(width, height))
+    # Margins in inches. A layout engine would take twice as long as the drawing itself.
+    sides = {"left": 0.8 / width, "right": 1 - 0.2 / width}
+    figure.subplots_adjust(**sides, bottom=0.65 / height, top=1 - 0.75 / height)
+    figure.subplots_adjust(wspace=0.32, hspace=0.42)
+    figure.suptitle(title, y=1 - 0.1 / height, parse_math=False)
+    figure.supxlabel("environment steps", y=0.08 / height)
+    for i, name in enumerate(names, start=1):
+        axes = figure.add_subplot(rows, columns, i)
+        axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")
+        axes.fill_between(low.index, low[name], high[name], color="#0072B2", alpha=0.2, linewidth=0)
+        label = " ".join(name.split())[:60] + (", per step" if name.startswith("reward/") else "")
+        axes.set_title(label, size=10, parse_math=False)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    with replacing(folder / "curves.png") as file:
+        figure.savefig(file, format="png", dpi=110)

@@ -1,0 +1,35 @@
+"""A run's settings and directory, and loading what it learned."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agents.interface import Policy
+from experiments.runs import edits
+from experiments.runs.sources import Source
+from shaping.methods.learned.frozen import Frozen
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Return a run's latest policy, or a snapshot's, with ``reset()`` and ``act(observation)``.
+
+    It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
+    """
+    return Source.read(Path(path)).policy()
+
+
+def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
+    """Return a run's latest critic, frozen, as a function of one raw observation: a potential."""
+    return Source.read(Path(path)).value
+
+
+def load_reward(path: str | os.PathLike[str]) -> Frozen:
+    """Return the reward that a run has learned, or a snapshot's, as a shaper that never changes.
+
+    Its ``gamma`` is the discount that was learned with it, or None, and its ``task_weight`` is that
+    of the run. It is refused if a function that it calls has been edited since.
+    """
+    reward = (source := Source.read(Path(path))).reward
+    edits.Record(None, source.config["shaping"]).require_unedited(source.folder)
+    return reward

@@ -1,0 +1,286 @@
+"""A run's settings: a preset, the command line on top, and all of it checked."""
+
+import copy
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import hydra
+import jax
+from omegaconf import OmegaConf
+from pydantic import Field
+
+from agents.interface import Agent
+from agents.jax_ppo.settings import PPOSettings
+from envs import catalog
+from envs.task import VARIABLES, Task
+from experiments.cli import env_arguments
+from experiments.cli.command_line import nest, texts_of, with_functions
+from experiments.runs import agent_config
+from shaping import registry
+from shaping.core.contract import Shaper
+from shaping.core.features import Feature
+from shaping.methods.learned.frozen import Frozen, check_task_reward
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.settings import (
+    Finite,
+    Natural,
+    Positive,
+    Seed,
+    Size,
+    build,
+    checked,
+    settings_of,
+)
+
+if TYPE_CHECKING:
+    from experiments.runs.sources import Source, Taken
+
+GROUPS = ("env", "shaping", "agent")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSettings:
+    """The settings outside the groups.
+
+    Attributes:
+        steps: Environment steps to train for, rounded up to a whole rollout.
+        seeds: How many runs to train, with the seeds from ``seed`` on.
+        compiled: Whether the environments run in the compiled program; by default, if they can.
+        task_weight: Scales the task's reward for the learner; 0 switches it off.
+        eval_episodes: The size of the final evaluation, by default the task's.
+        checkpoint_seconds: The time between checkpoints.
+        snapshots: How many policies to keep, at even distances up to the end.
+        start: A snapshot or a checkpoint, whose policy the run starts from.
+        stop_at_success: End training once this share of the recent episodes has succeeded.
+    """
+
+    steps: Annotated[Size, Field(lt=2**40)] = 1_000_000
+    seed: Seed = 0
+    seeds: Annotated[Size, Field(le=1024)] = 1
+    compiled: bool | None = None
+    task_weight: Finite = 1.0
+    eval_episodes: Annotated[Size, Field(le=10**6)] | None = None
+    checkpoint_seconds: Positive = 60.0
+    snapshots: Annotated[Natural, Field(le=1000)] = 0
+    start: str | None = None
+    stop_at_success: Annotated[Positive, Field(le=1)] | None = None
+
+    def __post_init__(self) -> None:
+        checked("seed + seeds - 1", self.seed + self.seeds - 1, Seed)
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+
+KEYS = (*GROUPS, "out", "resume", *settings_of(RunSettings()))
+
+
+@dataclasses.dataclass(frozen=True)
+class ResolvedConfig:
+    """All that a run is made from.
+
+    Attributes:
+        config: Plain data, with every default filled in, from which ``resolve`` makes this again.
+        why_on_host: Why the environments are not compiled, if the user might expect them to be.
+        sources: The runs and files that it reads, of which its directory keeps copies.
+    """
+
+    config: dict[str, Any]
+    settings: RunSettings
+    task: Task
+    shaper: Shaper
+    agent_settings: agent_config.AgentSettings
+    why_on_host: str
+    sources: Mapping[str, "Source | Path"] = dataclasses.field(default_factory=dict)
+
+    @property
+    def shares_a_program(self) -> bool:
+        """Whether one agent can train several seeds."""
+        ours = isinstance(self.agent_settings, PPOSettings)
+        in_step = not self.shaper.has_service and not self.settings.stop_at_success
+        return ours and bool(self.settings.compiled) and in_step
+
+    def start_agent(self, seeds: Sequence[int]) -> Agent:
+        compiled, weight = bool(self.settings.compiled), self.settings.task_weight
+        return agent_config.start(
+            self.agent_settings, self.task, compiled, self.shaper, weight, seeds
+        )
+
+
+def presets() -> list[str]:
+    files = resources.files("experiments.configs").joinpath("env").iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+@functools.cache  # a sweep or a benchmark asks for each of its runs
+def _composed(preset: str | None) -> Any:
+    with hydra.initialize_config_module("experiments.configs", version_base="1.3"):
+        composed = hydra.compose("run", [f"env={preset}"] if preset else [])
+        return OmegaConf.to_container(composed, resolve=True)
+
+
+def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the preset that ``env`` names, if it names one, with ``arguments`` set inside it."""
+    for key in arguments:
+        if key.partition(".")[0] not in KEYS:
+            raise unknown("setting", key.partition(".")[0], [*KEYS, "config", "shaping.goal"])
+    if "env" not in arguments:
+        raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
+    name = arguments["env"]
+    _require_one_name(arguments)
+    preset = _preset_named(name)
+    if not preset:
+        name = catalog.canonical(name, also=presets())
+    # An id takes the settings of its family's preset.
+    prefixes = {p: p if p.startswith("BabyAI") else f"MiniGrid-{p}" for p in presets()}
+    families = (p for p, prefix in prefixes.items() if name.startswith(prefix))
+    chosen = preset or max(families, key=len, default=None)
+    config = copy.deepcopy(_composed(chosen))
+    # The user's values go in after Hydra has finished, so that it never interprets their text.
+    if not preset:
+        config["env"] = {"name": name}
+    if agent_config.canonical(arguments.get("agent", "ppo")) != "ppo":
+        config.pop("agent", None)  # a preset's are the settings of our PPO
+    task_name = catalog.canonical(config["env"]["name"])
+    arguments = {**arguments, **env_arguments.as_meant(task_name, arguments, texts_of(arguments))}
+    if str(arguments.get("shaping")).startswith("run:"):
+        from experiments.runs import sources  # which itself reads configs
+
+        arguments = sources.terms_of(arguments["shaping"]) | arguments
+    inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
+    del inside["env.name"]
+    return nest(inside, config)
+
+
+def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedConfig:
+    """Check a composed config, or the one stored in ``folder``, and make what it describes."""
+    from experiments.runs import sources  # which itself reads configs
+
+    rest = dict(config)
+    env, method, agent = (dict(rest.pop(group, {})) for group in GROUPS)
+    offers = rest.pop("offers", {})
+    settings = build(RunSettings, rest)
+
+    task, env = resolve_task(env)
+    taken = sources.Taken(folder)
+    method_name, shaper, method_settings = _resolve_method(method, task, offers, taken)
+    agent_settings, agent = agent_config.resolve(agent, shaper)
+    if isinstance(shaper, Frozen):
+        shaper = sources.at_discount(shaper, agent_settings.gamma)
+    check_task_reward(shaper, settings.task_weight == 1 and not agent.get("task_clip"))
+    features = jax.tree.leaves(shaper.features())
+    if not isinstance(agent_settings, PPOSettings):
+        # Under stable-baselines3, features are read on the host even of compiled environments.
+        features = [feature for feature in features if feature.source == VARIABLES]
+    why_on_host = _why_on_host(task, features, settings.compiled)
+    if any(feature.source == VARIABLES for feature in jax.tree.leaves(shaper.features())):
+        task = task.with_variables()
+    settings = dataclasses.replace(
+        settings,
+        eval_episodes=settings.eval_episodes or task.eval_episodes,
+        compiled=bool(task.compiled) and not why_on_host and settings.compiled is not False,
+    )
+    resolved = {
+        "env": env,
+        "shaping": {"name": method_name} | _as_typed(method_settings, method, taken.originals),
+        "agent": agent,
+        **settings_of(settings),
+    }
+    plain = json.loads(json.dumps(resolved))
+    if settings.start and settings.seeds > 1:  # the later seeds may start days from now
+        taken.file(settings.start)
+    return ResolvedConfig(plain, settings, task, shaper, agent_settings, why_on_host, taken.found)
+
+
+def offers_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a composed config's task and preset offer a shaper."""
+    return {**resolve_task(config["env"])[0].offers, **config.get("offers", {})}
+
+
+def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
+    """Return the task, and its config with the name spelled out."""
+    kwargs = dict(env)
+    name = catalog.canonical(kwargs.pop("name"))
+    if "max_episode_steps" in kwargs:
+        limit = checked("env.max_episode_steps", kwargs["max_episode_steps"], Size)
+        kwargs["max_episode_steps"] = limit
+    task = catalog.find(name, **kwargs)
+    return task, {"name": name, **kwargs, **task.settings}
+
+
+def _resolve_method(
+    method: dict[str, Any], task: Task, offers: Mapping[str, Any], taken: "Taken"
+) -> tuple[str, Shaper, dict[str, Any]]:
+    """Take the name out of ``method``; return it spelled out, the shaper and all its settings."""
+    if (name := method.pop("name", "none")).startswith("run:"):
+        if method:
+            raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
+        name, source = taken.run(name)
+        return name, source.reward, {}
+    name, offers = registry.canonical(name), {"task": task.make, **task.offers, **offers}
+    loaded = with_functions(taken.loaded(method))
+    return name, *registry.resolve(name, loaded, offers, "shaping.")
+
+
+def _require_one_name(arguments: Mapping[str, Any]) -> None:
+    """A group's ``name`` says which task, method or agent it is, here and in stored configs."""
+    for group in (group for group in GROUPS if group in arguments):
+        if (name := arguments.get(f"{group}.name", arguments[group])) != arguments[group]:
+            remedy = (
+                "To pass it to the constructor, give that argument another name, or register the "
+                f"environment with kwargs={{'name': {name!r}}}."
+            )
+            raise ShapingError(
+                f"{group}.name is the place of {group}={arguments[group]} in a run's settings, so "
+                f"it cannot also be {name!r}. {remedy if group == 'env' else 'Keep one.'}"
+            )
+
+
+def _preset_named(name: str) -> str | None:
+    return next((preset for preset in presets() if preset.lower() == name.lower()), None)
+
+
+def _why_on_host(task: Task, features: list[Feature], asked: bool | None) -> str:
+    """Return what keeps a run from being compiled, or refuse it if it has to be."""
+    if asked is False:
+        return ""
+    if not task.compiled:
+        if asked:
+            reason = task.why_not_compiled or "this task has no compiled version"
+            raise ShapingError(f"Leave out compiled=true: {reason}.")
+        return task.why_not_compiled
+    for feature in features:
+        if reason := feature.why_on_host:
+            if asked or task.compiled.only:
+                raise ShapingError(
+                    f"The environment is compiled, but {reason}. Set compiled=false to step the "
+                    "environment slowly from the host, or use a function that JAX can trace."
+                )
+            return reason
+    return ""
+
+
+def _as_typed(
+    resolved: Mapping[str, Any], typed: Mapping[str, Any], originals: Mapping[str, str]
+) -> dict[str, Any]:
+    """Write functions as the user named them, and leave out those that are defaults."""
+    plain: dict[str, Any] = {}
+    for key, value in resolved.items():
+        if isinstance(value, Mapping):
+            given = typed.get(key)
+            plain[key] = _as_typed(value, given if isinstance(given, Mapping) else {}, originals)
+        elif isinstance(value, Path):
+            plain[key] = originals.get(path := str(value.expanduser().absolute()), path)
+        elif dataclasses.is_dataclass(value) and not callable(value):
+            plain[key] = settings_of(value)
+        elif not any(map(callable, value if isinstance(value, tuple) else [value])):
+            plain[key] = value
+        elif key in typed:
+            plain[key] = typed[key]
+    return plain

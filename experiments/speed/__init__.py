@@ -1,0 +1,181 @@
+"""Compare training speeds, at equal networks and PPO settings.
+
+  python -m experiments.speed suite=minigrid rounds=12 seconds=2 out=speed.csv
+
+suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and on envpool; one core
+suite=wrap       stable-baselines3's PPO with and without a shaper, and on our compiled MiniGrid
+suite=bonuses    ours with RND, ICM, E3B and RIDE, against stable-baselines3's with RLeXplore's
+suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
+suite=language   ours on BabyAI, with and without EAGER; one core
+suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU
+suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's
+contenders=[compiled,sb3] picks a part of a suite, and cores=N sets how many cores it may use.
+
+Each contender has a process of its own. They take short turns, so that a machine's moods reach them
+all, and between its turns each is suspended.
+"""
+
+import contextlib
+import dataclasses
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import pandas as pd
+import psutil
+
+from experiments.cli import jax_setup
+from experiments.cli.command_line import run_command
+from experiments.runs import run_config
+from experiments.speed import agreement
+from experiments.speed.suites import SUITES, Entry, Suite
+from experiments.speed.timed_trainer import TimedTrainer
+from experiments.trainer import pretraining
+from shaping.utils.errors import ShapingError, choose
+from shaping.utils.progress import progress_bar
+from shaping.utils.settings import Positive, Size, build
+
+_INSTALL = {
+    "rllte": "--no-deps rllte-core==1.0.1 termcolor pynvml==11.5.0",
+    "envpool": "envpool==1.2.7  # on Python 3.12 or later",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    suite: str = "minigrid"
+    rounds: Size = 12
+    seconds: Positive = 2.0
+    contenders: tuple[str, ...] = ()
+    cores: Size | None = None
+    out: Path | None = None
+
+
+def measure(arguments: dict[str, Any]) -> int:
+    settings = build(Settings, arguments)
+    name = choose("suite", settings.suite, SUITES)
+    suite, entries = SUITES[name], _entries(SUITES[name], settings.contenders)
+    if settings.out and (settings.out.exists() or not settings.out.parent.is_dir()):
+        raise ShapingError(f"{settings.out} exists, or its folder does not. Choose another out=.")
+    with _on_cores(settings.cores or suite.cores), tempfile.TemporaryDirectory() as folder:
+        turns = _race(suite, entries, settings, Path(folder))
+        print(f"On {jax_setup.describe_devices()}, with {jax_setup.usable_cores()} CPU core(s):")
+    print(report(turns, suite))
+    if settings.out:
+        turns.to_csv(settings.out, index=False, float_format="%.3f")
+    if name == "gpu":
+        _check_against_cpu(suite)
+    return 0
+
+
+def report(turns: pd.DataFrame, suite: Suite) -> str:
+    table = turns.groupby("contender", sort=False).max().drop(columns=["round", "steps", "seconds"])
+    table.insert(0, "steps_per_second", speeds(turns).round().astype(int))
+    lines = [table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="")]
+    for (one, other), (ratio, low, high) in ratios(turns, suite).items():
+        lines += [f"{one} / {other}: {ratio:.2f} (quartiles of rounds: {low:.2f}, {high:.2f})"]
+    return "\n".join(lines)
+
+
+def speeds(turns: pd.DataFrame) -> pd.Series:
+    each = turns.groupby("contender", sort=False)
+    return each["steps"].sum() / each["seconds"].sum()
+
+
+def ratios(turns: pd.DataFrame, suite: Suite) -> dict[tuple[str, str], tuple[float, ...]]:
+    """Return each ratio of total speeds, and the quartiles of that ratio over the rounds."""
+    speed, rounds = speeds(turns), turns.assign(speed=turns["steps"] / turns["seconds"])
+    rounds = rounds.pivot(index="round", columns="contender", values="speed")
+    return {
+        (one, other): (
+            speed[one] / speed[other],
+            *(rounds[one] / rounds[other]).quantile([0.25, 0.75]),
+        )
+        for one, other in suite.ratios
+        if one in speed and other in speed
+    }
+
+
+def _entries(suite: Suite, chosen: tuple[str, ...]) -> dict[str, Entry]:
+    entries = {}
+    for name in [choose("contender", name, suite.entries) for name in chosen] or suite.entries:
+        missing = [m for m in suite.entries[name].needs if not importlib.util.find_spec(m)]
+        if missing:
+            print(
+                f"Leaving out {name}. It needs: pip install {_INSTALL.get(missing[0], missing[0])}"
+            )
+        else:
+            entries[name] = suite.entries[name]
+    if not entries:
+        raise ShapingError("No contender can run. Install what is named above.")
+    return entries
+
+
+def _race(
+    suite: Suite, entries: Mapping[str, Entry], settings: Settings, folder: Path
+) -> pd.DataFrame:
+    """Return a row for each turn. A compiled trainer is launched twice, to time its cache."""
+    contenders, launches, rows = {}, {}, []
+    with contextlib.ExitStack() as stack:
+        for name, entry in progress_bar("launch", len(entries), "contender", entries.items()):
+            plan = _plan(suite, entry, folder / f"{name}.sqlite")
+            if plan.settings.compiled and plan.task.compiled:
+                plan.task.compiled.make()  # generates the levels, which no launch should wait for
+            pretraining.with_models(plan)  # nor for this
+            launch = plan.config, entry.builder, folder / name
+            contender = TimedTrainer(*launch)
+            launches[name] = {"first_launch_s": contender.start_seconds}
+            if plan.settings.compiled and not entry.builder:
+                contender.close()
+                contender = TimedTrainer(*launch)
+                launches[name]["second_launch_s"] = contender.start_seconds
+            contenders[name] = stack.enter_context(contextlib.closing(contender))
+            contender.turn(0)
+        for turn in progress_bar("measure", settings.rounds, "round", range(settings.rounds)):
+            for name, contender in contenders.items():
+                measured = contender.turn(settings.seconds) | launches[name]
+                rows.append({"round": turn + 1, "contender": name} | measured)
+    return pd.DataFrame(rows)
+
+
+def _plan(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.ResolvedConfig:
+    arguments = {**suite.arguments, **entry.arguments}
+    if arguments.get("shaping") == "oni":
+        arguments["shaping.cache"] = str(labels)
+    return run_config.resolve(run_config.compose(arguments))
+
+
+def _check_against_cpu(suite: Suite) -> None:
+    if jax.default_backend() == "cpu":
+        print('JAX found no GPU, so these are the CPU\'s figures. Run: pip install ".[cuda]"')
+        return
+    plan = _plan(suite, Entry({"shaping": "first_visit"}))
+    differences = agreement.compare(plan, jax.devices()[0], jax.devices("cpu")[0])
+    print("Against the CPU, after one rollout and its update:")
+    for name, value in differences.items():
+        print(f"  {name}: {value:.2g}, where {agreement.TOLERANCES[name]} is tolerated")
+    if not all(value <= agreement.TOLERANCES[name] for name, value in differences.items()):
+        raise ShapingError("The GPU and the CPU disagree. Train with JAX_PLATFORMS=cpu.")
+
+
+@contextlib.contextmanager
+def _on_cores(count: int | None) -> Iterator[None]:
+    """Confine this process, and those that it starts, where the system can (macOS cannot)."""
+    process = psutil.Process()
+    if not count or not hasattr(process, "cpu_affinity"):
+        yield
+        return
+    allowed = process.cpu_affinity()
+    process.cpu_affinity(allowed[:count])
+    try:
+        yield
+    finally:
+        process.cpu_affinity(allowed)
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run_command(measure, __doc__, sys.argv[1:] if argv is None else argv)

@@ -1,0 +1,40 @@
+"""Whether an accelerator computes what the CPU does."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from agents.jax_ppo.compiled_agent import Inputs, iterate, start
+from agents.jax_ppo.iteration import shaper_spec
+from agents.jax_ppo.model import PolicyModel
+from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.settings import PPOSettings
+from experiments.runs.run_config import ResolvedConfig
+from shaping.runtime.checked_env import checked
+
+TOLERANCES = {"share of rewards that differ": 0.01, "largest difference in a weight": 1e-3}
+
+
+def compare(plan: ResolvedConfig, one: Any, other: Any) -> dict[str, float]:
+    """Train one rollout from one state on two devices, and return how far they differ."""
+    assert plan.task.compiled
+    assert isinstance(plan.agent_settings, PPOSettings)
+    env = checked(plan.task.compiled.make())
+    encoding = plan.task.encoding(env.observation_space)
+    model = PolicyModel(ActorCritic(encoding.space, env.action_space, plan.agent_settings))
+    inputs = Inputs(env, plan.shaper.bind(shaper_spec(model)), np.float32(1))
+    first = jax.jit(functools.partial(start, model, encoding))(np.uint32(0), inputs)
+    program = jax.jit(functools.partial(iterate, model, encoding))
+
+    def outcome(device: Any) -> tuple[np.ndarray, np.ndarray]:
+        training, _, streams, *_ = program(*jax.device_put((first, inputs), device))
+        assert streams["task"].devices() == {device}
+        weights = jax.tree.leaves(training.learner.weights.params)
+        return np.array(list(streams.values())), np.concatenate(weights, axis=None)
+
+    with jax.default_matmul_precision("highest"):  # by default, a GPU rounds products to 10 bits
+        (rewards, weights), (other_rewards, other_weights) = outcome(one), outcome(other)
+    differences = np.mean(abs(rewards - other_rewards) > 1e-6), abs(weights - other_weights).max()
+    return dict(zip(TOLERANCES, map(float, differences), strict=True))

@@ -1,0 +1,157 @@
+"""Tune a method with Optuna, by the return of the unshaped task, and test the winner.
+
+  python -m experiments.sweep env=DoorKey shaping=rnd trials=40 steps=2e5 out=sweeps/a
+  python -m experiments.sweep env=DoorKey shaping=rnd,count 'shaping.weight=interval(0,0.1)'
+  python -m experiments.run config=sweeps/a/best.yaml
+
+It takes the settings of experiments.run. Those of the method and the agent may be ranges:
+interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b). With none, it has its own.
+
+trials=32         how many to run; the same command continues a sweep
+seeds=2 seed=1000 the seeds of each trial
+objective=final   a final evaluation, or area: the mean of the training curve
+prune=true        whether to stop trials that are behind the median
+first.KEY=VALUE   a value for the first trial, in the place of the default
+confirm=5         on how many fresh seeds the winner is run again
+at_once=1         how many trials a worker maps together; raise it on a GPU
+storage=URL       a database for the study, in the place of the file study.db
+config=FILE       settings in YAML
+out=DIR           by default a folder under sweeps/, named after the settings
+"""
+
+import contextlib
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+from pydantic import Field
+
+from experiments.cli import config_files, jax_setup
+from experiments.cli.command_line import run_command
+from experiments.runs import directories, run_config
+from experiments.sweep.folder import FORMAT, Folder, default_path
+from experiments.sweep.search import Search
+from experiments.sweep.space import Arguments, Space
+from experiments.sweep.winner import Winner
+from experiments.trainer import summaries
+from experiments.workers import pool
+from experiments.workers.worker import Worker, log_of
+from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.progress import progress_bar
+from shaping.utils.settings import Natural, Seed, Size, build, checked
+
+_DEFINING = ("seed", "seeds", "objective")  # beside the run's own settings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(pool.Launcher):
+    trials: Annotated[Size, Field(le=100_000)] = 32
+    seeds: Annotated[Size, Field(le=64)] = 2
+    seed: Seed = 1000
+    objective: Literal["final", "area"] = "final"
+    prune: bool = True
+    confirm: Annotated[Natural, Field(le=1024)] = 5
+    at_once: Annotated[Size, Field(le=1024)] = 1
+    storage: str | None = None
+    out: Path | None = None
+
+
+def main(argv: list[str] | None = None) -> int:
+    usage = __doc__.rstrip() + pool.USAGE
+    return run_command(sweep, usage, sys.argv[1:] if argv is None else argv)
+
+
+def sweep(arguments: dict[str, Any]) -> int:
+    jax_setup.leave_the_gpu_to_workers()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    settings, of_run = _split(config_files.included(arguments))
+    from_file = of_run.keys() - arguments.keys()
+    definition = of_run | {name: getattr(settings, name) for name in _DEFINING}
+    folder = Folder(settings.out or default_path(definition, settings.storage), settings.storage)
+    space = folder.recall(definition) or Space.of(of_run, from_file)
+    with (
+        settings.open() as workers,
+        directories.RunDirectory(folder.path).lock(),
+        contextlib.closing(folder),
+    ):
+        folder.recall(definition)  # another may have come first
+        print(f"Searching in {folder.path}:\n{space}", flush=True)
+        search = _search(settings, folder, definition, space, workers)
+        outcome = Winner.of(search.study)
+        best = outcome.trial
+        winner = space.suggest(optuna.trial.FixedTrial(best.params))
+        config_files.write(folder.path / "best.yaml", winner)
+        folder.draw(search.study)
+        print(f"\n{outcome.heading}: {_line(best)}", flush=True)
+        counts = {s.name.lower(): search.count(s) for s in TrialState if s.is_finished()}
+        summary = {"format": FORMAT, "trials": counts, "objective": settings.objective}
+        summary |= outcome.summary()
+        if settings.confirm:
+            path = folder.path / f"trial-{best.number}-{settings.confirm}-seeds"
+            fresh = {"seed": settings.seed + settings.seeds, "seeds": settings.confirm}
+            summary |= {"run": path.name} | _confirm(winner | fresh, path, workers)
+        directories.write_json(folder.path / "summary.json", summary)
+    print(f"Run it with: python -m experiments.run config={folder.path / 'best.yaml'}")
+    print(f"Browse the study with the package optuna-dashboard: optuna-dashboard {folder.address}")
+    return 0
+
+
+def _split(arguments: Arguments) -> tuple[Settings, Arguments]:
+    ours = [field.name for field in dataclasses.fields(Settings)]
+    known = [*ours, *run_config.KEYS, "first"]
+    for key in arguments:
+        if key.partition(".")[0] not in known:
+            raise unknown("setting", key, known)
+    settings = build(Settings, {key: arguments[key] for key in arguments if key in ours})
+    checked("seed + seeds + confirm", settings.seed + settings.seeds + settings.confirm, Seed)
+    return settings, {key: value for key, value in arguments.items() if key not in ours}
+
+
+def _search(
+    settings: Settings, folder: Folder, definition: Arguments, space: Space, workers: pool.Pool
+) -> Search:
+    def on_end(study: optuna.Study, trial: FrozenTrial) -> None:
+        folder.write_trials(study)
+        bar.write(_line(trial))
+        bar.update()
+
+    seeds, area = range(settings.seed, settings.seed + settings.seeds), settings.objective == "area"
+    search = Search(*folder.open(definition, space), space, seeds, area, settings.prune, on_end)
+    search.require_the_same_code()
+    ended = search.count(TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+    with progress_bar("sweep", max(settings.trials, ended), "trial", initial=ended) as bar:
+        search.run(workers, settings.trials, settings.at_once)
+    folder.write_trials(search.study)
+    return search
+
+
+def _line(trial: FrozenTrial) -> str:
+    if trial.state == TrialState.FAIL:
+        result = f"failed ({trial.user_attrs['failure']})"
+    else:
+        result = "pruned" if trial.state == TrialState.PRUNED else f"{trial.value:.4g}"
+    values = (
+        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in trial.params.items()
+    )
+    return f"trial {trial.number}: {result}, with {' '.join(values)}"
+
+
+def _confirm(arguments: Arguments, path: Path, workers: pool.Pool) -> summaries.Summary:
+    """Run the winner as ``experiments.run`` would, and return its results."""
+
+    def fail(_: object, cause: str) -> None:
+        raise ShapingError(f"The winner failed on fresh seeds. {cause} See {log_of(path)}.")
+
+    def train(worker: Worker, _: object) -> None:
+        if cause := worker.train(arguments, path):
+            fail(path, cause)
+
+    if not directories.RunDirectory(path).read_summary():
+        print(f"Running it on fresh seeds. Its progress is in {log_of(path)}", flush=True)
+        workers.run(iter([path]), train, fail, most=1)
+    summary = directories.RunDirectory(path).read_summary() or {}
+    print(summaries.report(summary))
+    return {key: summary[key] for key in summary if key.startswith(("task_return", "success_rate"))}

@@ -1,0 +1,139 @@
+"""Sharing jobs out among workers, which may die."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+import psutil
+from pydantic import Field
+
+from experiments.workers.local import LocalWorker
+from experiments.workers.worker import Worker, WorkerLost
+from shaping.utils.errors import ShapingError, require_extra
+from shaping.utils.settings import NonNegative, Size
+
+ATTEMPTS = 3
+LOST = f"Its worker died {ATTEMPTS} times. Check for a crash, or for a lack of memory."
+USAGE = """
+workers=N         how many runs go at once: 1, or on a cluster as many as fit
+launcher=ray      use a running Ray cluster, at address=HOST:PORT, with cpus=N and gpus=X for
+                  each worker; ship=DIR sends a folder, in which the workers then run
+"""
+
+Job = TypeVar("Job")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Launcher:
+    """The settings in ``USAGE``."""
+
+    launcher: Literal["local", "ray"] = "local"
+    workers: Annotated[Size, Field(le=1024)] | None = None
+    address: str = "auto"
+    cpus: Size = 1
+    gpus: NonNegative = 0.0
+    ship: Path | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("address", "cpus", "gpus", "ship") if self.launcher == "local" else ():
+            if getattr(self, name) != getattr(Launcher, name):
+                raise ShapingError(f"{name} is for a cluster. Leave it out, or set launcher=ray.")
+        if self.launcher == "local" and (self.workers or 1) > 4 * len(_cores()):
+            raise ShapingError(
+                f"This machine has {len(_cores())} cores. Set workers={4 * len(_cores())} or less."
+            )
+        if self.gpus > 1 and self.gpus % 1:
+            raise ShapingError("Set gpus to a share of one, or to a whole number.")
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator["Pool"]:
+        if self.launcher == "local":
+            yield Pool(self.workers or 1, _local)
+            return
+        require_extra("ray", "ray")
+        from experiments.workers import on_ray
+
+        with on_ray.connected(self.address, self.ship):
+            room = on_ray.capacity(self.cpus, self.gpus)
+            yield Pool(self.workers or room, lambda *_: on_ray.RayWorker(self.cpus, self.gpus))
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    """``hire(i, n)`` starts the ``i``-th of ``n`` workers."""
+
+    size: int
+    hire: Callable[[int, int], Worker]
+
+    def run(
+        self,
+        jobs: Iterator[Job],
+        work: Callable[[Worker, Job], None],
+        give_up: Callable[[Job, str], None],
+        most: int,
+    ) -> None:
+        """Do ``jobs``, of which there are ``most`` at most. Each is drawn when a worker is free.
+
+        A job whose worker dies goes to a new one, and after ``ATTEMPTS`` to ``give_up``.
+        """
+        size = min(self.size, most)
+        shift = _Shift(jobs, work, give_up, lambda index: self.hire(index, size))
+        with ThreadPoolExecutor(size or 1) as threads, contextlib.closing(shift):
+            for thread in as_completed([threads.submit(shift.serve, i) for i in range(size)]):
+                thread.result()
+
+
+@dataclasses.dataclass
+class _Shift(Generic[Job]):
+    jobs: Iterator[Job]
+    work: Callable[[Worker, Job], None]
+    give_up: Callable[[Job, str], None]
+    hire: Callable[[int], Worker]
+    workers: dict[int, Worker] = dataclasses.field(default_factory=dict)
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+    closed: bool = False
+
+    def serve(self, index: int) -> None:
+        while (job := self._draw()) is not None:
+            for _ in range(ATTEMPTS):
+                with self.lock:
+                    if self.closed:
+                        return
+                    worker = self.workers[index] = self.workers.get(index) or self.hire(index)
+                try:
+                    self.work(worker, job)
+                    break
+                except WorkerLost:
+                    self._dismiss(index)
+            else:
+                self.give_up(job, LOST)
+        self._dismiss(index)  # another may be waiting for its place on the cluster
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+        for index in list(self.workers):
+            self._dismiss(index)
+
+    def _draw(self) -> Job | None:
+        with self.lock:
+            return None if self.closed else next(self.jobs, None)
+
+    def _dismiss(self, index: int) -> None:
+        if worker := self.workers.pop(index, None):
+            worker.close()
+
+
+def _cores() -> list[int]:
+    process = psutil.Process()
+    every = range(psutil.cpu_count() or 1)
+    return process.cpu_affinity() if hasattr(process, "cpu_affinity") else list(every)
+
+
+def _local(index: int, workers: int) -> Worker:
+    cores = _cores()
+    return LocalWorker(cores[index % len(cores) :: workers])

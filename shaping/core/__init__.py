@@ -1,0 +1,1 @@
+"""The shaper contract, and what methods of every family build on."""

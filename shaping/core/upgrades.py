@@ -1,0 +1,78 @@
+"""Opening states that were stored with fewer arrays, or with dense layers over stacked frames."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+
+from shaping.utils.moments import Moments
+from shaping.utils.pytree import Tree
+
+FRAMES = "FramesEncoder_"
+# The keys of features that format 1 lacks. Zeros stand in for them.
+REMAINDERS, ALSO_SUCCESS = "remainders", "also_success"
+
+
+class Addition(struct.PyTreeNode):
+    """A part of a state that format 1 lacks. With zeros in it, a method goes on as it was."""
+
+
+def adapted(
+    template: Tree, arrays: Mapping[str, np.ndarray]
+) -> tuple[Tree, Mapping[str, np.ndarray]]:
+    """Return ``template`` in the shape that it was stored in, and an array for each leaf."""
+    blanks = {}
+    for path, part in jax.tree.leaves_with_path(template, lambda x: isinstance(x, Addition)):
+        for rest, leaf in jax.tree.leaves_with_path(part) if isinstance(part, Addition) else ():
+            blanks[_name((*path, *rest))] = np.zeros(leaf.shape, leaf.dtype)
+    for path, leaf in jax.tree.leaves_with_path(template):
+        if _is_added_feature(path):
+            blanks[_name(path)] = np.zeros(leaf.shape, leaf.dtype)
+    # What an encoder function returned has gained a level, for its remainders.
+    moved = {f"{name}/numbers": x for name, x in arrays.items() if name.endswith("/inputs")}
+    return as_stored(template, arrays), {**blanks, **moved, **arrays}
+
+
+def replay_order(step: Tree) -> list[int]:
+    """Return the places of a step's leaves, in the order in which replay numbers them."""
+    paths = [path for path, _ in jax.tree.leaves_with_path(step)]
+    return sorted(range(len(paths)), key=lambda place: _is_added_feature(paths[place]))
+
+
+def as_stored(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
+    """Where the stored networks read pixels as plain numbers, make those of ``template`` do so.
+
+    They lack the convolutions, have a wider layer in their place, and standardise the pixels.
+    """
+    names = (_name(path) for path, _ in jax.tree.leaves_with_path(template))
+    if all(FRAMES not in name or name in arrays for name in names):
+        return template
+
+    def is_leaf(part: Any) -> bool:
+        return part is None or (isinstance(part, dict) and f"{FRAMES}0" in part)
+
+    def stored(path: Any, part: Any) -> Any:
+        name = _name(path)
+        if part is None:
+            mean = arrays.get(f"{name}/mean")
+            return None if mean is None else Moments.create(mean.shape)
+        if isinstance(part, dict):
+            network = [each for each in arrays if each.startswith(f"{_name(path[:-1])}/")]
+            kept = not network or any(each.startswith(f"{name}/{FRAMES}") for each in network)
+            return {key: each for key, each in part.items() if kept or FRAMES not in key}
+        array = arrays.get(name, part)
+        wider = name.endswith("/kernel") and array.shape[1:] == part.shape[1:]
+        return array if wider else part
+
+    return jax.tree.map_with_path(stored, template, is_leaf=is_leaf)
+
+
+def _is_added_feature(path: Any) -> bool:
+    keys = set(_name(path).split("/"))
+    return bool(keys & {"features", "next_features"} and keys & {REMAINDERS, ALSO_SUCCESS})
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")

@@ -1,0 +1,1 @@
+"""Language models that label captions, and the cache of their labels."""

@@ -1,0 +1,141 @@
+"""The queue in front of a judge, and the thread that works through it."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from shaping.judges.cache import LabelCache
+from shaping.judges.judge import Judge, ask
+from shaping.utils.errors import JudgeError
+
+NAP = 0.1
+BATCH_CHARACTERS = 2000  # a batch with more gets that much more time
+
+
+def default_load() -> float:
+    """With two cores, often one core's two threads, a busy judge nearly halves training speed."""
+    return 0.25 if (os.cpu_count() or 1) <= 2 else 1.0
+
+
+class Annotator:
+    """Gets captions judged: each once, and those seen most first.
+
+    After a caption's ``n``-th failure, it sits out ``2^(n-1) - 1`` submissions.
+
+    Args:
+        queue_size: The most captions that may wait. Those seen least are dropped, and join the
+            queue anew when they are seen again.
+        synchronous: Judge every caption inside ``submit``, so that timing changes nothing.
+        load: Otherwise, the share of one core that the judge may use; it rests to keep to that.
+    """
+
+    def __init__(
+        self,
+        judge: Judge,
+        goal: str,
+        cache: LabelCache | None,
+        queue_size: int,
+        synchronous: bool,
+        load: float = 1.0,
+    ) -> None:
+        self._judge, self._goal, self._cache = judge, goal, cache
+        self._queue_size, self._synchronous, self._load = queue_size, synchronous, load
+        self._changed = threading.Condition()  # guards all that follows
+        self._waiting: Counter[str] = Counter()
+        self._judging: list[str] = []
+        self._waited, self._checked = 0.0, time.monotonic()
+        self._finished: dict[str, float] = {}
+        self._failures: Counter[str] = Counter()
+        self._sitting_out: Counter[str] = Counter()
+        self._failure: Exception | None = None
+        self._closed = self._awaited = False
+        threading.Thread(target=self._work, name="judge", daemon=True).start()
+
+    @property
+    def backlog(self) -> int:
+        with self._changed:
+            return len(self._waiting) + len(self._judging)
+
+    def submit(self, sightings: Mapping[str, int], wait: bool = False) -> None:
+        """Queue captions that the caller has no label for, with how often each was just seen."""
+        wait |= self._synchronous
+        cached = self._cache.get(sightings) if self._cache and sightings else {}
+        with self._changed:
+            self._finished |= cached
+            for caption, times in sightings.items():
+                if caption in self._finished:
+                    self._waiting.pop(caption, None)  # another run judged it meanwhile
+                elif self._sitting_out[caption]:
+                    self._sitting_out[caption] -= 1
+                elif caption not in self._judging:
+                    self._waiting[caption] += times
+            if len(self._waiting) > self._queue_size and not wait:
+                self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
+            self._changed.notify_all()
+            self._awaited = wait
+            while wait and self.backlog:
+                self._changed.wait(NAP)
+                self._raise_any_failure()
+
+    def collect(self) -> dict[str, float]:
+        """Return the scores that are new since the last call, or raise if the judge has failed."""
+        with self._changed:
+            self._raise_any_failure()
+            finished, self._finished = self._finished, {}
+        return finished
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._judge.close()
+
+    def _raise_any_failure(self) -> None:
+        now = time.monotonic()
+        # A long gap between two looks may be a suspended process, and not a slow judge.
+        self._waited += min(now - self._checked, 10.0)
+        self._checked = now
+        patience = self._judge.patience * max(1, sum(map(len, self._judging)) / BATCH_CHARACTERS)
+        if self._judging and self._waited > patience:
+            self._failure = self._failure or JudgeError(f"No answer in {patience:.0f} s.")
+        if self._failure:
+            raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
+
+    def _work(self) -> None:
+        while not self._failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+            before = self._judge.cpu_seconds
+            self._judge_next_batch()
+            if not self._awaited:
+                self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
+
+    def _rest(self, seconds: float) -> None:
+        # In naps, so that time spent suspended does not pass for rest.
+        while seconds > 0 and not self._closed:
+            time.sleep(NAP)
+            seconds -= NAP
+
+    def _judge_next_batch(self) -> None:
+        with self._changed:
+            first = self._waiting.most_common(self._judge.batch_size)
+            self._judging = batch = [caption for caption, _ in first]
+            self._waited, self._checked = 0.0, time.monotonic()
+            for caption in batch:
+                del self._waiting[caption]
+        scores, failure = {}, None
+        try:
+            scores = ask(self._judge, self._goal, batch, self._cache)
+        except Exception as error:  # `collect` raises it, in the thread that can act on it
+            failure = error
+        with self._changed:
+            self._finished |= scores
+            for caption in set(batch) - set(scores):
+                self._sitting_out[caption] = 2 ** self._failures[caption] - 1
+                self._failures[caption] += 1
+            self._judging, self._failure = [], self._failure or failure
+            self._changed.notify_all()

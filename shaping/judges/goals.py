@@ -1,0 +1,272 @@
+"""Reading a goal as what it asks for and what it forbids, by rules of English and of no task."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shaping.judges.english import DETERMINER, IsWord, base_form, is_object, is_verb
+from shaping.judges.prohibitions import DENIAL, EMPHASIS, NEGATION, VERDICT, plainly, sentences
+
+_JOINT = re.compile(
+    r"([,;:&]|\b(?:and|or|nor|but|then|while|as well as|in order to|so as to|by(?= \w+ing\b))\b)",
+    re.IGNORECASE,
+)
+_GOAL = r"(?:goal|task|job|aim|objective|mission)"
+_LEAD_IN = re.compile(
+    r"(?:\*|-(?![\d.]+(?: point| reward|$))|\d+\)"
+    r"|(?:first|next|finally|also|please|always|to|try to|after that"
+    rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
+    r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)(?! not\b)"
+    r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example"
+    r"|I want (?:you|the \w+) to)\b)\s*",
+    re.IGNORECASE,
+)
+_BACKGROUND = re.compile(r"(?:you|this|it|there|the \w+) (?:is|are)\b|you're\b", re.IGNORECASE)
+
+_REASON = re.compile(r"(?:^(?:which|who)|\b(?:because|since|lest))\b.*")
+# What leads up to a negation and asks for nothing, as in "make sure that you do not".
+_RUN_UP = re.compile(
+    r"(?:\b(?:(?:make|making|be|being) (?:sure|careful)|take care|ensure|remember|try(?:ing)?|just"
+    r"|however|yet|so(?: as)?|as long as|provided|that|to|you|do|it(?: is|'s) \w+|I"
+    r"|(?:^|(?<=that )|(?<=sure ))the \w+|should|must)\b|[\s(\u2013\u2014-])+$",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(?:if|when|unless|until|where|which|who|that)\b", re.IGNORECASE)
+# What only says which things are meant, or when, as in "coins that do not glow".
+_SUBORDINATE = re.compile(
+    r"(?<=\w)(?<!sure)(?<!so)(?<!note)(?<!remember) "
+    r"(?:if|when|until|before|where|whether|which|who|that|so|because)\b.*"
+)
+_ALL_BUT = re.compile(r"\b(?:all|any|every|each)\b[^.;]* but\b", re.IGNORECASE)
+_PLACE = re.compile(r"(?:if|when|while|in|on|at|near|from|with|during|inside|outside|by)\b")
+# A prohibition that names only a thing forbids the goal's own verbs, and these.
+_VERBS = {"hazard": ["touch", "step into"], "means": ["use", "take"], "exception": [], "deed": []}
+
+
+class Reading(NamedTuple):
+    """A goal's parts.
+
+    Attributes:
+        actions: The events that earn.
+        forbidden: The events that keep a caption from earning.
+        background: Text that does neither, which includes what may forbid but could not be read.
+        doubtful: Actions that could also be read as part of the prohibition before them.
+    """
+
+    actions: list[str]
+    forbidden: list[str]
+    background: list[str]
+    doubtful: list[str]
+
+
+def read_goal(goal: str, is_word: IsWord) -> Reading:
+    """Cut a goal into its parts, and leave none out.
+
+    "Collect wood and stone, but do not swim." asks for "collect wood" and "collect stone", and
+    forbids "swim". ``is_word`` says whether a word is a common one.
+    """
+    return _Reader(goal, is_word).reading()
+
+
+@functools.lru_cache(maxsize=64)
+def forbids(goal: str) -> bool:
+    reader = _Reader(goal, lambda _: True)
+    return bool(reader.found.forbidden or reader.found.doubtful or reader.unread)
+
+
+def edition(goal: str) -> int:
+    """Return the earliest edition of these rules under which an embedded model's labels hold.
+
+    The first knew no prohibition, and read 12 actions of 40 tokens. The second knew only a few.
+    """
+    actions = read_goal(goal, lambda _: True).actions
+    if forbids(goal) or not actions or _ALL_BUT.search(goal):
+        return 3
+    long = len(actions) > 12 or any(len(action) > 120 for action in actions)
+    return 2 if long or EMPHASIS.search(goal) else 1
+
+
+class _Reader:
+    """Goes through the parts of each sentence. A prohibition, or background, runs on in a list."""
+
+    def __init__(self, goal: str, is_word: IsWord) -> None:
+        self.found, self._goal, self._is_word = Reading([], [], [], []), goal, is_word
+        self.unread: list[str] = []  # what may forbid something, and so must not earn
+        for sentence in sentences(goal):
+            self._read(sentence)
+
+    def reading(self) -> Reading:
+        actions, forbidden, background, doubtful = self.found
+        if sure := [action for action in actions if action not in doubtful]:
+            actions, background, doubtful = sure, background + doubtful, []
+        if not (actions or forbidden or self.unread or VERDICT.search(self._goal)):
+            wanted_state = " ".join(self._goal.split()).rstrip(".!").lower()
+            return Reading([wanted_state], [], [], [])
+        parts = actions, forbidden, background + self.unread, doubtful
+        return Reading(*(list(dict.fromkeys(each)) for each in parts))
+
+    def _read(self, sentence: str) -> None:
+        self._mode, self._verb, self._of_things = "action", "", False
+        self._banned_verbs: list[str] = []
+        self._earlier = len(self.found.actions)  # than this clause
+        parts, follows = list(_parts(sentence)), False
+        for index, (joint, part) in enumerate(parts):
+            if joint in ("but", ";") or (joint == "then" and self._mode != "unread"):
+                self._earlier, follows = len(self.found.actions), False
+                self._mode = "action" if self._mode == "unread" else self._mode
+            last_joint = next((later for later, _ in parts[index:] if later != ","), "")
+            while lead_in := _LEAD_IN.match(part):
+                part = part[lead_in.end() :]
+            if not re.search(r"[^\W\d]", part):
+                continue
+            part = part.lower() if part.isupper() else part[0].lower() + part[1:]
+            before, negation = part, NEGATION.search(part)
+            if negation:
+                before = _RUN_UP.sub("", part[: negation.start()])
+                describes = re.search(r"\b(?<!sure )(?<!so )that $", part[: negation.start()])
+                if negation["deed"] and (describes or _CONDITION.search(before)):
+                    before, negation = part, None  # as in "coins that do not glow"
+            if before:
+                # As in "Do not sit down and eat."
+                follows |= self._mode == "deed" and len(self.found.actions) == self._earlier
+                follows &= joint in (",", "and")
+                follows |= joint == ":" and self._warns()
+                self._add(before, joint, last_joint)
+                if follows and self._mode == "action":
+                    self.found.doubtful.append(self.found.actions[-1])
+            if negation and before and self._mode in _VERBS and not negation["deed"]:
+                self._qualify(part[negation.start() :])  # as in "or leave without the key"
+            elif negation:
+                self._mode = str(negation.lastgroup)
+                self._forbid(rest := part[negation.end() :].strip(" )"), opens=True)
+                if rest in ("", "do") and index + 1 < len(parts):  # its object comes later
+                    self._mode = "unread"
+
+    def _add(self, part: str, joint: str, last_joint: str) -> None:
+        names_thing = is_object(part, self._is_word)
+        runs_on = names_thing or _is_gerund(part) or last_joint in ("or", "nor")
+        if self._mode == "unread":
+            self.unread.append(part)
+            return
+        if _BACKGROUND.match(part) and joint in ("and", ",") and VERDICT.search(part):
+            self._retract(part, joint)
+        if _BACKGROUND.match(part) or (self._mode == "background" and runs_on):
+            self._mode = "background"
+            self.found.background.append(part)
+            return
+        if self._mode in _VERBS and _REASON.match(part):
+            self.found.background.append(part)
+            return
+        if self._mode == "deed" and joint in ("while", "by"):
+            self._qualify(f"{joint} {part}")
+            return
+        if self._mode in _VERBS and joint in (",", "and", "or", "nor", "&", "as well as"):
+            first, _, rest = part.partition(" ")
+            commands = re.match(DETERMINER, rest) or (rest and is_verb(first, self._is_word))
+            if runs_on or (self._of_things and not commands):
+                self._forbid(part, opens=False)
+                return
+        if _may_forbid(part):
+            self._retract(part, joint)
+            self.unread.append(part)
+            self._mode = "action" if _CONDITION.match(part) else "unread"
+            return
+        if joint == "but" and self._is_exception(part):
+            self._mode = "exception"
+            self._forbid(part, opens=True)
+            return
+        self._mode = "action"
+        if names_thing and self._verb:
+            part = f"{self._verb} {part}"
+        else:
+            self._verb = _verb_of(part) or self._verb
+        self.found.actions.append(part)
+
+    def _warns(self) -> bool:
+        """Whether the part just read may announce a list of what is forbidden."""
+        if self._mode == "background":
+            return _may_forbid(self.found.background[-1])
+        return self._mode in ("deed", "hazard")
+
+    def _is_exception(self, part: str) -> bool:
+        """Whether what follows "but" names things, as in "all gems but the red one"."""
+        if not self._verb or re.search(r"\b(?:is|are|must|should|will|can)\b|^\w+ly\b", part):
+            return False
+        if re.match(rf"{DETERMINER}|(?:those|that|this|one)\b|\w+ ones?$", part):
+            return True
+        of_all = _ALL_BUT.search(f"{self.found.actions[-1]} but") if self.found.actions else None
+        first = part.split()[0]
+        is_command = is_verb(first, self._is_word) or first in ("only", "be", "do", "hurry")
+        return bool(of_all) and not is_command
+
+    def _retract(self, verdict: str, joint: str) -> None:
+        """Take back what a verdict is about, as in "Touch lava and you lose"."""
+        actions = self.found.actions
+        is_result = joint == ":" or (joint == "and" and re.match(r"you\b|lose|it\b", verdict))
+        own = actions[self._earlier :]
+        if own and VERDICT.search(verdict):
+            is_noun = " " not in own[0] and joint != "," and not verdict.startswith("you")
+            subject = is_noun or _is_gerund(own[0]) or re.match(rf"if |when |{DETERMINER}", own[0])
+            count = len(own) if subject else int(bool(is_result))
+            self.unread += actions[len(actions) - count :]
+            del actions[len(actions) - count :]
+
+    def _forbid(self, part: str, opens: bool) -> None:
+        """Add the events that the rest of a negation names, or a later item of its list."""
+        if reason := _REASON.search(part):
+            self.found.background.append(reason[0])
+            part = part[: reason.start()].strip()
+        if not re.search(r"\w", part):
+            return
+        actions, mode = self.found.actions, self._mode
+        part = part[0].lower() + part[1:]
+        names_thing = is_object(part, self._is_word)
+        if opens:
+            self._banned_verbs = []
+            is_deed = mode == "deed" and not re.match(DETERMINER, part)
+            self._of_things = not (is_deed or _is_gerund(part))
+        if mode == "exception" and actions and _PLACE.match(part):
+            self.found.forbidden.append(f"{actions[-1]} {part}")
+        elif _is_gerund(part) or (opens and not self._of_things):
+            event = base_form(part, self._is_word)
+            self._banned_verbs = [_verb_of(event) or event]
+            self.found.forbidden.append(event)
+        elif self._of_things:
+            if actions:  # "not the red ones"
+                part = re.sub(r"\bones?\b", lambda _: actions[-1].split()[-1], part)
+            own = [_verb_of(action) or action for action in actions]
+            verbs = [*own, *_VERBS[mode]] or _VERBS["hazard"]
+            self.found.forbidden.extend(f"{verb} {part}" for verb in verbs)
+        else:  # in "do not eat cake or fish", the last word may be a thing or a deed
+            if not re.match(rf"\S+(?: up)? {DETERMINER}", part):
+                self.found.forbidden.extend(f"{verb} {part}" for verb in self._banned_verbs)
+            if not names_thing:
+                self.found.forbidden.append(part)
+
+    def _qualify(self, words: str) -> None:
+        if self.found.forbidden:
+            self.found.forbidden[-1] += f" {words}"
+
+
+def _may_forbid(part: str) -> bool:
+    """Whether a part that no rule reads as a prohibition still has the sign of one."""
+    main = part if _CONDITION.match(part) else _SUBORDINATE.sub("", part)
+    return bool(VERDICT.search(main) or DENIAL.search(main))
+
+
+def _parts(sentence: str) -> Iterator[tuple[str, str]]:
+    """Yield each part of a sentence, after the word or the mark that joins it on."""
+    pieces = ["", *_JOINT.split(plainly(sentence))]
+    for joint, part in zip(pieces[::2], pieces[1::2], strict=True):
+        yield joint.lower(), part.strip()
+
+
+def _verb_of(action: str) -> str:
+    """Return the verb of an action that has an object."""
+    head = re.match(r"(\S+(?: (?:up|down|out|off|to|for))?) \S", action)
+    return head[1] if head else ""
+
+
+def _is_gerund(part: str) -> bool:
+    return bool(re.match(r"(?!\w*thing\b)\w*[aeiouy]\w*ing\b", part))

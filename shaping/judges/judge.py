@@ -1,0 +1,173 @@
+"""Judges score captions against a goal, from 0 to 1. Above ``HELPFUL``, a caption is helpful."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shaping.judges.cache import LabelCache
+from shaping.judges.goals import Reading
+from shaping.judges.local_model import LocalModel
+from shaping.utils.errors import JudgeError, first_line, require_extra
+from shaping.utils.progress import progress_bar
+
+HELPFUL = 0.5
+
+
+class Judge:
+    """Scores captions. None stands for a failure that the judge has counted, and may outlive.
+
+    Attributes:
+        identity: Its model and prompt, under which labels are cached; None if they cannot be.
+        unversioned: Its model's name without commits, which the same labels may stand under.
+        cpu_seconds: The processor time that its model has spent on scoring, on this machine.
+        batch_size: Small, so that a caption that has become frequent does not wait long.
+        patience: The seconds that one batch of short captions may take.
+    """
+
+    identity: tuple[str, str] | None = None
+    unversioned: str | None = None
+    cpu_seconds = 0.0
+    batch_size = 8
+    patience = 120.0
+
+    def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
+        raise NotImplementedError
+
+    def check(self, goal: str) -> None:
+        """Refuse a goal that it cannot use, and warn of any part that it will pass over."""
+
+    def close(self) -> None:
+        pass
+
+
+def ask(
+    judge: Judge, goal: str, captions: Sequence[str], cache: LabelCache | None = None
+) -> dict[str, float]:
+    """Return the scores of one batch, less those that failed. A failure is never a label."""
+    cached = cache.get(captions) if cache else {}
+    asked = [caption for caption in captions if caption not in cached]
+    answers = zip(asked, judge(goal, asked) if asked else [], strict=True)
+    scores = {caption: score for caption, score in answers if score is not None}
+    for caption, score in scores.items():
+        if not 0 <= score <= 1:
+            raise JudgeError(f"The judge scored {caption!r} as {score}. Scores go from 0 to 1.")
+    if cache and scores:
+        cache.put(scores)
+    return cached | scores
+
+
+def ask_all(
+    judge: Judge, goal: str, captions: Sequence[str], cache: LabelCache | None, unit: str = ""
+) -> dict[str, float]:
+    """Do ``ask`` batch by batch, and once more for what failed. A ``unit`` shows a progress bar."""
+    scores: dict[str, float] = {}
+    with progress_bar("judge", len(captions), unit, shown=bool(unit)) as bar:
+        for _ in range(2):
+            missing = [caption for caption in captions if caption not in scores]
+            for first in range(0, len(missing), judge.batch_size):
+                scores |= ask(judge, goal, missing[first : first + judge.batch_size], cache)
+                bar.update(len(scores) - bar.n)
+    return scores
+
+
+class FunctionJudge(Judge):
+    """The user's own function. Its code may change between runs, so nothing is cached."""
+
+    def __init__(self, function: Callable[[str, str], float]) -> None:
+        self._function = function
+
+    def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
+        try:
+            return [float(self._function(goal, caption)) for caption in captions]
+        except Exception as error:
+            name = getattr(self._function, "__qualname__", self._function)
+            raise JudgeError(
+                f"The function {name} gave no score ({first_line(error)}). "
+                "It must map a goal and a caption to a number from 0 to 1."
+            ) from error
+
+
+class _ExplainedError(JudgeError):
+    """A failure of the model's process whose message names its own remedy."""
+
+
+class LocalJudge(Judge):
+    """An embedded model in a process of its own, where it cannot hold the trainer's interpreter.
+
+    The process is a plain script that speaks JSON lines. Unlike ``multiprocessing``, that neither
+    forks JAX nor runs the user's script again.
+    """
+
+    def __init__(self, model: str, kind: Any = LocalModel) -> None:
+        require_extra("llm", "torch", "transformers", "sentence_transformers")
+        self.reading = Reading([], [], [], [])  # of the latest goal
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "shaping.judges.local_worker", kind.__name__, model],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            process_group=0,  # Ctrl-C is for the trainer, which then ends this process
+        )
+        try:
+            name, self.unversioned = self._reply()["versions"]
+        except BaseException as error:
+            self.close()
+            if isinstance(error, JudgeError) and not isinstance(error, _ExplainedError):
+                raise JudgeError(
+                    f"The judge's model {model!r} could not be loaded. {error} Check its name or "
+                    "folder; a model's first use needs a connection to huggingface.co."
+                ) from None
+            raise
+        self.identity = name, kind.PROMPT
+
+    def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
+            self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
+        reply = self._reply()
+        self.reading = Reading(*reply["reading"])
+        self.cpu_seconds += reply["cpu_seconds"]
+        return reply["scores"]
+
+    def check(self, goal: str) -> None:
+        self(goal, [])
+        parts = ", ".join(map(repr, self.reading.background))
+        if not self.reading.actions:
+            unread = f" It reads {parts} as background." if parts else ""
+            raise JudgeError(
+                f"The goal {goal!r} has only prohibitions, so no caption could earn a bonus."
+                f"{unread} Add what the agent should do, or judge whole episodes with "
+                "episode_judge."
+            )
+        if parts:
+            warnings.warn(
+                f"The judge reads {parts} in the goal as background, which neither earns nor "
+                'forbids. Write a wish as a command, and a prohibition with "Do not".',
+                stacklevel=1,
+            )
+        if parts := ", ".join(map(repr, self.reading.doubtful)):
+            warnings.warn(
+                f"The judge reads {parts} in the goal as wanted, though it follows a prohibition. "
+                'Give it a sentence of its own, or join it with "or" to forbid it.',
+                stacklevel=1,
+            )
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()
+
+    def _reply(self) -> Any:
+        assert self._process.stdout is not None
+        line = self._process.stdout.readline()
+        if not line.endswith(b"\n"):
+            raise JudgeError(f"The model's process ended with status {self._process.wait()}.")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise (_ExplainedError if reply["explained"] else JudgeError)(reply["error"])
+        return reply

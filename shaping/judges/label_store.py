@@ -1,0 +1,198 @@
+"""What a run knows of its captions: their labels, what they earned, and what judging cost."""
+
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shaping.core.contract import Metrics, Service, State, Streams, Transition
+from shaping.judges import captions
+from shaping.judges.chat import Usage
+from shaping.judges.judge import HELPFUL
+from shaping.utils.errors import ShapingError
+
+EARNERS = 10_000  # the most captions whose earnings are remembered
+
+
+class Labels:
+    """Every score that a run has received, in order of arrival.
+
+    Attributes:
+        scores: The judge's, by caption.
+        corrections: The user's labels, by caption.
+        helpful: How many captions are above ``threshold``, once corrected.
+    """
+
+    def __init__(
+        self, threshold: float = HELPFUL, corrections: Mapping[str, bool] | None = None
+    ) -> None:
+        self.threshold, self.corrections = threshold, dict(corrections or {})
+        self.scores: dict[str, float] = {}
+        self.helpful = 0
+        self._order: list[str] = []
+        self._resembling = {_loosely(caption): caption for caption in self.corrections}
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def add(self, scores: Mapping[str, float]) -> dict[str, float]:
+        """Keep the scores of captions that have none yet, and return those."""
+        new = {caption: score for caption, score in scores.items() if caption not in self.scores}
+        self.scores |= new
+        self._order += new
+        self.helpful += sum(map(self.is_helpful, new))
+        if self.corrections:
+            self._name_near_misses(new)
+        return new
+
+    def _name_near_misses(self, seen: Iterable[str]) -> None:
+        """A caption is matched exactly, since "You win?" need not mean "You win!"."""
+        for caption in (caption for caption in seen if caption not in self.corrections):
+            typed = self._resembling.get(_loosely(caption))
+            if typed is not None and typed not in self.scores:
+                warnings.warn(
+                    f"The correction of {typed!r} matches no caption so far, and does not apply "
+                    f"to {caption!r}. If you meant that one, spell it exactly so.",
+                    stacklevel=1,
+                )
+
+    def is_helpful(self, caption: str) -> bool:
+        return self.corrections.get(caption, self.scores.get(caption, 0.0) > self.threshold)
+
+    def merit(self, caption: str) -> float:
+        """Return a helpful caption's score, or 1 if a correction made it so; otherwise 0."""
+        score = self.scores.get(caption, 0.0)
+        return (score if score > self.threshold else 1.0) * self.is_helpful(caption)
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draw distinct captions with equal chances; return their bytes and their merits.
+
+        The first is always the empty caption, which is never judged and never helpful.
+        """
+        drawn = ["", *(self._order[i] for i in rng.integers(len(self), size=size - 1))]
+        return captions.encode_all(drawn).text, np.array([*map(self.merit, drawn)], np.float32)
+
+
+def _loosely(caption: str) -> str:
+    """Leave out case, spacing, punctuation, and the zeros that a spreadsheet drops."""
+    text = unicodedata.normalize("NFKC", caption).casefold()
+    text = re.sub(r"^0+(?=\d+$)|(?<=\d)\.0+$|(?<=\.\d)0+$", "", text)
+    return re.sub(r"\W", "", text) or text
+
+
+class LabelStore(Service):
+    """A service that keeps the account, and judges nothing itself.
+
+    Args:
+        edition: The reading of the goal that labels must come from.
+    """
+
+    def __init__(self, goal: str, labels: Labels, edition: int = 1) -> None:
+        self.goal, self.labels, self.usage = goal, labels, Usage()
+        self._edition = self._labels_edition = edition
+        self._earned: Counter[str] = Counter()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the labels were restored from an earlier reading of the goal."""
+        return self._labels_edition < self._edition
+
+    def start_over(self) -> None:
+        """Forget outdated labels, but not the corrections."""
+        self.labels = Labels(self.labels.threshold, self.labels.corrections)
+        self._labels_edition = self._edition
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        self.tally(rollout, streams)
+        return state, self.metrics()
+
+    def tally(self, rollout: Transition, streams: Streams) -> dict[str, int]:
+        """Note what each caption of a rollout earned, and return how often each was seen."""
+        (reward,), caption = streams.values(), rollout.next_features["caption"]
+        mask = np.asarray(rollout.valid & caption.present)
+        keys = np.asarray(caption.key)[mask].view(np.uint64)[:, 0]
+        _, first, index, times = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
+        texts = list(map(captions.decode, np.asarray(caption.text)[mask][first]))
+        totals = np.bincount(index, np.asarray(reward)[mask]).tolist()
+        self.credit(dict(zip(texts, totals, strict=True)))
+        return dict(zip(texts, times.tolist(), strict=True))
+
+    def credit(self, rewards: Mapping[str, float]) -> None:
+        self._earned.update({text: reward for text, reward in rewards.items() if reward})
+        if len(self._earned) > EARNERS:
+            self._earned = Counter(dict(self._earned.most_common(EARNERS // 2)))
+
+    def metrics(self) -> Metrics:
+        return {key: value for key, value in self._totals().items() if not isinstance(value, list)}
+
+    def summary(self) -> dict[str, Any]:
+        best = self._earned.most_common(10)
+        models = {"judge_models": list(self.usage.models)} if self.usage.models else {}
+        rewarded = [{"caption": c, "reward": r} for c, r in best]
+        return self._totals() | models | {"most_rewarded": rewarded}
+
+    def snapshot(self) -> Any:
+        return {
+            "goal": self.goal,
+            "labels": self.labels.scores,
+            "threshold": self.labels.threshold,
+            "corrections": self.labels.corrections,
+            "earned": self._earned,
+            "usage": self.usage.snapshot(),
+            "models": self.usage.models,
+            "edition": self._labels_edition,
+        }
+
+    def restore(self, snapshot: Any) -> None:
+        if snapshot["goal"] != self.goal:
+            raise ShapingError(
+                f"These labels were made for the goal {snapshot['goal']!r}, not {self.goal!r}. "
+                "Load them with that goal."
+            )
+        self.labels = Labels(self.labels.threshold, self.labels.corrections)
+        self.labels.add(snapshot["labels"])
+        self._earned = Counter(snapshot["earned"])
+        self.usage.add(snapshot["usage"])
+        self.usage.models = list(dict.fromkeys(snapshot.get("models", []) + self.usage.models))
+        self._labels_edition = snapshot.get("edition", 1)
+
+    def _totals(self) -> dict[str, Any]:
+        labels, totals = self.labels, self.usage.summary()
+        totals |= {"corrections": len(labels.corrections)} if labels.corrections else {}
+        return {"labels": len(labels), "positive_labels": labels.helpful} | totals
+
+
+class Entry(NamedTuple):
+    """One caption of a ledger. Its ``label`` is the correction, or else the judge's."""
+
+    caption: str
+    label: int
+    score: float | None
+    reward: float
+    corrected: bool = False
+
+
+def stored_labels(snapshot: Any, name: str = "") -> dict[str, list[Entry]]:
+    """Read the ledgers in a service's snapshot, by stream, the most rewarded captions first."""
+    if not isinstance(snapshot, dict):
+        return {}
+    if not isinstance(snapshot.get("goal"), str):
+        inner = (stored_labels(part, f"{name}/{key}".lstrip("/")) for key, part in snapshot.items())
+        return {key: entries for found in inner for key, entries in found.items()}
+    labels, earned = Labels(snapshot["threshold"], snapshot["corrections"]), snapshot["earned"]
+    labels.add(snapshot["labels"])
+    entries = []
+    for text in labels.scores | labels.corrections | earned:
+        judged = text in labels.scores or text in labels.corrections
+        label = labels.is_helpful(text) if judged else earned[text] > 0  # a network's guess
+        numbers = int(label), labels.scores.get(text), earned.get(text, 0.0)
+        entries.append(Entry(text, *numbers, corrected=text in labels.corrections))
+    return {name: sorted(entries, key=lambda entry: (-entry.reward, -(entry.score or 0)))}

@@ -1,0 +1,1 @@
+"""Visit counts and stored embeddings, in arrays that compiled code can update."""

@@ -1,0 +1,1 @@
+"""The shaping methods. Each family is a package, and imports no other family."""

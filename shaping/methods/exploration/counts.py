@@ -1,0 +1,89 @@
+"""Bonuses from visit counts."""
+
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+
+from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
+from shaping.core.features import Source
+from shaping.memory.count_keys import fitted_key, key_feature
+from shaping.memory.tables import Capacity, CountTable
+from shaping.utils.pytree import Tree
+
+
+class Counter(Shaper):
+    """Counts visits to ``key(s)`` in each episode. The record is ``N(s')``, this visit included.
+
+    Attributes:
+        key: A function from one observation to what is counted, or the ``info`` key of that. None
+            counts the whole observation, with its text, and with measurements rounded to cells.
+        capacity: The slots that the table starts with. It grows as it fills.
+    """
+
+    key: Source | None = static(None)
+    capacity: Capacity = static(2**13)
+
+    def bind(self, spec: Spec) -> Self:
+        return super().bind(spec).replace(key=fitted_key(self.key, spec.observation_space))
+
+    def features(self) -> Tree:
+        return super().features() | {"key": key_feature(self.key)}
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        counts = CountTable.create(self.capacity, spec.num_envs)
+        return super().init(key, spec).replace(episodic=counts)
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return state.replace(episodic=state.episodic.clear(mask).add(features["key"], mask)[0])
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        counts, visits = state.episodic.add(transition.next_features["key"], transition.valid)
+        return state.replace(episodic=counts), visits
+
+    def diagnostics(self, state: State) -> Metrics:
+        counts: CountTable = state.episodic
+        return counts.diagnostics()
+
+
+class FirstVisit(Counter):
+    """A bonus for each episode's first visit to a state: :math:`b = [N(s') = 1]`."""
+
+    name: ClassVar[str] = "first_visit"
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return jnp.where(record == 1, 1.0, 0.0)
+
+
+class EpisodicCount(Counter):
+    r"""The count bonus within each episode: :math:`b = 1 / \sqrt{N(s')}`."""
+
+    name: ClassVar[str] = "episodic_count"
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return jax.lax.rsqrt(record)
+
+
+class Count(EpisodicCount):
+    """The count bonus (Strehl and Littman, 2008), in one table for all episodes."""
+
+    name: ClassVar[str] = "count"
+
+    capacity: Capacity = static(2**20)
+
+    def features(self) -> Tree:
+        return {"key": key_feature(self.key, lifelong=True)}
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        return State(shared=CountTable.create(self.capacity))
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return State(state.shared.add(features["key"], mask)[0])
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        counts, visits = state.shared.add(transition.next_features["key"], transition.valid)
+        return State(counts), visits
+
+    def diagnostics(self, state: State) -> Metrics:
+        counts: CountTable = state.shared
+        return counts.diagnostics()

@@ -1,0 +1,104 @@
+"""DEIR: episodic novelty that the agent's own route does not explain."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.memory.embeddings import EpisodicMemory
+from shaping.methods.exploration.episodic import Episodic
+from shaping.methods.exploration.neural import Nets
+from shaping.nn.networks import MLP, Networks
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Size
+
+
+class Discriminator(Networks):
+    def setup(self) -> None:
+        super().setup()
+        self.recurrence = nn.GRUCell(self.dimension)
+        self.verdict = MLP(self.hidden[-1:])
+
+    def extend(self, route: jax.Array, seen: jax.Array) -> jax.Array:
+        """Return the embedding of a trajectory that goes on to the embedding ``seen``."""
+        return jnp.asarray(self.recurrence(route, seen)[0])
+
+    def realness(self, route: jax.Array, action: Tree, seen: jax.Array) -> jax.Array:
+        """Return the logit that ``seen`` truly came next."""
+        both = jnp.concatenate([route, self.extend(route, seen)], axis=1)
+        return self.verdict(self.with_action(both, action), 1)[:, 0]
+
+
+class DEIR(Episodic):
+    r"""The discriminative-model bonus (Wan et al., 2023).
+
+    .. math:: b = \min_i \lVert e_i - e_{t+1} \rVert^2 / (\lVert h_{i-1} - h_t \rVert + 10^{-6})
+
+    ``e`` embeds an observation of this episode, and ``h`` the trajectory up to it. Both learn to
+    tell a transition from one whose next observation comes from elsewhere in the rollout.
+
+    Attributes:
+        capacity: The latest steps of an episode that are remembered.
+    """
+
+    name: ClassVar[str] = "deir"
+
+    capacity: Size = static(512)
+
+    def networks(self, *parts: Any) -> Networks:
+        return Discriminator(*parts)
+
+    def init_memory(self, spec: Spec, dimension: int) -> State:
+        seen, routes = (
+            EpisodicMemory.create(spec.num_envs, self.capacity, size)
+            for size in (dimension, self.dimension)
+        )
+        return State(episodic=(seen, routes, jnp.zeros((spec.num_envs, self.dimension))))
+
+    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        seen, routes, route = memory
+        blank = jnp.zeros_like(route)
+        route = jnp.where(mask[:, None], nets.extend(blank, first), route)
+        return seen.restart(first, mask), routes.restart(blank, mask), route
+
+    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        seen, routes, route = state.episodic
+        seen, newness = seen.add(there, valid)
+        routes, detour = routes.add(route, valid)
+        ratios = jnp.where(newness == jnp.inf, jnp.inf, _ratio(newness, detour))
+        i = jnp.argmin(ratios, axis=1, keepdims=True)
+        bonus = _ratio(seen.distances(there, i), routes.distances(route, i))[:, 0]
+        route = jnp.where(valid[:, None], state.shared.nets.extend(route, there), route)
+        return state.replace(episodic=(seen, routes, route)), bonus
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        def follow(route: jax.Array, transition: Transition) -> tuple[jax.Array, jax.Array]:
+            nets, step = self.prepare(state, transition)
+            onward = (step.valid & ~step.done)[:, None]
+            return jnp.where(onward, nets.extend(route, nets.phi(step.obs)), 0.0), route
+
+        _, routes = jax.lax.scan(
+            follow, jnp.zeros((rollout.valid.shape[1], self.dimension)), rollout
+        )
+        rollout = rollout.replace(features=rollout.features | {"route": routes})
+        return super().update(state, rollout, key)
+
+    def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
+        before = step.features.get("route", jnp.zeros((len(step.valid), self.dimension)))
+        route, real = nets.extend(before, nets.phi(step.obs)), nets.phi(step.next_obs)
+        fake = jnp.roll(real, 1, axis=0)  # a minibatch is in random order
+        is_fake = jnp.roll(step.valid, 1) & (fake != real).any(axis=1)
+        believed = nn.log_sigmoid(nets.realness(route, step.action, real))
+        doubted = nn.log_sigmoid(-nets.realness(route, step.action, fake))
+        return -(believed + jnp.where(is_fake, doubted, 0.0)) / 2
+
+    def diagnostics(self, state: State) -> Metrics:
+        seen: EpisodicMemory = state.episodic[1][0]
+        return seen.diagnostics()
+
+
+def _ratio(newness: jax.Array, detour: jax.Array) -> jax.Array:
+    """Both are squared distances: between observations, and between the routes to them."""
+    return newness / (jnp.sqrt(detour) + 1e-6)

@@ -1,0 +1,56 @@
+"""E3B: episodic counts, carried over to embeddings."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from shaping.core.contract import Spec, State
+from shaping.memory.embeddings import require_room
+from shaping.methods.exploration.episodic import Episodic
+from shaping.methods.exploration.neural import Nets
+from shaping.utils.batching import anywhere
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Positive
+
+
+class E3B(Episodic):
+    r"""The elliptical episodic bonus (Henaff et al., 2022).
+
+    .. math:: b = \phi(s')^T M \phi(s'), \quad M = (\lambda I + \textstyle\sum \phi \phi^T)^{-1}
+
+    The sum is over the episode so far, and the memory is ``M``.
+
+    Attributes:
+        ridge: :math:`\lambda`.
+    """
+
+    name: ClassVar[str] = "e3b"
+
+    ridge: Positive = 10.0
+
+    def init_memory(self, spec: Spec, dimension: int) -> State:
+        shape = spec.num_envs, dimension, dimension
+        require_room("E3B's matrices", shape, "its dimension")
+        return State(episodic=jnp.zeros(shape))
+
+    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        def restart(inverse: jax.Array) -> jax.Array:
+            blank = jnp.eye(first.shape[1]) / self.ridge
+            return _absorb(jnp.where(mask[:, None, None], blank, inverse), first, mask)[0]
+
+        return jax.lax.cond(anywhere(mask), restart, lambda same: same, memory)
+
+    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        inverse, bonus = _absorb(state.episodic, there, valid)
+        return state.replace(episodic=inverse), bonus
+
+
+def _absorb(inverse: jax.Array, phi: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Return ``M`` with ``phi`` in its sum where ``mask`` (Sherman and Morrison), and ``b``."""
+    u = jnp.einsum("bij,bj->bi", inverse, phi, precision="highest")
+    bonus = (phi * u).sum(axis=1)
+    # Once rounding has made a bonus negative, a further step in that direction would diverge.
+    gain = jnp.where(mask & (bonus > 0), 1 / (1 + jnp.abs(bonus)), 0.0)
+    # Scaling u by a root would do, but XLA would take that root again for each entry of M.
+    return inverse - gain[:, None, None] * (u[:, :, None] * u[:, None]), jnp.maximum(bonus, 0)

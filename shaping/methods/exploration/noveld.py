@@ -1,0 +1,38 @@
+"""NovelD: a bonus for crossing from the familiar to the new."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from shaping.core.contract import Head, State, Transition
+from shaping.methods.exploration.counts import Counter
+from shaping.methods.exploration.neural import Neural
+from shaping.methods.exploration.rnd import RND
+from shaping.nn.networks import squared
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import NonNegative
+
+
+class NovelD(Counter, RND):
+    r"""NovelD (Zhang et al., 2021), where ``n`` is the norm of RND's error.
+
+    .. math:: b = \max(n(s') - \alpha \, n(s), 0) \, [N(s') = 1]
+    """
+
+    name: ClassVar[str] = "noveld"
+
+    alpha: NonNegative = 0.5
+
+    @property
+    def head(self) -> Head | None:
+        return None
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return super().reset(Neural.reset(self, state, mask, obs, features), mask, obs, features)
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        nets, step = self.prepare(state, transition)
+        here = jnp.sqrt(squared(nets.distillation_error(step.obs)))
+        there = jnp.sqrt(squared(nets.distillation_error(step.next_obs)))
+        return jnp.where(record == 1, jnp.maximum(there - self.alpha * here, 0), 0.0)

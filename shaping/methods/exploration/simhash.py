@@ -1,0 +1,165 @@
+"""SimHash: counts where observations never repeat."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.upgrades import Addition
+from shaping.memory.hashing import digest
+from shaping.memory.tables import Capacity, CountTable
+from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_memory
+from shaping.nn.networks import Networks
+from shaping.utils.batching import anywhere
+from shaping.utils.moments import Moments, is_present, mean_square, or_zero, present_in
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import leaves
+
+# Of a cell, in spreads. Measurements must share cells, or none would ever be counted twice. Symbols
+# and pixels repeat as they are, and wide cells would only hide a small difference among many.
+WIDTH, WIDTH_FOR_WHOLE_NUMBERS = 2.5, 1.0
+NO_UNIT = 1e-15  # stands in for the spread of an entry that has not varied yet
+
+
+class Projection(Networks):
+    def setup(self) -> None:
+        super().setup()
+        self.project = nn.Dense(self.dimension, False, kernel_init=nn.initializers.normal(1.0))
+
+
+class Grid(Addition):
+    """Whether codes are cells. A table of format 1 counts signs about the running mean."""
+
+    used: jax.Array
+
+
+class SimHash(Neural):
+    r"""Counts of hashed observations (Tang et al., 2017), in the cells of Datar et al. (2004).
+
+    .. math:: b = 1 / \sqrt{N(\lfloor A \, \text{asinh}((s' - s_0) / \sigma) / w + c \rfloor)}
+
+    ``A`` is a fixed Gaussian matrix of ``dimension`` rows, ``c`` staggers them, and :math:`s_0` is
+    the first observation. Each entry's :math:`\sigma`, and ``w``, come from the first rollout in
+    which there is a spread to measure. They never change again, so a code keeps its meaning, and
+    the ``asinh`` widens the cells that lie far out. The record is ``N``.
+
+    Attributes:
+        capacity: The slots that the table starts with.
+    """
+
+    name: ClassVar[str] = "simhash"
+
+    capacity: Capacity = static(2**20)
+
+    def networks(self, *parts: Any) -> Networks:
+        return Projection(*parts)
+
+    def embed(self, nets: Nets, obs: Tree) -> jax.Array:
+        return jnp.asarray(nets.project(nets.random(obs) if nets.encoder else nets.flat(obs)))
+
+    def init_memory(self, spec: Spec, dimension: int) -> State:
+        counts, projections = CountTable.create(self.capacity), Moments.create((dimension,))
+        return State((counts, projections, Grid(jnp.array(True))))
+
+    def read(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
+        compressed = jax.tree.map(_compressed, self.inputs(model, obs, features), model.statistics)
+        return optax.tree.where(
+            model.memory[2].used, compressed, super().read(model, obs, features)
+        )
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        state = super().reset(state, mask, obs, features)
+        model: NetworkState = state.shared
+        counts, projections, grid = model.memory
+        fresh = grid.used & (projections.count == 0) & mask.any()
+
+        def at_first_observation() -> Tree:
+            row = jnp.argmax(mask)
+            first = jax.tree.map(lambda x: jnp.asarray(x)[row, None], (obs, features))
+            statistics = jax.tree.map(_starting_at, self.inputs(model, *first), model.statistics)
+            seen = self.embed(model.nets, self.read(model.replace(statistics=statistics), *first))
+            return optax.tree.where(fresh, (statistics, _starting_at(seen, projections)), as_it_is)
+
+        as_it_is = model.statistics, projections
+        statistics, projections = jax.lax.cond(
+            anywhere(fresh), at_first_observation, lambda: as_it_is
+        )
+        return State(model.replace(statistics=statistics, memory=(counts, projections, grid)))
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        counts, projections, grid = state.shared.memory
+        codes = _codes(self.embed_next(state, transition), projections, state.shared)
+        counts, visits = counts.add(jax.vmap(digest)(codes), transition.valid)
+        return with_memory(state, (counts, projections, grid)), visits
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return jax.lax.rsqrt(record)
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        model: NetworkState = state.shared
+        counts, projections, grid = model.memory
+        steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
+        counted = _codes(self.embed_next(state, steps), projections, model)
+
+        inputs = self.inputs(model, steps.next_obs, steps.next_features)
+        settled = jax.tree.map(lambda x, m: _settled(x, m, steps.valid), inputs, model.statistics)
+        running = super().update(state, rollout, key)[0].shared.statistics
+        state = State(model.replace(statistics=optax.tree.where(grid.used, settled, running)))
+
+        seen = self.embed_next(state, steps)
+        settled = _with_common_spread(seen, projections, steps.valid)
+        projections = optax.tree.where(grid.used, settled, projections.update(seen, steps.valid))
+
+        # The steps that showed a spread were counted without it, and are counted again with it.
+        codes = _codes(seen, projections, model)
+        moved = grid.used & steps.valid & (codes != counted).any(axis=1)
+        counts, _ = counts.add(jax.vmap(digest)(codes), moved)
+        return with_memory(state, (counts, projections, grid)), {}
+
+    def diagnostics(self, state: State) -> Metrics:
+        counts: CountTable = state.shared.memory[0]
+        return counts.diagnostics()
+
+
+def _compressed(x: jax.Array, moments: Moments | None) -> jax.Array:
+    if moments is None:
+        return jnp.asarray(or_zero(x))
+    unit = jnp.where(moments.variance > 0, jnp.sqrt(moments.variance), NO_UNIT)
+    return jnp.where(is_present(x), jnp.arcsinh((x - moments.mean) / unit), 0)
+
+
+def _codes(seen: jax.Array, projections: Moments, model: NetworkState) -> jax.Array:
+    """Return ``[N, dimension]`` whole numbers for as many projections."""
+    grid, parts = model.memory[2], jax.tree.leaves(leaves(model.networks.space))
+    width = WIDTH if any(part.dtype.kind == "f" for part in parts) else WIDTH_FOR_WHOLE_NUMBERS
+    spread = jnp.where(projections.variance > 0, jnp.sqrt(projections.variance), 1)
+    stagger = (np.arange(seen.shape[1]) + 0.5) / seen.shape[1]
+    cells = jnp.floor((seen - projections.mean) / (width * spread) + stagger)
+    return jnp.where(grid.used, cells, seen > projections.mean).astype(jnp.int32)
+
+
+def _starting_at(first: jax.Array, moments: Moments | None) -> Moments | None:
+    """Centre on a batch of one, with no spread yet."""
+    if moments is None:
+        return None
+    mean = jnp.where(is_present(first[0]), first[0], moments.mean)
+    return Moments(mean, jnp.zeros_like(moments.variance), jnp.ones_like(moments.count))
+
+
+def _settled(batch: jax.Array, moments: Moments | None, valid: jax.Array) -> Moments | None:
+    """Give each entry that has no spread yet that of ``batch``."""
+    if moments is None:
+        return None
+    spread = mean_square(batch - moments.mean, present_in(batch, valid))
+    return moments.replace(variance=jnp.where(moments.variance > 0, moments.variance, spread))
+
+
+def _with_common_spread(seen: jax.Array, projections: Moments, valid: jax.Array) -> Moments:
+    """Likewise give all projections their common spread, unless that is only rounding."""
+    spread = mean_square(seen - projections.mean, present_in(seen, valid)).mean()
+    is_new = (projections.variance == 0) & (spread > 1e-10 * jnp.mean(projections.mean**2))
+    return projections.replace(variance=jnp.where(is_new, spread, projections.variance))

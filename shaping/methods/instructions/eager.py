@@ -1,0 +1,173 @@
+"""EAGER: a reward for each question about the instruction that the episode so far can answer."""
+
+import warnings
+from typing import Annotated, Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field
+
+from shaping.core.contract import Checklist, Metrics, Spec, State, Transition, static
+from shaping.core.discounting import agreed_gamma
+from shaping.core.features import Feature, Source, number
+from shaping.core.words import PADDING, Vocabulary, text_of
+from shaping.methods.instructions import answering
+from shaping.methods.instructions.answering import Answerer, Questions
+from shaping.methods.instructions.instructed import Facts, Pretrained
+from shaping.methods.instructions.trajectories import blank_memory
+from shaping.storage.demonstrations import Demonstrations
+from shaping.utils.batching import select
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite
+
+UNASKED = "a after an and go in next of on open pick put the then to up you your"
+PROTECTED = 0.9  # the share of the demonstrations whose return no failure can reach
+_UNSAID = -1.0
+
+
+class QuestionState(Checklist):
+    """``B`` episodes' questions.
+
+    Attributes:
+        open: Which are still to be answered.
+        debt: The bonuses so far, each with interest at the learner's discount.
+    """
+
+    questions: Questions
+    open: Array
+    memory: Array
+    debt: Array
+    vocabulary: Vocabulary = static()
+
+    def items(self, row: int) -> list[tuple[str, bool]]:
+        def spell(words: list[int], answer: int) -> str:
+            whole, place = [answer if w == mask else w for w in words], words.index(mask)
+            spelled = self.vocabulary.decode(whole)
+            return " ".join(f"[{w}]" if i == place else w for i, w in enumerate(spelled))
+
+        mask, rows = self.vocabulary.size, [x[row].tolist() for x in (*self.questions, self.open)]
+        return [(spell(w, a), not o) for w, a, o in zip(*rows, strict=True) if a != PADDING]
+
+
+def bound(gamma: float, lengths: Any, returns: Any) -> float:
+    r""":math:`\gamma^N r_N`, of a success that is slower than most of the demonstrations."""
+    return float(np.quantile(gamma ** np.array(lengths) * returns, 1 - PROTECTED))
+
+
+class EAGER(Pretrained):
+    r"""Asking and answering questions (Carta, Oudeyer, Sigaud and Lamprier, 2022).
+
+    .. math:: F_t = \lambda b_t - [\text{success}] \, \lambda \sum_{u \le t} \gamma^{u - t} b_u
+
+    ``b`` is the model's confidence in each right answer that it gives for the first time. The
+    second term is the neutralisation: a success's discounted return is the unshaped one.
+
+    Attributes:
+        weight: ``λ`` times the number of questions, and so the most that a failure can earn. By
+            default it is the ``bound``.
+        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        success: A function from one observation to whether the task is done, or the ``info`` key
+            of that. By default a success is a termination with a positive reward.
+        unasked: The words that are never masked.
+    """
+
+    name: ClassVar[str] = "eager"
+    pretraining_settings: ClassVar[tuple[str, ...]] = ("updates", "unasked")
+
+    weight: Finite | None = None
+    gamma: Annotated[float, Field(gt=0, le=1)] | None = None
+    success: Source | None = static(None)
+    unasked: tuple[str, ...] = static(tuple(UNASKED.split()))
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return frozenset({self.gamma} if self.gamma else ())
+
+    def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
+        unasked = tuple(word.lower() for word in self.unasked)
+        params, facts = answering.pretrain(shown, random, unasked, self.updates)
+        lengths, returns = (x[shown.succeeded].tolist() for x in (shown.lengths, shown.returns))
+        return params, facts | {"lengths": lengths, "returns": returns}
+
+    def bind(self, spec: Spec) -> Self:
+        method, gamma = super().bind(spec), agreed_gamma(self.name, self.gamma, spec.gamma)
+        most = bound(gamma, method.frozen.facts["lengths"], method.frozen.facts["returns"])
+        scale = spec.task_weight if spec.task_weight > 0 else 1  # else no success is paid at all
+        most, default = scale * most, min(scale, 1) * most
+        if most <= 0 and (self.weight is None or not self.success):
+            raise ShapingError(
+                "The demonstrations have no positive return, from which eager would derive its "
+                "weight and tell a success. Set weight to the most that a failed episode may earn, "
+                "and success to an info key or a function of the observation."
+            )
+        if self.weight is not None and self.weight > most > 0:
+            warnings.warn(
+                f"With eager's weight above {most:.3g}, failing can pay more than succeeding. "
+                "Lower it, or raise task_weight.",
+                stacklevel=1,
+            )
+        return method.replace(gamma=gamma, weight=default if self.weight is None else self.weight)
+
+    def features(self) -> Tree:
+        read = {"questions": self._read(self._ask), "seen": self._see()}
+        if self.success:
+            read["success"] = Feature(self.success, number, at_reset=_UNSAID, optional=True)
+        return read
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        blank = jax.tree.map(lambda x: jnp.repeat(x[None], spec.num_envs, 0), self._ask(""))
+        return State(jnp.zeros(2, bool) if self.success else (), self._quiz(blank))
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        fresh = self._quiz(features["questions"])
+        return state.replace(episodic=select(mask, fresh, state.episodic))
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        quiz: QuestionState = state.episodic
+        memory, probabilities = self.answer(quiz, transition)
+        answered = quiz.open & (probabilities.argmax(axis=-1) == quiz.questions.answers)
+        count = jnp.maximum((quiz.questions.answers != PADDING).sum(axis=-1), 1)
+        bonus = (probabilities.max(axis=-1) * answered).sum(axis=-1) / count
+        debt = quiz.debt / self.gamma + bonus
+        succeeded = transition.next_features.get("success", transition.reward) > 0
+        succeeded &= transition.done if self.success else transition.terminated
+        after = quiz.replace(open=quiz.open & ~answered, memory=memory, debt=debt)
+        state = State(self._noted(state.shared, transition), select(transition.valid, after, quiz))
+        return state, bonus - jnp.where(succeeded, debt, 0.0)
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return self.weight * record
+
+    def diagnostics(self, state: State) -> Metrics:
+        if not self.success:
+            return {"weight": self.weight}
+        ended, said = state.shared
+        return {"weight": self.weight, "awaiting_outcome": ended & ~said}
+
+    def answer(self, quiz: QuestionState, transition: Transition) -> tuple[jax.Array, jax.Array]:
+        """Return the model's next memory, and its probabilities ``[B, K, words]``."""
+        model, seen = self.frozen, transition.next_features["seen"]
+        network = Answerer(model.sight, model.facts["actions"], model.vocabulary.size)
+        inputs = quiz.memory, seen, transition.action, quiz.questions.words
+        memory, logits = network.apply(model.params, *inputs, method=Answerer.step)
+        return memory, jax.nn.softmax(jnp.asarray(logits))
+
+    def _noted(self, endings: Tree, step: Transition) -> Tree:
+        """Whether any episode has ended, and whether one of them gave its ``success``."""
+        if not self.success:
+            return endings
+        ended, said = step.done & step.valid, step.next_features["success"] != _UNSAID
+        return endings | jnp.stack([ended.any(), (ended & said).any()])
+
+    def _ask(self, text: Any) -> Questions:
+        facts = self.frozen.facts
+        unasked = tuple(facts["unasked"])
+        return answering.ask(self.frozen.vocabulary, unasked, facts["questions"], text_of(text))
+
+    def _quiz(self, questions: Questions) -> QuestionState:
+        exists, size = questions.answers != PADDING, len(questions.answers)
+        return QuestionState(
+            questions, exists, blank_memory(size), jnp.zeros(size), self.frozen.vocabulary
+        )

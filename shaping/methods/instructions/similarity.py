@@ -1,0 +1,177 @@
+"""Potentials from the cosine between the instruction and what the agent has brought about."""
+
+import functools
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from shaping.core.contract import Transition, static
+from shaping.core.features import Feature, Source
+from shaping.core.history_potential import HistoryPotential
+from shaping.judges.other_models import DEFAULT_ENCODER
+from shaping.methods.instructions import fitting, preprocessing
+from shaping.methods.instructions.embeddings import Embedder, embed
+from shaping.methods.instructions.instructed import Facts, Instructed, Pretrained
+from shaping.methods.instructions.trajectories import (
+    Batches,
+    Frames,
+    Memory,
+    Steps,
+    at_the_end,
+    blank_memory,
+)
+from shaping.nn.text_encoders import Sentence
+from shaping.storage.demonstrations import Demonstrations
+from shaping.utils.pytree import Tree
+
+WIDTH = 64
+SCALE = 10.0  # of the cosine, in the losses
+VIP_GAMMA, IDM_WEIGHT = 0.98, 1.5
+
+
+class CaptionSimilarity(HistoryPotential, Instructed):
+    r""":math:`\Phi = \cos(E(\text{caption}), E(\text{instruction}))`, and 0 if either is empty.
+
+    Attributes:
+        caption: A function from one observation to its description, or the ``info`` key of that.
+        encoder: ``E``: a sentence encoder's name, or a function from a text to a vector.
+    """
+
+    name: ClassVar[str] = "goal_similarity"
+
+    caption: Source = static("caption")
+    encoder: Embedder = static(DEFAULT_ENCODER)
+
+    def features(self) -> Tree:
+        encode = functools.partial(embed, self.encoder)
+        return {"text": self._read(encode), "caption": Feature(self.caption, encode, at_reset="")}
+
+    def first(self, features: Tree) -> jax.Array:
+        return (features["text"] * features["caption"]).sum(axis=-1)
+
+    def follow(self, memory: Tree, transition: Transition) -> tuple[Tree, jax.Array]:
+        return memory, self.first(transition.next_features)
+
+
+class Towers(nn.Module):
+    """Embeds an episode so far and an instruction in one space."""
+
+    sight: preprocessing.Sight
+    actions: int
+    words: int
+
+    def setup(self) -> None:
+        self.frames, self.memory = Frames(self.sight), Memory(self.actions)
+        self.episode = nn.Sequential([nn.Dense(2 * WIDTH), nn.relu, nn.Dense(WIDTH)])
+        self.sentence = Sentence(self.words, WIDTH)
+        self.inverse = nn.Sequential([nn.Dense(2 * WIDTH), nn.relu, nn.Dense(self.actions)])
+
+    def __call__(self, steps: Steps, words: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Return the episodes ``[T, B]`` and the texts ``[B]``, and the later actions' logits."""
+        frames, texts = self.frames(steps.seen), _unit(self.sentence(words))
+        memories = self.memory(blank_memory(len(words)), frames, steps.action)
+        pairs = frames[:-1], frames[1:], jnp.repeat(texts[None], len(frames) - 1, axis=0)
+        return self._embed(memories, frames), texts, self.inverse(jnp.concatenate(pairs, axis=-1))
+
+    def step(
+        self, memory: jax.Array, seen: Tree, action: jax.Array, words: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Return the memory and the cosine after one more step."""
+        frames = self.frames(jax.tree.map(lambda x: x[None], seen))
+        (memory,) = self.memory(memory, frames, action[None])
+        return memory, (self._embed(memory, frames[0]) * _unit(self.sentence(words))).sum(axis=-1)
+
+    def _embed(self, memory: jax.Array, frame: jax.Array) -> jax.Array:
+        return _unit(self.episode(jnp.concatenate([memory, frame], axis=-1)))
+
+
+def vip_loss(
+    first: jax.Array, here: jax.Array, there: jax.Array, d: jax.Array, counted: jax.Array
+) -> jax.Array:
+    r""":math:`-(1 - \gamma) \overline{s_0} + \log \overline{\exp(s_t - d - \gamma s_{t+1})}`."""
+    spread = jax.nn.logsumexp(here - d - VIP_GAMMA * there, where=counted) - jnp.log(counted.sum())
+    return -(1 - VIP_GAMMA) * first.mean() + spread
+
+
+class TrajectorySimilarity(HistoryPotential, Pretrained):
+    r""":math:`\Phi = \cos(\text{episode so far}, \text{instruction})`, in a learned space.
+
+    It is trained with ARP's two losses (Kim et al., 2023), and with CLIP's on the episodes' ends,
+    which ties the towers together as ARP's pretrained CLIP does.
+    """
+
+    name: ClassVar[str] = "goal_similarity"
+
+    def features(self) -> Tree:
+        words = self._read(lambda text: self.frozen.vocabulary.encode(text))
+        return {"words": words, "seen": self._see()}
+
+    def blank(self, batch: int) -> Tree:
+        return blank_memory(batch)
+
+    def follow(self, memory: Tree, transition: Transition) -> Any:
+        model, seen = self.frozen, transition.next_features["seen"]
+        network = Towers(model.sight, model.facts["actions"], model.vocabulary.size)
+        inputs = memory, seen, transition.action, transition.features["words"]
+        return network.apply(model.params, *inputs, method=Towers.step)
+
+    def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
+        lessons = fitting.train_test_split(shown, random)
+        vocabulary, seen = lessons.vocabulary(), preprocessing.measure(shown.space, shown.next_obs)
+        words, batches = np.array([*map(vocabulary.encode, lessons.texts)]), Batches(shown, seen)
+        network = Towers(seen, shown.actions, vocabulary.size)
+
+        def draw() -> Tree:
+            episodes = batches.draw(random, lessons.training)
+            return batches.steps(episodes), words[lessons.text_of[episodes]]
+
+        @jax.jit
+        def rise(params: Tree, steps: Steps, words: jax.Array) -> jax.Array:
+            episodes, texts, _ = network.apply(params, steps, words)  # type: ignore[misc]
+            return ((at_the_end(episodes, steps.lengths) - episodes[0]) * texts).sum(axis=-1)
+
+        params = jax.jit(network.init)(jax.random.key(0), *draw())
+        params = fitting.fit(functools.partial(_loss, network), params, draw, self.updates)
+        rises = []
+        for episodes, size in batches.cover(lessons.held_out):
+            texts, steps = (
+                (lessons.text_of[episodes], lessons.others(random, episodes)),
+                batches.steps(episodes),
+            )
+            rises.append([rise(params, steps, words[each])[:size] for each in texts])
+        own, other = np.concatenate(rises, axis=1).mean(axis=1).tolist()
+        report = {
+            "held_out_episodes": len(lessons.held_out),
+            "rise": own,
+            "rise_when_mismatched": other,
+        }
+        facts = {"words": vocabulary.words, "length": vocabulary.length, "sight": seen}
+        return params, facts | {"report": report}
+
+
+def _loss(network: Towers, params: Tree, batch: tuple[Steps, jax.Array]) -> jax.Array:
+    steps, words = batch
+    episodes, texts, logits = network.apply(params, steps, words)  # type: ignore[misc]
+    s, left = (
+        SCALE * (episodes * texts).sum(-1),
+        steps.lengths - 1 - jnp.arange(len(episodes))[:, None],
+    )
+    # The last step leads to itself, at no cost.
+    there = jnp.where(left > 0, jnp.roll(s, -1, axis=0), s)
+    vip = vip_loss(s[0], s, there, -1.0 * (left > 0), left >= 0)
+    errors = optax.softmax_cross_entropy_with_integer_labels(logits, steps.action[1:])
+    idm = (errors * (left[1:] >= 0)).sum() / jnp.maximum((left[1:] >= 0).sum(), 1)
+    pairs, same = (
+        SCALE * at_the_end(episodes, steps.lengths) @ texts.T,
+        (words[:, None] == words).all(-1),
+    )
+    clip = sum(optax.softmax_cross_entropy(x, same / same.sum(1)).mean() for x in (pairs, pairs.T))
+    return vip + IDM_WEIGHT * idm + clip / 2
+
+
+def _unit(x: jax.Array) -> jax.Array:
+    return x * jax.lax.rsqrt((x * x).sum(axis=-1, keepdims=True) + 1e-12)

@@ -1,0 +1,288 @@
+"""Rewards whose weights a learner moves, so that its own updates gain more of the task's return.
+
+These are the rewards. ``agents.bilevel`` finds their gradients.
+"""
+
+import dataclasses
+from typing import Annotated, Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from gymnasium import Space
+from pydantic import Field
+
+from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
+from shaping.core.features import Source
+from shaping.methods.learned.frozen import PATIENCE, Learned
+from shaping.methods.learned.heuristic import aux_feature, aux_setting
+from shaping.nn import normalizing
+from shaping.nn.encoders import Encoder
+from shaping.utils.moments import Moments
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Width
+from shaping.utils.spaces import zeros
+
+
+class Heads(nn.Module):
+    """Maps observations and actions to numbers ``[N, len(start)]``, which begin at ``start``.
+
+    Attributes:
+        action_space: None for functions of the observation alone.
+        damping: The power of the last layer's width that divides its outputs. Adam moves all
+            weights alike, so undivided they would outrun the part that all steps have in common.
+    """
+
+    observation_space: Space[Any]
+    action_space: Space[Any] | None
+    hidden: tuple[int, ...]
+    start: tuple[float, ...]
+    damping: float
+
+    @nn.compact
+    def __call__(self, obs: Tree, action: Tree) -> jax.Array:
+        x = Encoder(self.observation_space)(obs)
+        if self.action_space is not None:
+            x = jnp.concatenate([x, Encoder(self.action_space)(action)], axis=1)
+        for width in self.hidden:
+            x = nn.tanh(nn.Dense(width)(x))
+        common = self.param("common", lambda _: jnp.array(self.start))
+        own = nn.Dense(len(self.start), use_bias=False, kernel_init=nn.initializers.zeros)
+        return common + own(x) / x.shape[1] ** self.damping
+
+
+class Reward(struct.PyTreeNode):
+    """The shared state.
+
+    Attributes:
+        params: What the outer loop learns.
+        statistics: Of the observations.
+        sizes: Of the task's reward and the heuristic, ``[2]``.
+        rollouts: How many it has seen.
+        skipped: Outer steps whose gradient was of no use.
+        gamma: The learner's own discount.
+    """
+
+    params: Tree
+    optimizer: Tree
+    statistics: Tree
+    sizes: Moments
+    rollouts: jax.Array
+    skipped: jax.Array
+    gamma: jax.Array
+    network: Heads = static()
+
+    @property
+    def root_mean_squares(self) -> jax.Array:
+        return jnp.sqrt(self.sizes.mean**2 + self.sizes.variance)
+
+    def heads(self, step: Transition) -> jax.Array:
+        """Return the network's outputs, ``[heads, N]``."""
+        obs = normalizing.standardize(step.obs, self.statistics)
+        return jnp.asarray(self.network.apply(self.params["network"], obs, step.action)).T
+
+
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """The Neumann series that stands in for the inverse of the inner Hessian."""
+
+    step: float
+    terms: int
+
+
+class BiLevel(Learned):
+    """A reward that ascends the gradient which the learner finds for it.
+
+    Attributes:
+        learning_rate: Of the outer loop's Adam, which takes a step a rollout.
+        hidden: The widths of the network's hidden layers.
+    """
+
+    start: ClassVar[tuple[float, ...]]
+    reads_actions: ClassVar[bool] = True
+    damping: ClassVar[float] = 0.5
+
+    learning_rate: NonNegative = 0.1
+    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((32,))
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"gradients"})
+
+    @property
+    def learns_discount(self) -> bool:
+        return False
+
+    @property
+    def series(self) -> Series | None:
+        """Set for the implicit gradient. Otherwise the learner differentiates its update."""
+        return None
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        observations, actions = spec.observation_space, spec.action_space
+        read = actions if self.reads_actions else None
+        network = Heads(observations, read, self.hidden, self.start, self.damping)
+        weights = network.init(key, zeros(observations, 1), zeros(actions, 1))
+        params, none = self.first_params(weights), jnp.zeros((), int)
+        statistics, sizes = normalizing.init_statistics(observations), Moments.create((2,))
+        gamma = jnp.float32(DEFAULT_GAMMA if spec.gamma is None else spec.gamma)
+        optimizer = _adam().init(params)
+        return State(Reward(params, optimizer, statistics, sizes, none, none, gamma, network))
+
+    def first_params(self, weights: Tree) -> Tree:
+        return {"network": weights}
+
+    def pull(self, params: Tree) -> Tree:
+        """Return the penalties' part of a step. It bypasses Adam, and so fits any task."""
+        return jax.tree.map(jnp.zeros_like, params)
+
+    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+        """Say what the reward makes of ``[N]`` steps, for logs."""
+        return {}
+
+    def observe(self, reward: Reward, rollout: Transition) -> Reward:
+        """Add a rollout to the statistics, before its rewards are computed."""
+        aux = rollout.next_features.get("aux", jnp.zeros_like(rollout.reward))
+        return reward.replace(
+            statistics=normalizing.observe(rollout.obs, reward.statistics),
+            sizes=reward.sizes.update(jnp.stack([rollout.reward.ravel(), aux.ravel()], axis=1)),
+            rollouts=reward.rollouts + 1,
+        )
+
+    def ascend(self, reward: Reward, gradient: Tree, pace: Array = 1.0) -> Reward:
+        """Take an outer step, unless the task has never paid or the gradient is not finite.
+
+        ``pace`` is the share of its first rate at which the learner now learns.
+        """
+        direction, optimizer = _adam().update(gradient, reward.optimizer)
+        step = optax.tree.add_scale(self.pull(reward.params), pace, direction)
+        params = optax.tree.add_scale(reward.params, self.learning_rate, step)
+        paid, finite = reward.root_mean_squares[0] > 0, jnp.isfinite(optax.tree.norm(gradient))
+        stepped = reward.replace(params=params, optimizer=optimizer)
+        reward = optax.tree.where(paid & finite, stepped, reward)
+        return reward.replace(skipped=reward.skipped + (paid & ~finite))
+
+    def diagnostics(self, state: State) -> Metrics:
+        reward: Reward = state.shared
+        waiting = (reward.root_mean_squares[0] == 0) & (reward.rollouts >= PATIENCE)
+        return {"skipped_steps": reward.skipped, "awaiting_reward": waiting}
+
+
+class LIRPG(BiLevel):
+    r"""Learned intrinsic rewards (Zheng, Oh and Singh, 2018): :math:`b = w \tanh f(s, a)`."""
+
+    name: ClassVar[str] = "lirpg"
+    start: ClassVar[tuple[float, ...]] = (0.0,)
+
+    learning_rate: NonNegative = 0.03
+    weight: Finite = 1.0
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return self.weight * jnp.tanh(state.shared.heads(transition)[0])
+
+
+class BiPaRS(BiLevel, kw_only=True):
+    r"""A learned weight for a heuristic (Hu et al., 2020): :math:`b = z(s, a) \, r_{aux}`."""
+
+    name: ClassVar[str] = "bipars"
+    start: ClassVar[tuple[float, ...]] = (1.0,)
+
+    aux: Source = aux_setting()
+
+    def features(self) -> Tree:
+        return aux_feature(self.aux)
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return state.shared.heads(transition)[0] * transition.next_features["aux"]
+
+    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+        return {"heuristic_weight": _where_it_pays(reward.heads(steps)[0], steps)}
+
+
+class BARFI(BiLevel, kw_only=True):
+    r"""Behaviour alignment (Gupta, Chandak, Jordan, Thomas and da Silva, 2023).
+
+    .. math:: r + b = f_1(s) + f_2(s) \hat r + f_3(s) \hat r_{aux}, \quad
+        \gamma = \sigma(\sigma^{-1}(\gamma_0) + \psi)
+
+    A hat divides a reward by its root mean square, and :math:`\gamma_0` is the learner's discount.
+
+    Attributes:
+        decay: Pulls the reward towards the task's alone, and the discount towards the learner's.
+        impatience: Pulls a learned discount down.
+        learn_discount: Whether :math:`\psi` is learned.
+        eta, terms: The step of the Neumann series, and its Hessian-vector products.
+    """
+
+    name: ClassVar[str] = "barfi"
+    start: ClassVar[tuple[float, ...]] = (0.0, 0.0, 1.0)
+    replaces_the_task: ClassVar[bool] = True
+    reads_actions: ClassVar[bool] = False
+    damping: ClassVar[float] = 1.0  # or else noise in three weights a state upsets a solved task
+
+    aux: Source = aux_setting()
+    decay: Fraction = 1.0
+    impatience: NonNegative = 0.0
+    learn_discount: bool = static(True)
+    eta: Positive = static(0.01)
+    terms: Annotated[Natural, Field(le=10_000)] = static(5)
+
+    @property
+    def learns_discount(self) -> bool:
+        return self.learn_discount
+
+    @property
+    def series(self) -> Series:
+        return Series(self.eta, self.terms)
+
+    def features(self) -> Tree:
+        return aux_feature(self.aux)
+
+    def first_params(self, weights: Tree) -> Tree:
+        return {"network": weights, "psi": jnp.zeros(())}
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        (f1, f2, f3), (task, aux) = self._weights(state.shared, transition), _units(state.shared)
+        blend = f1 + f2 * transition.reward / task + f3 * transition.next_features["aux"] / aux
+        return blend - transition.reward
+
+    def discount(self, state: State) -> jax.Array | None:
+        start = jax.scipy.special.logit(state.shared.gamma.clip(1e-3, 1 - 1e-4))
+        return jax.nn.sigmoid(start + state.shared.params["psi"]) if self.learn_discount else None
+
+    def pull(self, params: Tree) -> Tree:
+        network = jax.tree.map_with_path(
+            lambda path, x: -self.decay * x * _is_output(path, len(self.hidden)), params["network"]
+        )
+        psi = -self.decay * params["psi"] - self.impatience * self.learn_discount
+        return {"network": network, "psi": psi}
+
+    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+        _, f2, f3 = self._weights(reward, steps)
+        weights = {"heuristic_weight": _where_it_pays(f3, steps), "task_weight": f2.mean()}
+        weights["heuristic_size"] = reward.root_mean_squares[1]  # one that overflows ends the run
+        discount = self.discount(State(reward))
+        return weights | ({} if discount is None else {"discount": discount})
+
+    def _weights(self, reward: Reward, steps: Transition) -> tuple[jax.Array, ...]:
+        f1, log_f2, f3 = reward.heads(steps)
+        return f1, jnp.exp(log_f2), f3
+
+
+def _is_output(path: Any, layers: int) -> bool:
+    return path[1].key in ("common", f"Dense_{layers}")
+
+
+def _units(reward: Reward) -> jax.Array:
+    return jnp.where(reward.root_mean_squares > 0, reward.root_mean_squares, 1.0)
+
+
+def _where_it_pays(weights: jax.Array, steps: Transition) -> jax.Array:
+    """Average the heuristic's weights by its size at each step, or evenly if it paid nothing."""
+    return jnp.average(weights, weights=abs(steps.next_features["aux"]) + 1e-20)
+
+
+def _adam() -> optax.GradientTransformation:
+    return optax.scale_by_adam(eps=1e-16)  # meta-gradients can be tiny

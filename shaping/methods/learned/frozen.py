@@ -1,0 +1,132 @@
+"""A learned reward, taken out of the run that learned it."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from gymnasium import Space, spaces
+
+from shaping.core.contract import Shaper, Spec, State, Transition, static
+from shaping.core.features import Feature, traceable
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import Encoding, default_encoding, leaves
+
+GAMMA_TOLERANCE = 1e-3  # so that a discount may be copied from a log
+PATIENCE = 10  # rollouts with nothing to learn from, before the run says so
+
+
+class Learned(Shaper):
+    """A reward that lies wholly in the shared state, and so can be ``Frozen``."""
+
+    replaces_the_task: ClassVar[bool] = False  # by paying its own reward less the task's
+
+    def for_export(self) -> Self:
+        """Return the method without any part that makes sense only while it learns."""
+        return self
+
+    def discount(self, state: State) -> jax.Array | None:
+        """Return the discount that was learned with it, if one was."""
+        return None
+
+
+def check_task_reward(shaper: Shaper, is_whole: bool) -> None:
+    """A method that takes the task's reward away needs the learner to have been given all of it."""
+    for part in jax.tree.leaves(shaper, is_leaf=lambda part: isinstance(part, Learned)):
+        if isinstance(part, Learned) and part.replaces_the_task and not is_whole:
+            raise ShapingError(
+                f"{part.name} pays its own reward less the task's, which would then count against "
+                "the agent. Set task_weight=1, and do not clip the task's reward."
+            )
+
+
+def check_discount(shaper: Shaper, gamma: float | None) -> None:
+    """A reward that was learned together with a discount needs a learner that has it."""
+    for part in jax.tree.leaves(shaper, is_leaf=lambda part: isinstance(part, Frozen)):
+        if isinstance(part, Frozen) and part.strict and not part.agrees_with(gamma):
+            raise ShapingError(
+                f"This reward was learned together with the discount {part.gamma:.6g}, but the "
+                f"learner uses {gamma}. Give the learner and shaping.wrap gamma=reward.gamma, or "
+                "pass reward.replace(strict=False) to keep yours."
+            )
+
+
+class Frozen(Shaper):
+    """Pays what ``method`` would with the state ``shared``, for good.
+
+    Attributes:
+        encoding: From raw observations to those that ``method`` was trained on.
+        observation_space, action_space: The raw ones that it was trained on.
+        task_weight: That of the task's reward, beside which it was learned.
+        strict: Whether it refuses a learner whose discount is not its ``gamma``.
+    """
+
+    name: ClassVar[str] = "learned"
+
+    method: Learned
+    shared: Tree
+    encoding: Encoding = static()
+    observation_space: Space[Any] = static()
+    action_space: Space[Any] = static()
+    task_weight: float = static(1.0)
+    strict: bool = static(True)
+
+    @property
+    def gamma(self) -> float | None:
+        """The discount that was learned with the reward, if one was."""
+        discount = self.method.discount(State(self.shared))
+        return None if discount is None else float(discount)
+
+    @property
+    def kind(self) -> str:
+        return f"Frozen({self.method.kind})"
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return self.method.discounts
+
+    def agrees_with(self, gamma: float | None) -> bool:
+        """Whether a learner's discount is the learned one, if both are known."""
+        own = self.gamma
+        return own is None or gamma is None or abs(own - gamma) <= GAMMA_TOLERANCE
+
+    def bind(self, spec: Spec) -> Self:
+        if spec.action_space != self.action_space:
+            raise ShapingError(
+                f"This reward was learned for the actions {self.action_space}, not "
+                f"{spec.action_space}. Use it on the task that it was learned on."
+            )
+        raw = default_encoding(self.observation_space).space
+        if _outline(spec.observation_space) not in map(_outline, (raw, self.encoding.space)):
+            raise ShapingError(
+                f"This reward was learned for the observations {raw}, not "
+                f"{spec.observation_space}. Use it on the task that it was learned on."
+            )
+        check_discount(self, spec.gamma)
+        self.method.bind(dataclasses.replace(spec, observation_space=self.encoding.space))
+        return self
+
+    def features(self) -> Tree:
+        return {"obs": Feature(self._read, lambda obs: obs), "method": self.method.features()}
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        return state, self.method.remember(*self._as_in_training(transition))[1]
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return self.method.score(*self._as_in_training(transition), record)
+
+    @traceable
+    def _read(self, obs: Any) -> Tree:
+        return jax.tree.map(lambda x: x[0], self.encoding.encode_one(obs))
+
+    def _as_in_training(self, step: Transition) -> tuple[State, Transition]:
+        here, there = step.features, step.next_features
+        step = step.replace(obs=here["obs"], features=here["method"])
+        step = step.replace(next_obs=there["obs"], next_features=there["method"])
+        return State(jax.tree.map(jnp.asarray, self.shared)), step
+
+
+def _outline(space: Space[Any]) -> Tree:
+    """Bounds are left out, in which a compiled task may differ from its original."""
+    return jax.tree.map(lambda s: s if isinstance(s, spaces.Discrete) else s.shape, leaves(space))

@@ -1,0 +1,191 @@
+"""HERON: a reward from the user's ranked list of signals."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from pydantic import Field
+
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.features import Feature, number
+from shaping.methods.learned.frozen import PATIENCE, Learned
+from shaping.nn.networks import MLP
+from shaping.nn.preferences import Members, Scorer, bradley_terry_loss
+from shaping.utils.errors import ShapingError
+from shaping.utils.moments import Moments, is_present
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import Finite, NonNegative, Positive, Size, Width
+
+
+def rank(first: jax.Array, second: jax.Array, margins: Any) -> jax.Array:
+    """Compare pairs of signals ``[..., K]``: the first that differs by more than its margin wins.
+
+    The preference is 1 for ``first``, 0 for ``second``, and 0.5 where no signal decides.
+    """
+    votes = jnp.sign(first - second) * (abs(first - second) > margins)
+    decisive = jnp.argmax(votes != 0, axis=-1, keepdims=True)
+    return (1 + jnp.take_along_axis(votes, decisive, axis=-1)[..., 0]) / 2
+
+
+class Score(nn.Module):
+    """Maps segments of signals ``[N, steps, K]`` to the sums of their steps' scores."""
+
+    hidden: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, segments: jax.Array) -> jax.Array:
+        return MLP(self.hidden)(segments, 1).sum(axis=(1, 2))
+
+
+class Ranked(struct.PyTreeNode):
+    """The shared state.
+
+    Attributes:
+        segments: ``[capacity, steps, K]``, an even sample of all that were seen.
+        seen: How many those were, in so many ``rollouts``.
+        signals: Their statistics, for the network.
+    """
+
+    scorer: Scorer
+    segments: jax.Array
+    seen: jax.Array
+    rollouts: jax.Array
+    signals: Moments
+
+
+class HERON(Learned):
+    """Hierarchical preferences (Bukharin, Li, He and Zhao, 2023).
+
+    The reward is a standardised Bradley-Terry score of the signals, learned from ``rank``.
+
+    Attributes:
+        signals: Keys of ``info``, the most important first. With a minus, lower is better.
+        margin: In standard deviations: one for all signals, or one for each.
+        segment: How many steps are compared at once, by their sums.
+        members: The size of the ensemble.
+        updates: Gradient steps a rollout, each on ``batch_size`` pairs.
+        capacity: The segments that are kept.
+    """
+
+    name: ClassVar[str] = "heron"
+
+    signals: Annotated[tuple[str, ...], Field(min_length=1, max_length=256)] = static(
+        help="a list of info keys, the most important first, with a minus where lower is better"
+    )
+    margin: NonNegative | tuple[NonNegative, ...] = static(1.0)
+    weight: Finite = 1.0
+    segment: Annotated[Size, Field(le=1024)] = static(1)
+    members: Members = static(3)
+    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((32, 32))
+    learning_rate: Positive = 1e-3
+    updates: Annotated[Size, Field(le=1024)] = static(16)
+    batch_size: Annotated[Size, Field(le=2**12)] = static(128)
+    capacity: Annotated[Size, Field(le=2**18)] = static(2**14)
+
+    def bind(self, spec: Spec) -> Self:
+        if isinstance(self.margin, tuple) and len(self.margin) != len(self.signals):
+            raise ShapingError(
+                f"There are {len(self.signals)} signals and {len(self.margin)} margins. "
+                "Give one margin for all, or one for each."
+            )
+        pairs = 2 * self.updates * self.batch_size
+        if max(self.capacity, pairs) * self.segment * len(self.signals) > 2**28:
+            raise ShapingError("The segments would take over 1 GiB. Lower segment or capacity.")
+        return self
+
+    def features(self) -> Tree:
+        keys = (signal.removeprefix("-") for signal in self.signals)
+        return [Feature(key, _signal, at_reset=0.0, encode_rows=_signals) for key in keys]
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        segments = jnp.zeros((self.capacity, self.segment, len(self.signals)))
+        scorer = Scorer.create(Score(self.hidden), key, segments[:1], self.members)
+        none, signals = jnp.zeros(()), Moments.create((len(self.signals),))
+        return State(Ranked(scorer, segments, none, none, signals))
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        ranked: Ranked = state.shared
+        scores = self._scores(ranked, self._oriented(transition))
+        return self.weight * ranked.scorer.standardized(scores)
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        keys = jax.random.split(key, 3)
+        ranked = self._keep(state.shared, rollout, keys[0])
+        kept = jnp.minimum(ranked.seen, self.capacity).astype(int)
+        drawn = jax.random.randint(keys[1], (self.updates, 2 * self.batch_size), 0, kept)
+        segments = ranked.segments[drawn]
+        sums = segments.sum(axis=2)
+        margins = np.array(self.margin) * sums.std(axis=(0, 1))
+        preferences = rank(sums[:, 0::2], sums[:, 1::2], margins)
+        inputs = ranked.signals.standardize(segments)
+        scorer, losses = ranked.scorer.fit(_loss, self.learning_rate, inputs, preferences)
+        steps = segments[:, :, 0].reshape(-1, len(self.signals))
+        scores = self._scores(ranked.replace(scorer=scorer), steps)
+        scorer = scorer.replace(moments=scorer.moments.update(scores, horizon=0))
+        decided = (preferences != 0.5).mean()
+        learned = (decided > 0) & rollout.valid.any()
+        ranked = ranked.replace(scorer=optax.tree.where(learned, scorer, ranked.scorer))
+        return State(ranked), {"loss": losses.mean(), "decided_share": decided}
+
+    def diagnostics(self, state: State) -> Metrics:
+        ranked: Ranked = state.shared
+        return {"awaiting_preference": ~ranked.scorer.trained & (ranked.rollouts >= PATIENCE)}
+
+    def _oriented(self, steps: Transition) -> jax.Array:
+        """Return the signals ``[..., K]``, so that higher is better."""
+        signs = np.array([-1 if signal.startswith("-") else 1 for signal in self.signals])
+        return signs * jnp.stack(steps.next_features, axis=-1)
+
+    def _scores(self, ranked: Ranked, signals: jax.Array) -> jax.Array:
+        inputs = jnp.where(is_present(signals), ranked.signals.standardize(signals), 0)
+        return ranked.scorer.scores(inputs[:, None])
+
+    def _keep(self, ranked: Ranked, rollout: Transition, key: jax.Array) -> Ranked:
+        """Sample the complete segments that lie within one episode into the reservoir."""
+        if len(rollout.valid) < self.segment:
+            raise ShapingError(
+                f"A segment of {self.segment} steps does not fit a rollout of "
+                f"{len(rollout.valid)}. Lower segment, or lengthen the rollouts."
+            )
+        windows = np.arange(len(rollout.valid) - self.segment + 1)[:, None] + np.arange(
+            self.segment
+        )
+
+        def cut(x: jax.Array) -> jax.Array:
+            return jax.lax.collapse(jnp.asarray(x)[windows].swapaxes(1, 2), 0, 2)
+
+        segments = cut(self._oriented(rollout))
+        whole = cut(rollout.valid).all(axis=1) & ~cut(rollout.done)[:, :-1].any(axis=1)
+        whole &= is_present(segments).all(axis=(1, 2))
+        count = ranked.seen + jnp.cumsum(whole)
+        lot = count * jax.random.uniform(key, count.shape)
+        slot = jnp.where(whole, jnp.where(count <= self.capacity, count - 1, lot), self.capacity)
+        slot = jnp.minimum(slot, self.capacity).astype(int)
+        return ranked.replace(
+            segments=ranked.segments.at[slot].set(segments, mode="drop"),
+            seen=count[-1],
+            rollouts=ranked.rollouts + rollout.valid.any(),
+            signals=ranked.signals.update(segments[:, 0], whole),
+        )
+
+
+def _signal(value: Any) -> Array:
+    """Encode one number, which may be missing."""
+    if np.size(value) != 1 or isinstance(value, jax.core.Tracer):
+        return number(value)
+    return _signals(np.array([float(np.asarray(value).item())]))[0]
+
+
+def _signals(rows: np.ndarray) -> np.ndarray:
+    if rows.size != len(rows):
+        return number(rows[0])  # which refuses it
+    return np.where(is_present(rows), rows, np.nan).astype(np.float32).ravel()
+
+
+def _loss(scores: jax.Array, preferences: jax.Array) -> jax.Array:
+    """Undecided pairs are left out."""
+    return (preferences != 0.5) * bradley_terry_loss(scores[0::2], scores[1::2], preferences)

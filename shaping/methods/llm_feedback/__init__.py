@@ -1,0 +1,1 @@
+"""Rewards from a language model's judgement of captions."""

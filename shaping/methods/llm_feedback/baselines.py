@@ -1,0 +1,47 @@
+"""Two simpler choices of ``f``: a number that the model states, and a cosine to the goal."""
+
+from typing import Any, ClassVar
+
+from shaping.core.contract import static
+from shaping.judges.other_models import DEFAULT_ENCODER, Similarity
+from shaping.judges.questions import RATING, Question
+from shaping.methods.llm_feedback.judged import JudgeSetting
+from shaping.methods.llm_feedback.online import Lookup
+from shaping.utils.settings import Fraction
+
+
+class DirectScore(Lookup):
+    """``f`` is the judge's score itself (Klissarov, Hjelm, Toshev and Mazoure, 2024).
+
+    A server's model rates the caption from 0 to 9, and ``f`` is a ninth of that.
+    """
+
+    name: ClassVar[str] = "direct_score"
+    question: ClassVar[Question] = RATING
+
+    def worth(self, score: float) -> float:
+        return score
+
+
+class ELLM(Lookup):
+    r""":math:`f = c \, [c > \text{threshold}]` (Du et al., 2023).
+
+    ``c`` is the cosine between the caption's embedding and that of the goal's nearest action.
+
+    Attributes:
+        judge: A sentence encoder.
+    """
+
+    name: ClassVar[str] = "ellm"
+    embedded: ClassVar[Any] = Similarity
+
+    judge: JudgeSetting = static(DEFAULT_ENCODER)
+    server: None = static(None)
+    threshold: Fraction = static(0.35)
+
+    @property
+    def helpful_above(self) -> float:
+        return self.threshold
+
+    def worth(self, score: float) -> float:
+        return score * (score > self.threshold)

@@ -1,0 +1,91 @@
+"""The bonus for a helpful caption, which ONI and its baselines share."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.features import Feature
+from shaping.judges import captions
+from shaping.judges.captions import Caption
+from shaping.judges.label_store import Labels
+from shaping.memory.tables import Capacity, CountTable
+from shaping.methods.llm_feedback.judged import Judged
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Finite, NonNegative
+
+
+class CaptionBonus(Judged):
+    r"""A bonus for helpful captions. Methods differ in ``f``, and in when they learn it.
+
+    .. math:: b = w \, f(m') / N(m')^z
+
+    ``m'`` is the caption after the action, and ``N`` counts it within the episode, this
+    sighting included. The record is ``N``. An empty caption earns nothing. Where a correction
+    disagrees with the sign of ``f``, it takes its place, as 0 or 1.
+
+    Attributes:
+        weight: ``w``.
+        exponent: ``z``.
+        merge_numbers: Count captions that differ only in their numbers as one. By default only
+            the numbers of a clock, as in "Turn 7:", are merged.
+        capacity: The slots that the table of an episode's captions starts with.
+    """
+
+    weight: Finite = 0.4
+    exponent: NonNegative = 3.0
+    merge_numbers: bool | None = static(None)
+    capacity: Capacity = static(2**12)
+
+    def init_model(self, key: jax.Array) -> Tree:
+        """Make the shared state behind ``f``."""
+        raise NotImplementedError
+
+    def helpfulness(self, model: Tree, caption: Caption) -> jax.Array:
+        """Return ``f`` ``[B]``."""
+        raise NotImplementedError
+
+    def no_labels(self) -> Labels:
+        corrections = {captions.clean(text): label for text, label in self.corrections}
+        return Labels(self.helpful_above, corrections)
+
+    def features(self) -> Tree:
+        encode = (
+            captions.encode_with_timeless_key if self.merge_numbers is None else captions.encode
+        )
+        features = {"caption": Feature(self.caption, encode, at_reset="")}
+        if self.merge_numbers:
+            features["counted"] = Feature(self.caption, captions.key_without_numbers, at_reset="")
+        return features
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        return State(self.init_model(key), CountTable.create(self.capacity, spec.num_envs))
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        counts, _ = state.episodic.clear(mask).add(_counted(features), mask)
+        return state.replace(episodic=counts)
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        counts, sightings = state.episodic.add(_counted(transition.next_features), transition.valid)
+        return state.replace(episodic=counts), sightings
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        caption = transition.next_features["caption"]
+        f = self.helpfulness(state.shared, caption)
+        f = jnp.where(self._corrected_to(True, caption) & (f <= 0), 1.0, f)
+        f = jnp.where(self._corrected_to(False, caption) | ~caption.present, 0.0, f)
+        return self.weight * f / record**self.exponent
+
+    def diagnostics(self, state: State) -> Metrics:
+        counts: CountTable = state.episodic
+        return counts.diagnostics()
+
+    def _corrected_to(self, wanted: bool, caption: Caption) -> jax.Array:
+        keys = [captions.encode(text).key for text, label in self.corrections if label == wanted]
+        first, second = np.array(keys, np.uint32).reshape(-1, 2).T[:, :, None]
+        return jnp.any((caption.key[:, 0] == first) & (caption.key[:, 1] == second), axis=0)
+
+
+def _counted(features: Tree) -> Tree:
+    caption = features["caption"]
+    return features.get("counted", caption.key if caption.timeless is None else caption.timeless)

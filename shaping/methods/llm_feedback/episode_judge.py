@@ -1,0 +1,169 @@
+"""A language model as the reward of a whole episode."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from shaping.core.contract import Metrics, Service, State, Streams, Transition, static
+from shaping.core.features import Feature, Served
+from shaping.judges import captions
+from shaping.judges.cache import LabelCache
+from shaping.judges.caption_files import Examples
+from shaping.judges.judge import Judge, ask_all
+from shaping.judges.label_store import Labels, LabelStore
+from shaping.judges.other_models import DEFAULT_VERDICT_MODEL, Verdicts
+from shaping.judges.questions import CONDUCT, Question, quoted
+from shaping.methods.llm_feedback.judged import Judged, JudgeSetting
+from shaping.utils.errors import JudgeError
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Finite
+
+SPELLED_OUT = 3  # a model is told of more repeats than this by their number
+MOST_UNJUDGED = 10  # of the last 100 episodes
+_STARTING = -1.0  # the verdict's stand-in at an episode's first observation
+
+
+class EpisodeJudge(Judged):
+    r"""A terminal reward from a verdict (Kwon, Xie, Bullard and Sadigh, 2023).
+
+    .. math:: b = w \, [\text{the episode ends}] \, [\text{its account is approved}]
+
+    The account is all the episode's captions, in order. Training waits for each new account's
+    verdict, which is the record. An episode that gets none earns nothing, and is counted; many
+    such episodes stop the run.
+
+    Attributes:
+        goal: A description of the wanted behaviour.
+        examples: Accounts, each labelled as wanted or not: a CSV file, or a dict by account.
+        weight: ``w``.
+    """
+
+    name: ClassVar[str] = "episode_judge"
+    question: ClassVar[Question] = CONDUCT
+    embedded: ClassVar[Any] = Verdicts
+
+    judge: JudgeSetting = static(DEFAULT_VERDICT_MODEL)
+    examples: Examples = static(())
+    weight: Finite = 1.0
+
+    @property
+    def brief(self) -> str:
+        shown = (f"\n{'W' if ok else 'Not w'}anted: {quoted(text)}" for text, ok in self.examples)
+        return self.goal + "".join(shown)
+
+    @property
+    def edition(self) -> int:
+        return 1  # its judge reads the goal as it stands
+
+    def account(self, texts: Iterable[str]) -> str:
+        """Join an episode's captions."""
+        counted, parts = self.server or isinstance(self.judge, str), list[str]()
+        for text, run in itertools.groupby(texts):
+            times = len(list(run))
+            parts += (
+                [f"{text} ({times} times)"] if counted and times > SPELLED_OUT else [text] * times
+            )
+        return " ".join(parts) or "Nothing was reported."
+
+    def features(self) -> Tree:
+        return {
+            "caption": Feature(self.caption, captions.encode, at_reset=""),
+            "verdict": Served(_undecided, np.float32, of_transition=True, at_reset=_STARTING),
+        }
+
+    def start_service(self, seed: int) -> Service:
+        return _Verdicts(self)
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        return state, transition.next_features["verdict"]
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        return self.weight * jnp.asarray(record)
+
+
+def _undecided(_: Any) -> float:
+    return 0.0
+
+
+class _Verdicts(LabelStore):
+    """Writes each environment's account, and has it judged when its episode ends."""
+
+    def __init__(self, method: EpisodeJudge) -> None:
+        super().__init__(method.brief, Labels(method.helpful_above, dict(method.corrections)))
+        self._method, self._unjudged = method, 0
+        self._started: tuple[Judge, LabelCache | None] | None = None
+        self._told: dict[int, list[str]] = {}  # each environment's captions so far
+        self._missed: deque[bool] = deque(maxlen=100)
+
+    def prepare(self, state: State) -> State:
+        self._judge()
+        return state
+
+    def annotate(self, steps: Transition) -> Tree:
+        ended = self._follow(steps)
+        known = self.labels.scores, self.labels.corrections
+        if new := [
+            text for text in dict.fromkeys(ended.values()) if not any(text in k for k in known)
+        ]:
+            judge, cache = self._judge()
+            self.labels.add(ask_all(judge, self.goal, new, cache))
+        verdicts = np.zeros(np.shape(steps.valid), np.float32)
+        for place, account in ended.items():
+            verdicts[place] = approved = self.labels.is_helpful(account)
+            self.credit({account: float(self._method.weight) * approved})
+            self._missed.append(not any(account in labels for labels in known))
+            self._unjudged += self._missed[-1]
+        if ended and self._missed[-1] and sum(self._missed) > MOST_UNJUDGED:
+            raise JudgeError(
+                f"{sum(self._missed)} of the last {len(self._missed)} episodes got no verdict, and "
+                "would be learned as unwanted. Raise server.max_requests if they are spent, or "
+                "else check the server."
+            )
+        return steps.next_features | {"verdict": verdicts}
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        return state, self.metrics() | {"unjudged_episodes": self._unjudged}
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"unjudged_episodes": self._unjudged}
+
+    def snapshot(self) -> Any:
+        return super().snapshot() | {"unjudged": self._unjudged}
+
+    def restore(self, snapshot: Any) -> None:
+        super().restore(snapshot)
+        self._unjudged = snapshot["unjudged"]
+
+    def episodes(self) -> Any:
+        return self._told
+
+    def resume_episodes(self, episodes: Any) -> None:
+        self._told = episodes
+
+    def close(self) -> None:
+        if self._started:
+            self._started[0].close()
+
+    def _judge(self) -> tuple[Judge, LabelCache | None]:
+        self._started = self._started or self._method.start_cached_judge(self.usage)
+        return self._started
+
+    def _follow(self, steps: Transition) -> dict[tuple[int, ...], str]:
+        """Extend the accounts by ``[B]`` or ``[T, B]`` steps; return those that ended, by place."""
+        before, after = steps.features["caption"], steps.next_features["caption"]
+        starts, done, ended = steps.features["verdict"] == _STARTING, steps.done, {}
+        for place in map(tuple, np.argwhere(steps.valid & (starts | after.present | done))):
+            env = place[-1]
+            if starts[place]:
+                self._told[env] = [captions.decode(before.text[place])]
+            self._told[env].append(captions.decode(after.text[place]))
+            if done[place]:
+                ended[place] = self._method.account(filter(None, self._told[env]))
+        return ended

@@ -1,0 +1,116 @@
+"""ONI: online intrinsic rewards from a language model's feedback.
+
+Zheng, Henaff, Zhang, Grover and Amos, 2024. Its three variants differ in ``CaptionBonus``'s ``f``.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from pydantic import Field
+
+from shaping.core.contract import Metrics, State, Transition, static
+from shaping.judges.captions import Caption
+from shaping.judges.judge import HELPFUL
+from shaping.judges.label_store import Labels
+from shaping.methods.llm_feedback.caption_networks import NetworkName, caption_scorer, warn_of_long
+from shaping.methods.llm_feedback.online import Lookup, Online
+from shaping.nn.preferences import Members, Scorer, bradley_terry_loss, preference_by
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Finite, Fraction, Positive, Size
+from shaping.utils.spaces import stack
+
+
+class Retrieval(Lookup):
+    """``f`` is 1 if the judge has called this very caption helpful, and 0 until then."""
+
+    name: ClassVar[str] = "oni"
+
+    def worth(self, score: float) -> float:
+        return float(score > HELPFUL)
+
+
+class RewardModelONI(Online):
+    """A variant whose ``f`` comes from a network, and so covers captions that were never judged.
+
+    Attributes:
+        network: ``"ngram"``, or the paper's ``"convolution"``, which wants a GPU.
+        members: The size of its ensemble.
+        burst: Gradient steps whenever labels arrive, until there are ``burst_until`` labels.
+            Otherwise there is one step a rollout.
+    """
+
+    name: ClassVar[str] = "oni"
+
+    network: NetworkName = static("ngram")
+    members: Members = static(1)
+    learning_rate: Positive = 1e-3
+    batch_size: Annotated[int, Field(ge=2)] = static(128)
+    burst: Size = static(32)
+    burst_until: Size = static(25_000)
+
+    @staticmethod
+    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
+        """Compare the network's ``outputs`` with the labels' ``merits``, both ``[batch_size]``."""
+        raise NotImplementedError
+
+    def init_model(self, key: jax.Array) -> Tree:
+        return caption_scorer(self.network, key, self.members)
+
+    def absorb(
+        self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[State, Metrics]:
+        if not labels.helpful:  # there is nothing to learn yet
+            return state, {}
+        warn_of_long(new)
+        steps = self.burst if new and len(labels) < self.burst_until else 1
+        batches = stack([labels.sample(rng, self.batch_size) for _ in range(steps)])
+        model, losses = state.shared.fit(self.loss, self.learning_rate, *batches)
+        return state.replace(shared=model), {"loss": losses.mean()}
+
+
+class Classification(RewardModelONI):
+    r""":math:`f = [P(\text{helpful} \mid m) > \text{threshold}]`, trained by cross-entropy."""
+
+    threshold: Fraction = 0.5
+
+    def helpfulness(self, model: Scorer, caption: Caption) -> jax.Array:
+        probability = jax.nn.sigmoid(model.scores(caption.text)).mean(axis=1)
+        return jnp.where(model.trained & (probability > self.threshold), 1.0, 0.0)
+
+    @staticmethod
+    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
+        return optax.sigmoid_binary_cross_entropy(outputs, merits > 0)
+
+
+class Ranking(RewardModelONI):
+    r""":math:`f = z \, [z > \nu]`, where ``z`` is a Bradley-Terry score, standardised.
+
+    Of two captions, the one that the judge scored higher wins. If neither is helpful, they tie.
+
+    Attributes:
+        threshold: :math:`\nu`.
+        horizon: About how many recent steps the mean and deviation cover. The network's scores
+            have no fixed zero, so statistics of its early outputs would mislead.
+    """
+
+    weight: Finite = 0.05
+    threshold: Finite = 1.0
+    horizon: Positive = 50_000.0
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        model, caption = state.shared, transition.next_features["caption"]
+        counts = transition.valid & model.trained
+        moments = model.moments.update(model.scores(caption.text), counts, self.horizon)
+        return super().remember(state.replace(shared=model.replace(moments=moments)), transition)
+
+    def helpfulness(self, model: Scorer, caption: Caption) -> jax.Array:
+        return model.standard_score_above(self.threshold, caption.text)
+
+    @staticmethod
+    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
+        preference = preference_by(merits, jnp.roll(merits, 1))
+        return bradley_terry_loss(outputs, jnp.roll(outputs, 1), preference)

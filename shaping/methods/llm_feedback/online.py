@@ -1,0 +1,133 @@
+"""Caption bonuses whose judge works beside training: captions go out, and labels come back."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field
+
+from shaping.core.contract import Metrics, Service, State, Streams, Transition, static
+from shaping.judges import captions
+from shaping.judges.annotator import Annotator, default_load
+from shaping.judges.captions import Caption
+from shaping.judges.label_store import Labels, LabelStore
+from shaping.memory.tables import ValueTable
+from shaping.methods.llm_feedback.caption_bonus import CaptionBonus
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Size
+
+RELEARNING = 10  # rounds in which a new network catches up with a run's labels
+
+
+class Online(CaptionBonus):
+    """Learns ``f`` from the labels as they arrive.
+
+    Attributes:
+        synchronous: Wait for the judge after each rollout, which makes a run repeatable.
+        judge_load: The share of one core that the judge's model may use while training goes on;
+            1 never makes it rest. By default 1, or 0.25 on a machine with two cores.
+        queue_size: The most captions that may wait for the judge.
+    """
+
+    synchronous: bool = static(False)
+    judge_load: Annotated[float, Field(gt=0, le=1)] | None = static(None)
+    queue_size: Size = static(10_000)
+
+    def absorb(
+        self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[State, Metrics]:
+        """On the host, between rollouts: bring ``f`` up to date with the labels."""
+        raise NotImplementedError
+
+    def start_service(self, seed: int) -> Service:
+        return _Labelling(self, seed)
+
+
+class Lookup(Online):
+    """``f`` is the ``worth`` of the judge's score for this very caption, and 0 until it has one."""
+
+    def worth(self, score: float) -> float:
+        raise NotImplementedError
+
+    def init_model(self, key: jax.Array) -> Tree:
+        return ValueTable.create(2**19)
+
+    def helpfulness(self, model: ValueTable, caption: Caption) -> jax.Array:
+        return model.get(caption.key)
+
+    def absorb(
+        self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[State, Metrics]:
+        paying = [(text, worth) for text, score in new.items() if (worth := self.worth(score))]
+        table, size = state.shared, 64  # one batch size, so one compilation
+        for start in range(0, len(paying), size):
+            texts, worths = zip(*paying[start : start + size], strict=True)
+            keys = np.resize(captions.encode_all(texts).key, (size, 2))
+            table = _put(table, keys, np.resize(worths, size))
+        return state.replace(shared=table), {}
+
+    def diagnostics(self, state: State) -> Metrics:
+        return super().diagnostics(state) | {"label_overflows": state.shared.keys.overflows}
+
+
+_put = jax.jit(ValueTable.put, donate_argnums=0)
+
+
+class _Labelling(LabelStore):
+    """Keeps an annotator supplied, and passes what it returns to the method."""
+
+    def __init__(self, method: Online, seed: int) -> None:
+        super().__init__(method.goal, method.no_labels(), method.edition)
+        self._method, self._seed, self._exchanges = method, seed, 0
+        judge, cache = method.start_cached_judge(self.usage)
+        pace = method.queue_size, method.synchronous, method.judge_load or default_load()
+        self._annotator = Annotator(judge, method.goal, cache, *pace)
+
+    def prepare(self, state: State) -> State:
+        """Have outdated labels judged again, and learn ``f`` anew from the answers."""
+        if not self.outdated:
+            return state
+        warnings.warn(
+            f"The {len(self.labels):,} stored labels come from a reading of the goal that left "
+            "out its prohibitions or other parts. They are judged again, once.",
+            stacklevel=1,
+        )
+        self._annotator.submit(dict.fromkeys(self.labels.scores, 1), wait=True)
+        scores = self._annotator.collect()
+        self.start_over()
+        self.labels.add(scores)
+        fresh = self._method.init_model(jax.random.key(self._seed))
+        state = state.replace(shared=jax.tree.map(jnp.array, fresh))  # no two leaves may be one
+        rng = np.random.default_rng(self._seed)
+        for _ in range(RELEARNING):
+            state, _ = self._method.absorb(state, self.labels, scores, rng)
+        return state
+
+    def exchange(
+        self, state: State, rollout: Transition, streams: Streams
+    ) -> tuple[State, Metrics]:
+        state = self.prepare(state)  # labels may have been loaded after the first step
+        seen = self.tally(rollout, streams)
+        unlabelled = {text: n for text, n in seen.items() if text not in self.labels.scores}
+        self._annotator.submit(unlabelled)
+        new = self.labels.add(self._annotator.collect())
+        self._exchanges += 1
+        rng = np.random.default_rng([self._seed, self._exchanges])
+        state, learned = self._method.absorb(state, self.labels, new, rng)
+        return state, learned | self.metrics() | {
+            "backlog": self._annotator.backlog,
+            "unlabelled_share": sum(unlabelled.values()) / max(1, sum(seen.values())),
+        }
+
+    def snapshot(self) -> Any:
+        return super().snapshot() | {"exchanges": self._exchanges}
+
+    def restore(self, snapshot: Any) -> None:
+        super().restore(snapshot)
+        self._exchanges = snapshot["exchanges"]
+
+    def close(self) -> None:
+        self._annotator.close()

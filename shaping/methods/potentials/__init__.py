@@ -1,0 +1,1 @@
+"""Potential-based shaping, which leaves the optimal policy unchanged."""

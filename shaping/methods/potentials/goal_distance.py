@@ -1,0 +1,224 @@
+"""A potential from a learned count of the steps to a goal."""
+
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from gymnasium import Space, spaces
+
+from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
+from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
+from shaping.nn import normalizing
+from shaping.nn.encoders import Encoder
+from shaping.utils.batching import select
+from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.pytree import Tree
+from shaping.utils.settings import Finite, Fraction, Natural, Positive, Size
+from shaping.utils.spaces import default_encoding, zeros
+
+
+class DistanceNetwork(nn.Module):
+    """Maps ``N`` observations and goals to log-distances ``[N, actions]``."""
+
+    space: Space[Any]
+    actions: int = 1
+    first_action: int = 0
+
+    @nn.compact
+    def __call__(self, obs: Tree, goal: Tree) -> jax.Array:
+        encode = Encoder(self.space)
+        here, there = encode(obs), encode(goal)
+        x = jnp.concatenate([here, there - here], axis=1)
+        for _ in range(2):
+            x = nn.relu(nn.Dense(128)(x))
+        return nn.Dense(self.actions, kernel_init=nn.initializers.zeros)(x)
+
+
+class Distances(struct.PyTreeNode):
+    """The model of ``D``.
+
+    Attributes:
+        bridges: Observations from the last rollout, through which a route may be shorter.
+        version: How many updates it has had.
+    """
+
+    params: Tree
+    optimizer: Tree
+    statistics: Tree
+    bridges: Tree
+    version: jax.Array
+    network: DistanceNetwork = static()
+
+
+class GoalDistance(Shaper):
+    r"""A potential from a learned distance to ``target`` (after Jiang and Qin, 2020).
+
+    .. math:: \Phi(s) = -w \, D(s, \text{target}) / H, \quad D(s, a, g) = 1 + \min_{a'} D(s', a', g)
+
+    ``D`` learns in hindsight, with later observations of an episode as goals, and is zero at the
+    goal. Unless actions are Discrete, it is the length of the present policy's route. Each step
+    takes back the potential that the last one credited, so learning keeps the guarantee (Devlin
+    and Kudenko, 2012).
+
+    Attributes:
+        target: An observation at the goal.
+        horizon: ``H``, at which distances are capped.
+        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        bridges: How many recent observations to try as waypoints, at each step.
+        updates: Gradient steps after each rollout.
+    """
+
+    name: ClassVar[str] = "goal_distance"
+
+    target: Any = struct.field(metadata={"help": "an observation at the goal"})
+    weight: Finite = 1.0
+    horizon: Positive = 200.0
+    gamma: Fraction | None = None
+    learning_rate: Positive = 1e-3
+    bridges: Natural = static(0)
+    updates: Size = static(16)
+    batch_size: Size = static(256)
+
+    @property
+    def discounts(self) -> frozenset[float]:
+        return frozenset({self.gamma} if self.gamma is not None else ())
+
+    def bind(self, spec: Spec) -> Self:
+        try:
+            batch = default_encoding(spec.observation_space).encode([self.target])
+        except (ValueError, TypeError, LookupError) as error:
+            raise ShapingError(
+                f"goal_distance's target is no observation of {spec.observation_space} "
+                f"({first_line(error)}). Pass one that the environment shows at its goal."
+            ) from error
+        gamma = agreed_gamma("goal_distance", self.gamma, spec.gamma)
+        return self.replace(target=jax.tree.map(lambda x: x[0], batch), gamma=gamma)
+
+    def init(self, key: jax.Array, spec: Spec) -> State:
+        space, actions = spec.observation_space, spec.action_space
+        choices = (
+            (int(actions.n), int(actions.start)) if isinstance(actions, spaces.Discrete) else ()
+        )
+        network = DistanceNetwork(space, *choices)
+        params = network.init(key, zeros(space, 1), zeros(space, 1))
+        bridges = jax.tree.map(
+            lambda x: jnp.repeat(jnp.asarray(x)[None], self.bridges, 0), self.target
+        )
+        statistics = normalizing.init_statistics(space)
+        model = Distances(
+            params, self._optimizer.init(params), statistics, bridges, jnp.int32(0), network
+        )
+        episodic = {"bootstraps": bootstrap_flags(spec), "credited": jnp.zeros(spec.num_envs)}
+        return State(model, episodic)
+
+    def potential(self, model: Distances, obs: Tree) -> jax.Array:
+        r"""Return :math:`\Phi / w` ``[B]``."""
+        target = jax.tree.map(lambda x: x[None], self.target)
+        distance = self._between(model, obs, target)[:, 0]
+        if self.bridges:
+            legs = (
+                self._between(model, obs, model.bridges),
+                self._between(model, model.bridges, target),
+            )
+            distance = shortcut(distance, legs[0], legs[1][:, 0])
+        return -distance / self.horizon
+
+    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        return self._credit(state, mask, obs)
+
+    def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
+        final = is_final(transition, state.episodic["bootstraps"])
+        version = jnp.full(final.shape, state.shared.version)
+        record = final, state.episodic["credited"], version
+        return self._credit(state, transition.valid, transition.next_obs), record
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        (final, credited, version), model = record, state.shared
+        # In replay the model has moved on, and both potentials are its present ones.
+        here = jnp.where(version == model.version, credited, self.potential(model, transition.obs))
+        there = self.potential(model, transition.next_obs)
+        return self.weight * difference(here, there, final, self.gamma)
+
+    def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
+        statistics = normalizing.observe(rollout.obs, state.shared.statistics, rollout.valid)
+        old: Distances = state.shared.replace(statistics=statistics)
+
+        def descend(model: Distances, key: jax.Array) -> tuple[Distances, jax.Array]:
+            steps, goals = _hindsight(rollout, key, self.batch_size)
+            onward = jnp.where(
+                steps.terminated & ~_same(steps.next_obs, goals),
+                self.horizon,
+                self._distance(old, steps.next_obs, goals),
+            )
+            wanted = jnp.log(jnp.minimum(1 + onward, self.horizon))
+
+            def loss(params: Tree) -> jax.Array:
+                logs = _log_distances(model.replace(params=params), steps.obs, goals)
+                taken = steps.action - model.network.first_action if logs.shape[1] > 1 else 0
+                errors = logs[jnp.arange(len(logs)), taken] - wanted
+                return (steps.valid * errors**2).mean()
+
+            value, grads = jax.value_and_grad(loss)(model.params)
+            updates, optimizer = self._optimizer.update(grads, model.optimizer)
+            params = optax.apply_updates(model.params, updates)
+            return model.replace(params=params, optimizer=optimizer), value
+
+        keys = jax.random.split(key, self.updates + 1)
+        model, losses = jax.lax.scan(descend, old, keys[1:])
+        steps, _ = _hindsight(rollout, keys[0], self.bridges)
+        bridges = select(steps.valid, steps.obs, old.bridges)
+        model = model.replace(bridges=bridges, version=model.version + 1)
+        return state.replace(shared=model), {"loss": losses.mean()}
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        return optax.adam(self.learning_rate)
+
+    def _credit(self, state: State, mask: jax.Array, obs: Tree) -> State:
+        credited = jnp.where(mask, self.potential(state.shared, obs), state.episodic["credited"])
+        return state.replace(episodic=state.episodic | {"credited": credited})
+
+    def _distance(self, model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+        """Return ``D`` ``[N]``, from each observation to its own goal."""
+        steps = jnp.exp(_log_distances(model, obs, goals).min(axis=1))
+        return jnp.where(_same(obs, goals), 0.0, jnp.clip(steps, 1, self.horizon))
+
+    def _between(self, model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+        """Return ``D`` ``[N, M]``, from each observation to each goal."""
+
+        def to(goal: Tree) -> jax.Array:
+            same_goal = jax.tree.map(lambda g, x: jnp.broadcast_to(g, x.shape), goal, obs)
+            return self._distance(model, obs, same_goal)
+
+        return jax.vmap(to, out_axes=1)(goals)
+
+
+def shortcut(direct: jax.Array, to_bridges: jax.Array, onward: jax.Array) -> jax.Array:
+    """Return the distances ``[N]`` through the best of ``M`` bridges, where it saves a step."""
+    through = (to_bridges + onward).min(axis=1)
+    return jnp.where(through <= direct - 1, through, direct)
+
+
+def _log_distances(model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+    inputs = (normalizing.standardize(x, model.statistics) for x in (obs, goals))
+    return jnp.asarray(model.network.apply(model.params, *inputs))
+
+
+def _same(obs: Tree, goals: Tree) -> jax.Array:
+    equal = jax.tree.map(lambda x, y: (x == y).reshape(len(x), -1).all(axis=1), obs, goals)
+    return jnp.all(jnp.array(jax.tree.leaves(equal)), axis=0)
+
+
+def _hindsight(rollout: Transition, key: jax.Array, size: int) -> tuple[Transition, Tree]:
+    """Draw steps, each with a goal that its episode reached then or, more seldom, much later."""
+    length, batch = rollout.valid.shape
+    when, where, reach = jax.random.uniform(key, (3, size))
+    t, b = (when * length).astype(int), (where * batch).astype(int)
+    ends = jnp.where(rollout.done, jnp.arange(length)[:, None], length - 1)
+    last = jax.lax.cummin(ends, reverse=True)[t, b]
+    later = jnp.minimum(t + (length**reach).astype(int) - 1, last)
+    steps = jax.tree.map(lambda x: x[t, b], rollout)
+    return steps, jax.tree.map(lambda x: x[later, b], rollout.next_obs)

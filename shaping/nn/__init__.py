@@ -1,0 +1,1 @@
+"""Neural networks and their training, shared by the methods and the agents."""

@@ -1,0 +1,145 @@
+"""Networks that turn any observation into one vector, chosen from its space."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.spaces import leaves
+
+SMALLEST, SMALLEST_OF_FLOATS = 8, 32  # sides of an image. A small grid of floats is often a table.
+
+
+def is_image(space: Space[Any]) -> bool:
+    """Whether ``space`` is one image of bytes up to 255, in two or three dimensions."""
+    return (
+        isinstance(space, spaces.Box)
+        and space.dtype == np.uint8
+        and len(space.shape) in (2, 3)
+        and bool(np.all(space.high == 255))
+        and sorted(space.shape)[-2] >= SMALLEST
+    )
+
+
+def holds_pixels(space: Space[Any]) -> bool:
+    """Whether ``space`` is an image or a stack of frames, of bytes or of floats from 0 to 1."""
+    if not isinstance(space, spaces.Box) or len(space.shape) < 2:
+        return False
+    if space.low.dtype.kind == "f":
+        in_range, smallest = bool(np.all((space.low == 0) & (space.high == 1))), SMALLEST_OF_FLOATS
+    else:
+        in_range, smallest = space.dtype == np.uint8 and bool(np.all(space.high == 255)), SMALLEST
+    rows = _axis_of_rows(space.shape)
+    return is_image(space) or (in_range and min(space.shape[rows : rows + 2]) >= smallest)
+
+
+def _axis_of_rows(shape: tuple[int, ...]) -> int:
+    """Rows and columns are the longest neighbours. A stack of colour frames lies along axis 0."""
+    first = len(shape) > 3 and shape[-2] >= SMALLEST
+    return max(range(first, len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
+
+
+def symbol_ranges(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
+    """If ``space`` holds symbols, return the first value of each, and how many values it has."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([space.start]), np.array([space.n])
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start.ravel().astype(int), space.nvec.ravel().astype(int)
+    return None
+
+
+class Convolution(nn.Module):
+    """An unpadded convolution of ``[N, *positions, C]``, as one matrix product over patches.
+
+    Inside a ``scan`` on the CPU, XLA's own convolution trains several times more slowly.
+    """
+
+    channels: int
+    size: int
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for axis in range(x.ndim - 2, 0, -1):
+            span = x.shape[axis] - self.size + 1
+            shifts = [
+                jax.lax.slice_in_dim(x, i, i + span, self.stride, axis) for i in range(self.size)
+            ]
+            x = jnp.concatenate(shifts, axis=-1)
+        return nn.Dense(self.channels, kernel_init=nn.initializers.he_uniform())(x)
+
+
+class ImageEncoder(nn.Module):
+    """Maps pixels ``[N, H, W]``, ``[N, H, W, C]`` or ``[N, C, H, W]`` to ``[N, features]``."""
+
+    channels_last: bool = False
+
+    @nn.compact
+    def __call__(self, pixels: jax.Array) -> jax.Array:
+        x = pixels[..., None] if pixels.ndim == 3 else pixels
+        if (
+            x.shape[1] < x.shape[3] and not self.channels_last
+        ):  # the shortest axis holds the channels
+            x = jnp.moveaxis(x, 1, 3)
+        x = x / 255.0 if x.dtype == np.uint8 else x  # or else they are in scale already
+        # Large images get the network of Mnih et al. (2015), which small ones do not fit.
+        large = min(x.shape[1:3]) >= 36
+        layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
+        for channels, size, stride in layers:
+            x = nn.relu(Convolution(channels, size, stride)(x))
+        return x.reshape(len(x), -1)
+
+
+class FramesEncoder(nn.Module):
+    """Maps any pixels to ``[N, features]``, with every colour of every frame as a channel."""
+
+    @nn.compact
+    def __call__(self, pixels: jax.Array) -> jax.Array:
+        rows = 1 + _axis_of_rows(pixels.shape[1:])
+        x = jnp.moveaxis(pixels, (rows, rows + 1), (1, 2))
+        return ImageEncoder(channels_last=True)(x.reshape(*x.shape[:3], -1))
+
+
+class Encoder(nn.Module):
+    """Maps observations ``[N, ...]`` to ``[N, features]``.
+
+    Pixels are convolved, if ``convolve``. Symbols (Discrete, and MultiDiscrete of any shape, such
+    as a grid) become one-hot vectors. Other arrays are flattened. The parts are joined.
+    """
+
+    space: Space[Any]
+    convolve: bool = True
+
+    @nn.compact
+    def __call__(self, obs: Tree) -> jax.Array:
+        parts = jax.tree.map(self._encode, leaves(self.space), obs)
+        return jnp.concatenate(jax.tree.leaves(parts), axis=1)
+
+    def _encode(self, space: Space[Any], x: jax.Array) -> jax.Array:
+        if is_image(space) and self.convolve:
+            return ImageEncoder()(x)
+        # Weights of format 1 have no FramesEncoder, and go on reading those pixels as numbers.
+        convolves = self.is_initializing() or self.has_variable("params", "FramesEncoder_0")
+        if holds_pixels(space) and self.convolve and convolves:
+            return FramesEncoder()(x)
+        x = x.reshape(len(x), -1)
+        if ranges := symbol_ranges(space):
+            return one_hot(from_start(x, ranges[0]), ranges[1])
+        return x.astype(jnp.float32)
+
+
+def from_start(symbols: Array, starts: np.ndarray) -> jax.Array:
+    """Count symbols from 0. Both sides wrap round at 32 bits, so that any start is exact."""
+    return jnp.asarray(symbols).astype(jnp.int32) - starts.astype(np.int32)
+
+
+def one_hot(symbols: jax.Array, sizes: np.ndarray) -> jax.Array:
+    """Encode ``[N, K]`` symbols, whose column ``k`` has ``sizes[k]`` values."""
+    if np.all(sizes == sizes[0]):
+        return jax.nn.one_hot(symbols, int(sizes[0])).reshape(len(symbols), -1)
+    groups = [one_hot(symbols[:, sizes == n], sizes[sizes == n]) for n in np.unique(sizes)]
+    return jnp.concatenate(groups, axis=1)

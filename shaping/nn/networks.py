@@ -1,0 +1,134 @@
+"""The networks that the bonuses share. Each takes a batch ``[N, ...]``."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from gymnasium import Space, spaces
+
+from shaping.nn.encoders import Encoder, from_start, symbol_ranges
+from shaping.utils.moments import or_zero
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import leaves
+
+
+class MLP(nn.Module):
+    hidden: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, x: jax.Array, size: int) -> jax.Array:
+        for width in self.hidden:
+            # With no biases, a random network would embed x and 2x in one direction.
+            start = nn.initializers.he_uniform()
+            x = nn.relu(nn.Dense(width, kernel_init=start, bias_init=_small_biases)(x))
+        return nn.Dense(size, kernel_init=nn.initializers.lecun_uniform())(x)
+
+
+def _small_biases(key: jax.Array, shape: Any, dtype: Any = float) -> jax.Array:
+    return jax.random.uniform(key, shape, dtype, -0.2, 0.2)
+
+
+class Embedding(nn.Module):
+    """Maps observations to vectors. If ``normalized``, their entries have a variance of 1."""
+
+    space: Space[Any]
+    hidden: tuple[int, ...]
+    dimension: int
+    normalized: bool = False
+
+    @nn.compact
+    def __call__(self, obs: Tree) -> jax.Array:
+        x = MLP(self.hidden)(Encoder(self.space)(obs), self.dimension)
+        return jax.nn.standardize(x) if self.normalized and self.dimension > 2 else x
+
+
+class InverseModel(nn.Module):
+    """Returns the loss ``[N]`` of telling ``action`` from the embeddings before and after it."""
+
+    space: Space[Any]
+    hidden: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, here: jax.Array, there: jax.Array, action: Tree) -> jax.Array:
+        x = jnp.concatenate([here, there - here], axis=1)
+
+        def loss(space: Space[Any], taken: jax.Array) -> jax.Array:
+            taken = taken.reshape(len(x), -1)
+            if not (ranges := symbol_ranges(space)):
+                return ((MLP(self.hidden)(x, taken.shape[1]) - taken) ** 2).mean(axis=1)
+            exists = np.arange(ranges[1].max()) < ranges[1][:, None]
+            logits = MLP(self.hidden)(x, exists.size).reshape(len(x), *exists.shape)
+            logits = jnp.where(exists, logits, -1e9)
+            chosen = from_start(taken, ranges[0])
+            return optax.softmax_cross_entropy_with_integer_labels(logits, chosen).sum(axis=1)
+
+        return jax.tree.reduce(jnp.add, jax.tree.map(loss, leaves(self.space), action))
+
+
+class Networks(nn.Module):
+    """All the parts. Only those that a method calls get any weights.
+
+    Attributes:
+        encoder: Makes the user's module, which takes the place of each ``Embedding``.
+    """
+
+    space: Space[Any]
+    action_space: Space[Any]
+    hidden: tuple[int, ...]
+    dimension: int
+    encoder: Callable[[], nn.Module] | None = None
+
+    def setup(self) -> None:
+        self.phi = self._embedding(normalized=True)
+        self.target = self._embedding()
+        self.predictor = self._embedding()
+        self.inverse = InverseModel(self.action_space, self.hidden[-1:])
+        self.dynamics = MLP(self.hidden[-1:])
+        self.actions = Encoder(self.action_space)
+        self.flat = Encoder(self.space, convolve=False)
+
+    def random(self, obs: Tree) -> jax.Array:
+        """Embed by a network that never learns."""
+        return jax.lax.stop_gradient(self.target(obs))
+
+    def distillation_error(self, obs: Tree) -> jax.Array:
+        """Return how far the predictor misses the random network, ``[N, dimension]``."""
+        return self.predictor(obs) - self.random(obs)
+
+    def inverse_loss(self, here: jax.Array, there: jax.Array, action: Tree) -> jax.Array:
+        return self.inverse(here, there, self._in_units(action))
+
+    def forward(self, here: jax.Array, action: Tree) -> jax.Array:
+        """Predict the vector that follows ``here``."""
+        return here + self.dynamics(self.with_action(here, action), here.shape[1])
+
+    def with_action(self, x: jax.Array, action: Tree) -> jax.Array:
+        return jnp.concatenate([x, self.actions(self._in_units(action))], axis=1)
+
+    @nn.nowrap
+    def _embedding(self, normalized: bool = False) -> nn.Module:
+        if self.encoder:
+            return self.encoder()
+        return Embedding(self.space, self.hidden, self.dimension, normalized)
+
+    @nn.nowrap
+    def _in_units(self, action: Tree) -> Tree:
+        """Bring bounded continuous actions to between -1 and 1."""
+
+        def part(space: Space[Any], x: jax.Array) -> jax.Array:
+            x = or_zero(x)
+            if not (isinstance(space, spaces.Box) and space.is_bounded()):
+                return x
+            low, high = space.low.astype(float), space.high.astype(float)
+            return (x - (low + high) / 2) / np.maximum((high - low) / 2, 1e-8)
+
+        return jax.tree.map(part, leaves(self.action_space), action)
+
+
+def squared(x: jax.Array) -> jax.Array:
+    """Return the squared Euclidean norm over the last axis."""
+    return (x**2).sum(axis=-1)

@@ -1,0 +1,61 @@
+"""Standardising observations. Only their Box parts need it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.nn.encoders import holds_pixels
+from shaping.utils.moments import Moments, is_present, or_zero
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import leaves
+
+
+def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False) -> Tree:
+    """Return a pytree like an observation, with ``Moments`` or None for each part."""
+
+    def of(part: Space[Any]) -> Moments | None:
+        fits = isinstance(part, spaces.Box) and (images or not holds_pixels(part))
+        return Moments.create(part.shape or ()) if wanted and fits else None
+
+    return jax.tree.map(of, leaves(space))
+
+
+def guess_from_bounds(space: Space[Any], statistics: Tree) -> Tree:
+    """Until the first batch replaces them, take bounded numbers to be uniform."""
+
+    def part(box: Any, moments: Moments | None) -> Moments | None:
+        if moments is None:
+            return None
+        low, high = (np.clip(x.astype(float), -1e12, 1e12) for x in (box.low, box.high))
+        bounded = high - low < 1e9  # the largest float often stands for no bound
+        mean, variance = jnp.where(bounded, (low + high) / 2, 0), (high - low) ** 2 / 12
+        return moments.replace(mean=mean, variance=jnp.where(bounded, variance, 1))
+
+    return jax.tree.map(part, leaves(space), statistics)
+
+
+def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:
+    """Return ``obs`` in standard deviations from the mean, and no more than ``limit``.
+
+    A missing entry reads as the mean, or as zero in a part without statistics.
+    """
+
+    def part(x: jax.Array, moments: Moments | None) -> jax.Array:
+        if moments is None:
+            return jnp.asarray(or_zero(x))
+        return jnp.where(is_present(x), jnp.clip(moments.standardize(x), -limit, limit), 0)
+
+    return jax.tree.map(part, obs, statistics)
+
+
+def observe(obs: Tree, statistics: Tree, valid: jax.Array | None = None) -> Tree:
+    """Add observations ``[T, B]`` to the statistics."""
+    mask = None if valid is None else valid.ravel()
+
+    def part(x: jax.Array, moments: Moments | None) -> Moments | None:
+        return None if moments is None else moments.update(jax.lax.collapse(x, 0, 2), mask)
+
+    return jax.tree.map(part, obs, statistics)

@@ -1,1 +1,0 @@
-"""Shaping that leaves the optimal policy unchanged."""

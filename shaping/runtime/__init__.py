@@ -1,0 +1,1 @@
+"""Running a shaper from Python: its state, its features, its checks and its monitors."""

@@ -1,0 +1,1 @@
+"""Stored formats: archives of arrays, the cache and demonstrations."""

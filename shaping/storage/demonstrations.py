@@ -1,0 +1,222 @@
+"""Episodes with their instructions, in Minari's format."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import shutil
+import string
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from gymnasium import Space, spaces
+
+from shaping.core.words import LONGEST, MISSION
+from shaping.utils.errors import ShapingError, first_line, require_extra
+from shaping.utils.progress import progress_bar
+from shaping.utils.pytree import Tree
+from shaping.utils.spaces import default_encoding, is_text, leaves
+
+INSTRUCTION = "instruction"  # its key in an episode's metadata
+
+
+class Episode(NamedTuple):
+    """An episode to write, with one more raw observation than it has actions."""
+
+    instruction: str
+    seed: int
+    observations: list[Any]
+    actions: list[int]
+    rewards: list[float]
+    terminated: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Demonstrations:
+    """Episodes as they are read. The arrays hold all of their steps, end to end.
+
+    Attributes:
+        space: That of ``next_obs``, which holds no text.
+        actions: How many there are to choose from.
+    """
+
+    space: Space[Any]
+    actions: int
+    instructions: list[str]
+    lengths: np.ndarray
+    returns: np.ndarray
+    action: np.ndarray
+    next_obs: Tree
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def succeeded(self) -> np.ndarray:
+        """Which episodes have a positive return; or all, if the task pays no such thing."""
+        return (self.returns > 0) | (self.returns <= 0).all()
+
+
+def choices(space: Space[Any]) -> int:
+    if not isinstance(space, spaces.Discrete) or space.start:
+        raise ShapingError(
+            f"Learning from demonstrations needs Discrete actions from 0, not {space}. "
+            "Wrap the environment so that it offers a list of them."
+        )
+    return int(space.n)
+
+
+def write(
+    path: Path,
+    observation_space: Space[Any],
+    action_space: Space[Any],
+    episodes: Iterable[Episode],
+    metadata: Mapping[str, Any],
+) -> None:
+    """Make a dataset. Nothing stands at ``path`` until it is complete."""
+    require_extra("language", "minari", "h5py")
+    import minari
+    from minari.dataset.minari_storage import MinariStorage
+
+    space, pending = _storable(observation_space), iter(episodes)
+    # Minari joins a relative path to itself.
+    partial = path.absolute().with_name(f".{path.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)  # what a killed process left
+    try:
+        partial.mkdir()
+        store = MinariStorage.new(partial / "data", space, action_space, jpeg_encoding=False)
+        while batch := list(itertools.islice(pending, 1000)):
+            rows = range(store.total_episodes, store.total_episodes + len(batch))
+            store.update_episodes(_buffer(space, episode) for episode in batch)
+            store.update_episode_metadata(({INSTRUCTION: e.instruction} for e in batch), rows)
+        known = {"dataset_id": path.name, "minari_version": minari.__version__}
+        store.update_metadata({**metadata, **known})
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def fingerprint(path: Path) -> str:
+    """Hash a dataset's files."""
+    total = hashlib.blake2b(digest_size=16)
+    for file in sorted(filter(Path.is_file, _data_folder(path).rglob("*"))):
+        with file.open("rb") as stream:
+            total.update(hashlib.file_digest(stream, "blake2b").digest())
+    return total.hexdigest()
+
+
+def read(path: Path, with_observations: bool = True) -> Demonstrations:
+    require_extra("language", "minari", "h5py")
+    from minari.dataset.minari_storage import MinariStorage
+
+    try:
+        store = MinariStorage.read(_data_folder(path))
+        rows, actions = range(store.total_episodes), choices(store.action_space)
+        if not rows:
+            raise ShapingError(f"{path} has no episodes. Record it again.")
+        encoding = default_encoding(store.observation_space)
+        keep = encoding.convert if with_observations else lambda obs: ()
+        notes = list(store.get_episode_metadata(rows))
+        episodes = progress_bar("read", len(rows), "episode", store.get_episodes(rows))
+        each = [_checked(path, *pair, keep, actions) for pair in zip(episodes, notes, strict=True)]
+    except ShapingError:
+        raise
+    except ImportError as error:
+        raise ShapingError(f"Cannot read the dataset in {path}. {first_line(error)}") from error
+    except Exception as error:  # Minari, h5py and JSON each have their own
+        raise ShapingError(
+            f"Cannot read the dataset in {path} ({first_line(error)}). Restore it from a copy, "
+            "or collect it again."
+        ) from error
+    instructions, returns, action, next_obs = zip(*each, strict=True)
+    return Demonstrations(
+        encoding.space if with_observations else spaces.Tuple([]),
+        actions,
+        list(instructions),
+        np.array([*map(len, action)]),
+        np.array(returns),
+        np.concatenate(action).astype(np.int32),
+        jax.tree.map(lambda *parts: np.concatenate(parts), *next_obs),
+    )
+
+
+def _checked(
+    path: Path,
+    episode: Mapping[str, Any],
+    notes: Mapping[str, Any],
+    keep: Callable[[Tree], Tree],
+    actions: int,
+) -> tuple[str, float, np.ndarray, Tree]:
+    """Return an episode's instruction, return, actions, and what was seen after each."""
+    action = np.ravel(episode["actions"])
+    next_obs = jax.tree.map(lambda part: part[1:], keep(episode["observations"]))
+    if not len(action) or any(len(part) != len(action) for part in jax.tree.leaves(next_obs)):
+        raise ShapingError(
+            f"Episode {episode['id']} in {path} has no steps, or lacks an observation. Record "
+            "one more observation than actions, as Minari's DataCollector does."
+        )
+    rewards = episode["rewards"]
+    if len(action) != len(rewards) or not np.isin(action, range(actions)).all():
+        raise ShapingError(
+            f"Episode {episode['id']} in {path} has actions that are not its space's. Record one "
+            f"whole number a step, from 0 to {actions - 1}."
+        )
+    if not np.isfinite(rewards).all():
+        raise ShapingError(
+            f"Episode {episode['id']} in {path} has a NaN or infinite reward. Drop it."
+        )
+    return _instruction(path, episode, notes), rewards.sum(), action, next_obs
+
+
+def _data_folder(path: Path) -> Path:
+    for folder in (path.expanduser() / "data", path.expanduser()):
+        if (folder / "metadata.json").is_file():
+            return folder
+    raise ShapingError(
+        f"{path} holds no Minari dataset. Name the folder that has data/metadata.json; Minari "
+        "keeps its own under ~/.minari/datasets."
+    )
+
+
+def _instruction(path: Path, episode: Mapping[str, Any], notes: Mapping[str, Any]) -> str:
+    obs = episode["observations"]
+    missions = obs.get(MISSION, [None]) if isinstance(obs, dict) else [None]
+    text, where = notes.get(INSTRUCTION, missions[0]), f"Episode {episode['id']} in {path}"
+    if not isinstance(text, str):
+        has = "no instruction" if text is None else f"a {type(text).__name__} for an instruction"
+        raise ShapingError(
+            f"{where} has {has}. Put one text in the episode's metadata as {INSTRUCTION!r}, or in "
+            f"its observations as {MISSION!r}."
+        )
+    if len(text) > LONGEST:
+        raise ShapingError(f"{where} has an instruction over {LONGEST:,} characters. Shorten it.")
+    return text
+
+
+def _storable(space: Space[Any]) -> Space[Any]:
+    """Minari knows no space of text but ``Text``, so not MiniGrid's."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({name: _storable(part) for name, part in space.items()})
+    return spaces.Text(LONGEST, min_length=0, charset=string.printable) if is_text(space) else space
+
+
+def _buffer(space: Space[Any], episode: Episode) -> Any:
+    from minari.data_collector import EpisodeBuffer
+
+    def column(part: Space[Any], *values: Any) -> Any:
+        return list(values) if is_text(part) else np.array(values, part.dtype)
+
+    last = np.arange(len(episode.actions)) == len(episode.actions) - 1
+    return EpisodeBuffer(
+        seed=episode.seed,
+        observations=jax.tree.map(column, leaves(space), *episode.observations),
+        actions=np.array(episode.actions),
+        rewards=np.array(episode.rewards),
+        terminations=last & episode.terminated,
+        truncations=last & (not episode.terminated),
+        infos=None,
+    )

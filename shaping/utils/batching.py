@@ -1,0 +1,27 @@
+"""Control flow over a batch of environments, which stays cheap when it is mapped over seeds."""
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+
+from shaping.utils.pytree import Tree
+
+
+def select(mask: jax.Array, new: Tree, old: Tree) -> Tree:
+    """Take the rows of ``new`` where ``mask``, and elsewhere those of ``old``."""
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(mask, new, old), new, old)
+
+
+@custom_vmap
+def anywhere(mask: jax.Array) -> jax.Array:
+    """Like ``mask.any()``, but under ``vmap`` one answer serves all copies.
+
+    On a predicate that differs between copies, ``cond`` runs both of its branches and
+    ``while_loop`` copies its whole state in each turn.
+    """
+    return mask.any()
+
+
+@anywhere.def_vmap
+def _over_all_copies(size: int, mapped: list[bool], mask: jax.Array) -> tuple[jax.Array, bool]:
+    return anywhere(mask), False

@@ -1,0 +1,44 @@
+"""Potentials under a wrapper that repeats actions, whose learner discounts several steps once.
+
+Each step pays ``gamma * phi' - phi``. When the next step turns out to belong to the same action,
+it refunds that discount, so that the action as a whole earns ``gamma * phi'' - phi``.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from shaping.core.contract import Shaper, State, Streams, Transition
+from shaping.core.discounting import with_discount
+from shaping.guards.invariant import Invariant
+from shaping.runtime.programs import Compiled
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Tree
+
+
+class Refund:
+    """Gives back what the streams of ``shaper`` took from a step by discounting it."""
+
+    def __init__(self, shaper: Shaper) -> None:
+        parts = {name: part for name, part in shaper.parts.items() if part.discounts - {1}}
+        self.shaper, self._names = shaper, tuple(parts)
+        nodes = jax.tree.leaves(parts, is_leaf=lambda node: isinstance(node, Invariant))
+        if any(isinstance(node, Invariant) for node in nodes):
+            raise ShapingError(
+                "A wrapper outside shaping.wrap skips frames, and invariant would charge interest "
+                "for each frame, where the learner discounts once. Apply shaping.wrap last."
+            )
+        both = with_discount(shaper, 1.0), shaper
+        self._scores = [Compiled(each).function(_streams, self._names) for each in both]
+
+    def __call__(self, state: State, transition: Transition, record: Tree) -> Streams:
+        if not self._names:
+            return {}
+        due, paid = (score(state, transition, record) for score in self._scores)
+        return {name: np.asarray(due[name], np.float64) - np.asarray(paid[name]) for name in due}
+
+
+def _streams(names: tuple[str, ...], shaper: Shaper, *step: Any) -> Streams:
+    streams = shaper.streams(*step)
+    return {name: streams[name] for name in names}

@@ -1,0 +1,61 @@
+import random
+
+import pytest
+
+import shaping
+from envs import catalog
+
+pytest.importorskip("nle")
+
+BOXOBAN = "; {n}\n########\n#@{gap}$.{rest}#\n########\n\n"
+
+
+def maps(env_id, resets, **settings):
+    pytest.importorskip("minihack")
+    with catalog.make(f"MiniHack-{env_id}-v0", **settings) as env:
+        found = []
+        for noise, seed in enumerate(resets):
+            random.seed(noise)
+            found.append(env.reset(seed=seed)[0]["glyphs"].tobytes())
+            env.step(0)
+        return found
+
+
+@pytest.mark.parametrize("env_id", ["MultiRoom-N2", "LavaCrossingS9N1", "SimpleCrossingS9N1"])
+def test_a_seed_decides_a_level_that_minigrid_draws(env_id):
+    found = maps(env_id, [0, 1, 2, 3] * 2)
+    assert found[:4] == found[4:]
+    assert len(set(found)) > 2
+
+
+def test_a_seed_chooses_among_the_listed_levels():
+    found = maps("Room-Random-15x15", [*range(6)] * 2, seeds=[5, 6])
+    assert found[:6] == found[6:]
+    assert len(set(found)) == 2
+    with pytest.raises(shaping.ShapingError, match=r"env\.seeds"):
+        catalog.find("MiniHack-Room-5x5-v0", seeds=[])
+
+
+def test_a_seed_chooses_boxobans_puzzle(tmp_path, monkeypatch):
+    pytest.importorskip("minihack")
+    (folder := tmp_path / "unfiltered" / "train").mkdir(parents=True)
+    puzzles = (BOXOBAN.format(n=n, gap=" " * n, rest=" " * (3 - n)) for n in range(4))
+    (folder / "000.txt").write_text("".join(puzzles))
+    monkeypatch.setattr("minihack.envs.boxohack.LEVELS_PATH", str(tmp_path))
+    found = maps("Boxoban-Unfiltered", [0, 1, 2, 3] * 2)
+    assert found[:4] == found[4:]
+    assert len(set(found)) > 1
+
+
+def test_a_hallucinated_oracle_is_no_success():
+    from nle import nethack
+
+    from envs.nethack_world.goals import ORACLE, succeeded
+
+    with catalog.make("NetHack") as env:
+        obs, _ = env.reset(seed=0)
+    x, y = obs["blstats"][[nethack.NLE_BL_X, nethack.NLE_BL_Y]]
+    obs["glyphs"][y, x + 1] = ORACLE
+    assert succeeded("oracle", obs)
+    obs["blstats"][nethack.NLE_BL_CONDITION] |= nethack.BL_MASK_HALLU
+    assert not succeeded("oracle", obs)

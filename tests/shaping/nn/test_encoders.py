@@ -1,0 +1,65 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from shaping.core import upgrades
+from shaping.nn import normalizing
+from shaping.nn.encoders import Encoder, holds_pixels
+
+
+def pixels(*shape):
+    return spaces.Box(0, 255, shape, np.uint8)
+
+
+def first_kernel(space):
+    obs = {"view": np.zeros((1, *space.shape), space.dtype)}
+    params = jax.eval_shape(Encoder(spaces.Dict(view=space)).init, jax.random.key(0), obs)
+    return jax.tree.leaves(params)[1].shape
+
+
+@pytest.mark.parametrize(
+    ("space", "channels"),
+    [
+        (pixels(4, 40, 48, 3), 12),
+        (pixels(4, 3, 40, 48), 12),
+        (pixels(40, 48, 3, 4), 12),
+        (pixels(64, 40, 48, 3), 192),
+        (pixels(4, 40, 48, 1), 4),
+        (pixels(4, 40, 48), 4),
+        (spaces.Box(0, 1, (40, 48)), 1),
+        (spaces.Box(0, 1, (4, 40, 48)), 4),
+        (spaces.Box(0, 1, (4, 40, 48, 3), np.float64), 12),
+    ],
+)
+def test_every_colour_of_every_frame_is_a_channel(space, channels):
+    assert first_kernel(space) == (8 * 8 * channels, 32)
+
+
+def test_small_grids_and_measurements_are_no_pixels():
+    others = pixels(4, 7, 7, 3), spaces.Box(0, 1, (10, 20)), spaces.Box(-1, 1, (40, 40))
+    assert not any(map(holds_pixels, others))
+
+
+class Reader(nn.Module):
+    space: spaces.Space
+    convolve: bool = True
+
+    @nn.compact
+    def __call__(self, obs):
+        return nn.Dense(2)(Encoder(self.space, self.convolve)(obs))
+
+
+def test_dense_weights_over_frames_go_on_as_they_were():
+    space, obs = pixels(2, 8, 8, 3), np.random.default_rng(0).integers(256, size=(1, 2, 8, 8, 3))
+    dense = Reader(space, convolve=False)
+    old = dense.init(jax.random.key(0), obs), normalizing.init_statistics(space, images=True)
+    named = jax.tree.leaves_with_path(old)
+    arrays = {jax.tree_util.keystr(p, simple=True, separator="/"): x for p, x in named}
+    new = jax.eval_shape(Reader(space).init, jax.random.key(1), obs)
+    template = upgrades.as_stored((new, normalizing.init_statistics(space)), arrays)
+    params, statistics = jax.tree.structure(template).unflatten(jax.tree.leaves(old))
+    assert [*map(np.shape, jax.tree.leaves(template))] == [np.shape(x) for _, x in named]
+    inputs = normalizing.standardize(obs, statistics)
+    assert (Reader(space).apply(params, inputs) == dense.apply(old[0], inputs)).all()
