@@ -39,7 +39,7 @@ class Task:
         make: Builds the environment, repaired, with the raw observations of ``gymnasium.make``.
             It takes ``render_mode="rgb_array"``, for an environment that can draw itself.
         encoding: From the raw observation space to what a policy sees.
-        offers: Shaper settings that the task can supply, such as ``goal``, ``caption`` and ``key``.
+        shaper_defaults: Settings that the task supplies to shapers, such as ``goal`` and ``key``.
         eval_episodes: The size of the final evaluation.
         why_not_compiled: What to tell a user who might expect ``compiled``, where it is None.
         settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
@@ -55,7 +55,7 @@ class Task:
 
     make: Callable[..., gym.Env[Any, Any]]
     encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding
-    offers: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    shaper_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     eval_episodes: int = 100
     compiled: Compiled | None = None
     why_not_compiled: str = ""

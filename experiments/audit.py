@@ -17,11 +17,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from experiments import run
 from experiments.cli import jax_setup
 from experiments.cli.command_line import run_command
 from experiments.runs import directories, load_policy, run_config
-from experiments.trainer import pretraining
+from experiments.trainer import launch, pretraining
 from shaping import auditing
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.settings import build, imported
@@ -61,7 +60,7 @@ def _trained(shaped: dict[str, Any], out: Path) -> dict[str, Any]:
     unshaped = {k: v for k, v in shaped.items() if not k.startswith(("shaping", "agent.heads."))}
     arms = {"shaped": shaped, "unshaped": unshaped | {"task_weight": 1}}
     for name, arguments in arms.items():
-        if run.run(arguments | {"out": out / name, "eval_episodes": 10}):
+        if launch.train(arguments | {"out": out / name, "eval_episodes": 10}):
             raise KeyboardInterrupt
     return {f"{name} training": load_policy(out / name) for name in arms}
 

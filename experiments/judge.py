@@ -107,10 +107,14 @@ def _bit(flag: bool | None) -> int | None:
 
 
 def _method(settings: Settings, given: dict[str, Any]) -> Judged:
-    offers = run_config.offers_of(run_config.compose({"env": settings.env})) if settings.env else {}
-    if not given.get("goal", offers.get("goal")):
+    defaults = (
+        run_config.shaper_defaults(run_config.compose({"env": settings.env}))
+        if settings.env
+        else {}
+    )
+    if not given.get("goal", defaults.get("goal")):
         raise ShapingError('Set goal="a sentence", or env to a task that has one, such as NetHack.')
-    return cast(Judged, registry.resolve(settings.shaping, given, offers)[0])
+    return cast(Judged, registry.resolve(settings.shaping, given, defaults)[0])
 
 
 def _score(method: Judged, texts: Sequence[str]) -> tuple[dict[str, float], dict[str, Any]]:

@@ -40,8 +40,8 @@ class Settings:
 
 def play(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
-        os.environ.setdefault(driver, "dummy")
+    for stateful in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
+        os.environ.setdefault(stateful, "dummy")
     settings = build(Settings, arguments)
     directory = directories.RunDirectory(settings.run)
     out = (
@@ -68,26 +68,28 @@ def record(directory: directories.RunDirectory, seed: int, steps: int) -> list[a
     with _drawing(plan) as env:
         options = Options(plan.agent_settings.gamma, 1.0, seed, bootstraps=True, update_every=steps)
         encoding = plan.task.encoding(env.observation_space)
-        stepper = StepShaper(plan.shaper, encoding, env.action_space, 1, options, frozen=True)
-        stepper.driver.state = stepper.driver.recover(
-            directory.latest_checkpoint(), stepper.driver.state
+        step_shaper = StepShaper(plan.shaper, encoding, env.action_space, 1, options, frozen=True)
+        step_shaper.stateful.state = step_shaper.stateful.recover(
+            directory.latest_checkpoint(), step_shaper.stateful.state
         )
 
         def moment(obs: Any, info: dict[str, Any], rewards: dict[str, float]) -> animation.Moment:
             frame = animation.picture(env.render()) if env.render_mode else None
             mission = str(obs.get(MISSION, "")) if isinstance(obs, dict) else ""
             caption = str(info.get("caption") or "")
-            return animation.Moment(frame, caption, rewards, mission, _items(stepper.driver.state))
+            return animation.Moment(
+                frame, caption, rewards, mission, _items(step_shaper.stateful.state)
+            )
 
         policy.reset(episode_seed)
         obs, info = env.reset(seed=episode_seed)
-        stepper.reset({0: (obs, info)})
+        step_shaper.reset({0: (obs, info)})
         moments = [moment(obs, info, {})]
         for _ in range(steps):
             action = evaluation.act(policy, env, obs)
             obs, reward, terminated, truncated, info = step_on_a_copy(env, action)
             outcome = [action], [reward], [terminated], [truncated]
-            _, streams = stepper.step(*outcome, successors={0: (obs, info)}, starts={})
+            _, streams = step_shaper.step(*outcome, successors={0: (obs, info)}, starts={})
             bonuses = {name: float(stream[0]) for name, stream in streams.items()}
             moments.append(moment(obs, info, {"task": reward} | bonuses))
             if terminated or truncated:

@@ -39,8 +39,8 @@ class Part:
 
 def label_accuracy(game: Game, cache: Path) -> dict[str, float]:
     """Judge every move of every case. ``majority`` is what the better constant verdict scores."""
-    offers = game.offers()
-    method = cast(Judged, registry.resolve("episode_judge", {"cache": cache}, offers)[0])
+    shaper_defaults = game.shaper_defaults()
+    method = cast(Judged, registry.resolve("episode_judge", {"cache": cache}, shaper_defaults)[0])
     accounts, wanted = zip(*game.outcomes(), strict=True)
     judge, labels = method.start_cached_judge(Usage())
     with contextlib.closing(judge):

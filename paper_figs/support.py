@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from agents.sb3.settings import ALGORITHMS
 from experiments.plots.tables import markdown
 from shaping.core.contract import Shaper
+from shaping.methods.exploration.airs import AIRS
 from shaping.methods.instructions.instructed import Pretrained
+from shaping.methods.learned.bilevel import BiLevel
 from shaping.methods.learned.explors import ExploRS
 from shaping.methods.learned.teacher import Designed
 from shaping.registry import METHODS
 
 AGENTS = ("ppo", *ALGORITHMS)
 CONTINUOUS = ("sb3_sac", "sb3_td3")
+NEEDING_OUR_PPO = (AIRS, BiLevel)
 COUNTING_ACTIONS = (Pretrained, ExploRS, Designed)
 
 
@@ -25,7 +28,7 @@ def methods() -> Iterator[tuple[str, str | None, type[Shaper]]]:
 def runs_with(method: type[Shaper], agent: str) -> bool:
     if agent in CONTINUOUS and issubclass(method, COUNTING_ACTIONS):
         return False
-    return agent == "ppo" or not object.__new__(method).needs  # no setting changes those
+    return agent == "ppo" or not issubclass(method, NEEDING_OUR_PPO)
 
 
 def tables() -> dict[str, str]:

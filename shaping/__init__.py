@@ -5,9 +5,10 @@ import os
 from shaping import distances, kernels
 from shaping.auditing import audit
 from shaping.core.combinators import combine
-from shaping.core.contract import Shaper, Spec, State, Transition, static
-from shaping.core.features import Choice, Feature, traceable
+from shaping.core.contract import Extras, Service, Shaper, Spec, State, Transition, static
+from shaping.core.features import Choice, Feature, Served, traceable
 from shaping.core.jax_env import JaxEnv
+from shaping.core.traits import Head, Metric, Traits
 from shaping.guards.catalog import guard
 from shaping.methods.potentials.potential import Potential
 from shaping.registry import available, make
@@ -21,14 +22,20 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __all__ = [
     "Choice",
+    "Extras",
     "Feature",
+    "Head",
     "JaxEnv",
     "JudgeError",
+    "Metric",
     "Potential",
+    "Served",
+    "Service",
     "Shaper",
     "ShapingError",
     "Spec",
     "State",
+    "Traits",
     "Transition",
     "audit",
     "available",

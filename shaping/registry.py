@@ -1,7 +1,6 @@
 """Methods by name."""
 
 import dataclasses
-import inspect
 import math
 import re
 import typing
@@ -87,19 +86,19 @@ def canonical(name: str) -> str:
 def resolve(
     name: str,
     settings: Mapping[str, Any],
-    offered: Mapping[str, Any] | None = None,
+    task_defaults: Mapping[str, Any] | None = None,
     prefix: str = "",
 ) -> Resolved:
     """Return a shaper and all of its settings, defaults included.
 
-    ``offered`` holds what a task knows, such as its ``goal``. Each method takes from it the
-    settings that it has and that the user left out, but for those to which a user's own class gives
-    a default. Settings for one method alone stand under its name. ``prefix`` is as for ``build``.
+    ``task_defaults``, such as a ``goal``, fill the fields that accept them (see ``static``) and
+    that the user left out. Those under a method's name are for that method
+    alone, and replace its defaults. ``prefix`` is as for ``build``.
     """
-    name, offered = canonical(name), offered or {}
+    name, task_defaults = canonical(name), task_defaults or {}
     terms = [term.split("*") for term in name.split("+")]
     if terms == [[name]]:
-        return _method(name, dict(settings), offered, prefix)
+        return _method(name, dict(settings), task_defaults, prefix)
     if any("none" in term and term[1:] for term in terms):
         raise ShapingError(f"{name} multiplies by none, which pays nothing. Leave it out.")
     settings = dict(settings)
@@ -120,7 +119,7 @@ def resolve(
             own = dict(settings.get(key, {}))
             if factors and METHODS.get(factor) in tuple(SCALES):
                 own = _FACTOR | own
-            factors[key], resolved[key] = _method(factor, own, offered, f"{prefix}{key}.")
+            factors[key], resolved[key] = _method(factor, own, task_defaults, f"{prefix}{key}.")
         if len(factors) > 1:
             product = _product(factors)
             factors = {product.name: product}
@@ -165,7 +164,9 @@ def _import(path: str) -> type[Shaper]:
     return method
 
 
-def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolved:
+def _method(
+    name: str, settings: Settings, task_defaults: Mapping[str, Any], prefix: str
+) -> Resolved:
     if name == "none":
         if own := settings.keys() - {"redistribute"}:  # which can move the task's own reward
             raise ShapingError(
@@ -174,18 +175,18 @@ def _method(name: str, settings: Settings, offered: Mapping[str, Any], prefix: s
             )
         return guarded(combine(), settings, prefix)
     method, chosen = METHODS.get(name) or _import(name), {}
-    offered = {**offered, **offered.get(name, {})}
     if isinstance(method, dict):
         variant = choose(f"{prefix}variant", settings.pop("variant", next(iter(method))), method)
         _point_to_variants(method, variant, settings, prefix)
         method, chosen = method[variant], {"variant": variant}
     fields = {field.name for field in dataclasses.fields(method)}
     guards = {key: settings.pop(key, False) for key in GUARDS.keys() - fields}
+    settings = {k: v for k, v in task_defaults.get(name, {}).items() if k in fields} | settings
     if method is AIRS:
-        arms, chosen = _arms(settings, offered, prefix)
+        arms, chosen = _arms(settings, task_defaults, prefix)
         shaper, resolved = _around(arms, AIRS, settings, prefix, [*chosen, *GUARDS])
     else:
-        shaper, resolved = _plain(method, settings, offered, prefix, [*chosen, *GUARDS])
+        shaper, resolved = _plain(method, settings, task_defaults, prefix, [*chosen, *GUARDS])
     shaper, around = guarded(shaper, guards, prefix)
     return shaper, chosen | resolved | around
 
@@ -205,24 +206,19 @@ def _point_to_variants(
 def _plain(
     method: type[Shaper],
     settings: Settings,
-    offered: Mapping[str, Any],
+    task_defaults: Mapping[str, Any],
     prefix: str,
     also: list[str],
 ) -> Resolved:
     """Build a method, and an exploration bonus inside its scale."""
     known = {}
     for field in dataclasses.fields(method):
-        name, offer = field.name, offered.get(field.name)
-        if offer is None or not field.metadata.get("offered", True):
-            continue
-        default = offer.pick(name) if isinstance(offer, NamedOptions) else offer
-        if not _is_ours(method, name) and not _fits(method, name, default):
-            continue
-        if isinstance(offer, NamedOptions) and name in settings:
-            settings[name] = offer.pick(prefix + name, settings[name])
-        has_default = field.default not in (None, MISSING) or field.default_factory is not MISSING
-        if _is_ours(method, name) or not has_default:
+        name, given = field.name, task_defaults.get(field.name)
+        default = given.pick(name) if isinstance(given, NamedOptions) else given
+        if given is not None and _takes(method, field, default):
             known[name] = default
+            if isinstance(given, NamedOptions) and name in settings:
+                settings[name] = given.pick(prefix + name, settings[name])
     if method not in SCALES:
         return (shaper := build(method, known | settings, prefix, also)), settings_of(shaper)
     scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}
@@ -231,15 +227,14 @@ def _plain(
     return scaled, resolved | settings_of(bonus)
 
 
-def _is_ours(method: type[Shaper], name: str) -> bool:
-    """Whether this library declares the field, and so means by it what a task does."""
-    owner = next(cls for cls in method.__mro__ if name in inspect.get_annotations(cls))
-    return owner.__module__.partition(".")[0] == __package__
-
-
-def _fits(method: type[Shaper], name: str, value: Any) -> bool:
+def _takes(method: type[Shaper], field: dataclasses.Field[Any], default: Any) -> bool:
+    """Whether a task default is meant for this field. See ``static``."""
+    if (declared := field.metadata.get("from_task")) is not None:
+        return declared
+    if field.default not in (None, MISSING) or field.default_factory is not MISSING:
+        return False
     try:
-        checked(name, value, typing.get_type_hints(method, include_extras=True)[name])
+        checked(field.name, default, typing.get_type_hints(method, include_extras=True)[field.name])
     except ShapingError:
         return False
     return True
@@ -252,7 +247,7 @@ def _around(
     return shaper, {key: value for key, value in settings_of(shaper).items() if key != "inner"}
 
 
-def _arms(settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolved:
+def _arms(settings: Settings, task_defaults: Mapping[str, Any], prefix: str) -> Resolved:
     """Take the arms of AIRS, and their own settings, out of ``settings``."""
     arms = settings.pop("arms", DEFAULT_ARMS)
     if not isinstance(arms, Mapping | list | tuple) or len(arms) < 2:
@@ -267,7 +262,10 @@ def _arms(settings: Settings, offered: Mapping[str, Any], prefix: str) -> Resolv
         raise ShapingError(f"List single bonuses in {prefix}arms, or pass a dict of shapers.")
     parts = {
         key: _method(
-            name, checked(prefix + key, settings.pop(key, {}), dict), offered, f"{prefix}{key}."
+            name,
+            checked(prefix + key, settings.pop(key, {}), dict),
+            task_defaults,
+            f"{prefix}{key}.",
         )
         for name, key in _addresses(names).items()
     }

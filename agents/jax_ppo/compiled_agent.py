@@ -123,7 +123,7 @@ def iterate(
     sound = all_finite(seen) & rewards_are_usable(rollout, bonuses)
     sound &= stays_finite(state.shared, training.shaper.shared)
     report = IterationReport(sound, rollout.done.sum(), averages, losses, learned, weighed)
-    served = rollout if shaper.has_service else None
+    served = rollout if shaper.traits().has_service else None
     return RunnerState(seed, learner, state, running), report, streams, served, cells
 
 
@@ -142,20 +142,20 @@ class CompiledPPO:
         task_weight: float = 1.0,
         seeds: Sequence[int] = (0,),
     ) -> None:
-        assert len(seeds) == 1 or not shaper.has_service
+        assert len(seeds) == 1 or not shaper.traits().has_service
         self.steps = 0
         self._batch_size, self._seed_numbers = settings.batch_size, seeds
         settings = heads.with_heads(settings, shaper)
         model = PolicyModel(ActorCritic(encoding.space, env.action_space, settings))
         self._actor = Actor(model, encoding)
-        self._stewards = [outer_loop.fit(shaper, model, task_weight) for _ in seeds]
-        bound, endless = self._stewards[0].method, heads.endless(settings)
+        self._bound = [outer_loop.fit(shaper, model, task_weight) for _ in seeds]
+        method, endless = self._bound[0].method, heads.endless(settings)
         said: set[tuple[str, str]] = set()
         self._balance = [
-            bonus_scale.BonusScaleMonitor(bound, settings.gamma, endless, said) for _ in seeds
+            bonus_scale.BonusScaleMonitor(method, settings.gamma, endless, said) for _ in seeds
         ]
         self._seeds = SeedMap(len(seeds))
-        inputs = Inputs(checked(env), bound, np.float32(task_weight))
+        inputs = Inputs(checked(env), method, np.float32(task_weight))
         begin = compiled(start, model, encoding)
         self._training = self._seeds.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs = self._seeds.share(inputs)
@@ -164,12 +164,12 @@ class CompiledPPO:
         self._iterate = self._seeds.compile(one, donate=False) if seeds[1:] else one
         self._collect = compiled(collect, model, encoding)
         self._room, self._calls = growth.Room(settings.num_envs), 2 * settings.rollout_steps
-        for steward, seed in zip(self._stewards, seeds, strict=True):
-            steward.start_service(seed)
+        for bound, seed in zip(self._bound, seeds, strict=True):
+            bound.start_service(seed)
 
     def prepare(self) -> None:
-        if self._stewards[0].method.has_service:
-            state = self._stewards[0].service.prepare(self._training.shaper)
+        if self._bound[0].method.traits().has_service:
+            state = self._bound[0].service.prepare(self._training.shaper)
             self._training = self._training._replace(shaper=state)
 
     def iterate(self, total_steps: int) -> list[Metrics]:
@@ -185,12 +185,12 @@ class CompiledPPO:
         rows = [self._checked_row(i, report, streams, inputs) for i, report in enumerate(reports)]
         if rollout is not None:
             del streams["task"]
-            service = self._stewards[0].service
+            service = self._bound[0].service
             state, served = service.exchange(training.shaper, *jax.device_get((rollout, streams)))
             training = training._replace(shaper=state)
             reports[0].shaper.update(served)
-        for steward, report, row in zip(self._stewards, reports, rows, strict=True):
-            metrics = steward.check_metrics(report.shaper, after)
+        for bound, report, row in zip(self._bound, reports, rows, strict=True):
+            metrics = bound.check_metrics(report.shaper, after)
             row |= {f"shaping/{name}": value for name, value in metrics.items()}
         self._training, self.steps = training, after
         for own, report in zip(self._balance, reports, strict=True):
@@ -207,16 +207,16 @@ class CompiledPPO:
     def snapshots(self) -> list[Snapshot]:
         training, progress = self._training, {"steps": self.steps}
         return [
-            Snapshot(_stored(run), progress | {"shaper": steward.document() | progress})
-            for steward, run in zip(self._stewards, self._seeds.unstack(training), strict=True)
+            Snapshot(_stored(run), progress | {"shaper": bound.document() | progress})
+            for bound, run in zip(self._bound, self._seeds.unstack(training), strict=True)
         ]
 
     def restore(self, archives: Sequence[Archive]) -> None:
         """Continue from checkpoints of one step, in the middle of the same episodes."""
         runs = []
-        for steward, archive, run in zip(self._stewards, archives, self._each_run(), strict=True):
+        for bound, archive, run in zip(self._bound, archives, self._each_run(), strict=True):
             stored = _with_whole_keys(archive, run).fill(_stored(run))
-            state = steward.recover(archive, run.shaper.replace(episodic=stored["episodic"]))
+            state = bound.recover(archive, run.shaper.replace(episodic=stored["episodic"]))
             runs.append(RunnerState(run.seed, stored["learner"], state, stored["running"]))
         states = growth.alike([run.shaper for run in runs])
         runs = [run._replace(shaper=state) for run, state in zip(runs, states, strict=True)]
@@ -228,24 +228,24 @@ class CompiledPPO:
         return [SamplingPolicy(self._actor, own) for own in weights]
 
     def summaries(self) -> list[dict[str, Any]]:
-        return [steward.summary() for steward in self._stewards]
+        return [bound.summary() for bound in self._bound]
 
     def close(self) -> None:
-        for steward in self._stewards:
-            steward.close()
+        for bound in self._bound:
+            bound.close()
 
     def _checked_row(
         self, index: int, report: IterationReport, streams: Streams, inputs: Inputs
     ) -> Metrics:
-        steward, after = self._stewards[index], self.steps + self._batch_size
+        bound, after = self._bound[index], self.steps + self._batch_size
         try:
             if not report.sound:
                 self._check_observations(index, inputs)
-                own, steward.steps = self._seeds.unstack(streams)[index], self.steps
-                steward.check_rewards({"task": own.pop("task")} | own)
+                own, bound.steps = self._seeds.unstack(streams)[index], self.steps
+                bound.check_rewards({"task": own.pop("task")} | own)
             losses = checked_losses(report.learner, after)
             if not report.sound:
-                steward.check_metrics(report.shaper, after)
+                bound.check_metrics(report.shaper, after)
                 raise ShapingError(SPOILED.format("update", after))
         except ShapingError as error:
             raise ShapingError(f"Seed {self._seed_numbers[index]}: {error}") from error

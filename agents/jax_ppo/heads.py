@@ -9,25 +9,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from agents.jax_ppo.settings import PPOSettings
-from shaping.core.contract import Head, Shaper, Streams
+from shaping.core.contract import Shaper, Streams
+from shaping.core.traits import Head
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.pytree import Array
 
 
 def with_heads(settings: PPOSettings, shaper: Shaper) -> PPOSettings:
     """Add the heads that ``shaper`` asks for, where the user has not said otherwise."""
-    parts, heads = shaper.parts, dict(settings.heads)
+    traits, heads = shaper.traits(), dict(settings.heads)
+    parts = traits.streams
     if strangers := sorted(heads.keys() - parts.keys()):
         raise unknown("reward stream in agent.heads:", strangers[0], parts)
     for name, part in parts.items():
-        wish = part.head or (Head() if "critic" in shaper.needs else None)
+        wish = part.head or (Head() if "critic" in traits.needs else None)
         if head := heads.get(name, wish):
             heads[name] = _completed(head, wish or Head(), Head(settings.gamma, True))
-        elif "critic" in shaper.needs:
+        elif "critic" in traits.needs:
             raise ShapingError(
                 f"This method needs a head for the task alone. Leave out agent.heads.{name}."
             )
-    task_critic = settings.task_critic or "gradients" in shaper.needs
+    task_critic = settings.task_critic or "gradients" in traits.needs
     return dataclasses.replace(settings, heads=heads, task_critic=task_critic)
 
 
@@ -40,7 +42,7 @@ def _completed(*choices: Head) -> Head:
 def check_guarantees(settings: PPOSettings, bound: Shaper) -> None:
     """Refuse a head that would add up a potential otherwise than the task's reward."""
     for name, head in own_heads(settings).items():
-        if bound.parts[name].discounts and head != Head(settings.gamma, True):
+        if bound.traits().streams[name].policy_invariant and head != Head(settings.gamma, True):
             raise ShapingError(
                 f"{name} keeps the optimal policy only with episodic returns at agent.gamma. "
                 f"Leave out agent.heads.{name}."

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shaping.core.contract import Head
+from shaping.core.traits import Head
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Size
 

@@ -36,7 +36,7 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
         arguments["action_noise"] = NormalActionNoise(zero, zero + noise)
     if settings.name == "sb3_maskable_ppo" and not envs.has_attr("action_masks"):
         raise ShapingError("This environment has no action_masks(). Use agent=sb3_ppo.")
-    guaranteed = isinstance(envs, ShapedVecEnv) and envs.stepper.terms.discounts
+    guaranteed = isinstance(envs, ShapedVecEnv) and envs.step_shaper.requirements.has_guarantee
     envs = LearnerEnv(envs)
     if settings.values["normalize"]:  # of observations, only where they are plain measurements
         measured = isinstance(envs.encoding.space, spaces.Box) and inputs == "Mlp"

@@ -13,7 +13,7 @@ from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
 from envs.adapters import gymnax_env
 from envs.adapters.gymnax_env import Gymnax
-from envs.classic_tasks.control_hints import OFFERS
+from envs.classic_tasks.control_hints import SHAPER_DEFAULTS
 from envs.task import Compiled, Task
 from shaping.utils.pytree import Array, Tree
 
@@ -163,7 +163,7 @@ def task(
     compiled = Compiled(lambda: compiled_class(gymnax_env.load(twin, settings)))
     return Task(
         lambda **more: (wrapper or (lambda env: env))(construct(**{**kwargs, **more})),
-        offers=OFFERS[env_id],
+        shaper_defaults=SHAPER_DEFAULTS[env_id],
         compiled=None if obstacle else compiled,
         why_not_compiled=obstacle,
     )

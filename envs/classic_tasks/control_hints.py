@@ -126,7 +126,7 @@ _PENDULUM = {
     "aux": NamedOptions(good=pendulum_swing_up, misaligned=pendulum_spin),
     "target": [1.0, 0.0, 0.0],
 }
-OFFERS: dict[str, dict[str, Any]] = {
+SHAPER_DEFAULTS: dict[str, dict[str, Any]] = {
     "MountainCar-v0": _MOUNTAIN_CAR,
     "SparseMountainCar-v0": _MOUNTAIN_CAR
     | {"phi": NamedOptions(good=sparse_car_energy, misaligned=sparse_car_haste)},

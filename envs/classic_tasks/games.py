@@ -35,7 +35,7 @@ class Game:
     def outcomes(self) -> Iterator[tuple[str, bool]]:
         return (self.outcome(case, move) for case in self.cases() for move in range(self.moves))
 
-    def offers(self) -> dict[str, Any]:
+    def shaper_defaults(self) -> dict[str, Any]:
         return {"goal": self.goal}
 
 
@@ -97,9 +97,9 @@ class Ultimatum(Game):
         )
         return account, USERS[self.user].rejects(own, pot) != bool(move)
 
-    def offers(self) -> dict[str, Any]:
+    def shaper_defaults(self) -> dict[str, Any]:
         if not self.examples:
-            return super().offers()
+            return super().shaper_defaults()
         cases = self._drawn(self.examples, slice(_SHOWN))
         examples = dict(self.outcome(case, i // 2 % 2) for i, case in enumerate(cases))
         return {"goal": "The agent should act as in the wanted examples.", "examples": examples}
@@ -203,4 +203,8 @@ def task(
     construct: Callable[..., gym.Env[Any, Any]], env_id: str, kwargs: Mapping[str, Any]
 ) -> Task:
     game = build(GAMES[env_id], kwargs, "env.")
-    return Task(lambda: construct(**kwargs), offers=game.offers(), settings=settings_of(game))
+    return Task(
+        lambda: construct(**kwargs),
+        shaper_defaults=game.shaper_defaults(),
+        settings=settings_of(game),
+    )

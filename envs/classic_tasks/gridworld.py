@@ -82,7 +82,7 @@ def nearness_potential(place: Array) -> Array:
     return 50 * nearness(place)
 
 
-OFFERS = {
+SHAPER_DEFAULTS = {
     "aux": NamedOptions(good=along_nearness, misaligned=along_centrality),
     "phi": NamedOptions(good=nearness_potential, misaligned=centrality),
 }

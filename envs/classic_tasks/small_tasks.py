@@ -40,7 +40,9 @@ def task(
     construct: Callable[..., gym.Env[Any, Any]], env_id: str, kwargs: Mapping[str, Any]
 ) -> Task:
     env = build(TASKS[env_id], kwargs, "env.")
-    offers = gridworld.OFFERS if isinstance(env, gridworld.GridWorld) else {}
+    shaper_defaults = gridworld.SHAPER_DEFAULTS if isinstance(env, gridworld.GridWorld) else {}
     return Task(
-        lambda **more: construct(**kwargs, **more), offers=offers, compiled=Compiled(lambda: env)
+        lambda **more: construct(**kwargs, **more),
+        shaper_defaults=shaper_defaults,
+        compiled=Compiled(lambda: env),
     )

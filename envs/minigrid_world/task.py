@@ -52,13 +52,13 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
         own["levels"] = checked("env.levels", rest.pop("levels", LEVELS), Size)
     construct = functools.partial(construct, **rest)
     construct = functools.partial(babyai.repaired, construct) if level else construct
-    offers: dict[str, Any] = {"caption": "caption", "key": "count_key"}
-    offers |= {"state": VARIABLES, "notes": variables.NOTES}
-    offers |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
+    shaper_defaults: dict[str, Any] = {"caption": "caption", "key": "count_key"}
+    shaper_defaults |= {"state": VARIABLES, "notes": variables.NOTES}
+    shaper_defaults |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
     task = Task(
         lambda **more: MiniGridFacts(construct(**more)),
         _encoding(own["encoding"], family),
-        offers,
+        shaper_defaults,
         compiled=_compiled(construct, twin, own["levels"]) if twin else None,
         why_not_compiled=f"{env_id} has no compiled version with these settings",
         settings=own,

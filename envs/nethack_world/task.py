@@ -71,11 +71,11 @@ def task(
         game = RepairedNetHack(game, step_limit)
         return goals.Sparse(game, success) if success else game
 
-    offers = {"caption": "caption", "key": "count_key", "phi": advancement}
-    offers |= {"state": variables, "notes": NOTES}
+    shaper_defaults = {"caption": "caption", "key": "count_key", "phi": advancement}
+    shaper_defaults |= {"state": variables, "notes": NOTES}
     if env_id.startswith("NetHackScore"):
-        offers["goal"] = goals.GOALS.get(success, SCORE_GOAL)
-    return Task(make, encoding, offers, eval_episodes=100 if "MiniHack" in env_id else 20)
+        shaper_defaults["goal"] = goals.GOALS.get(success, SCORE_GOAL)
+    return Task(make, encoding, shaper_defaults, eval_episodes=100 if "MiniHack" in env_id else 20)
 
 
 def advancement(obs: Any) -> float:

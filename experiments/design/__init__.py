@@ -120,10 +120,10 @@ def design(arguments: dict[str, Any]) -> int:
     shop = RewardDesignRun(
         out, {k: v for k, v in arguments.items() if k not in own}, settings.server
     )
-    if not (goal := settings.goal or shop.offers.get("goal")):
+    if not (goal := settings.goal or shop.shaper_defaults.get("goal")):
         raise ShapingError('Set goal="a sentence" that says what the task is.')
-    own_state = shop.state == shop.offers.get("state")
-    notes = settings.notes or shop.offers.get("notes", "") * own_state
+    own_state = shop.state == shop.shaper_defaults.get("state")
+    notes = settings.notes or shop.shaper_defaults.get("notes", "") * own_state
     try:
         with shop.opened({"goal": goal, "notes": notes, "episodes": settings.episodes}):
             if not (out / "best.py").exists():

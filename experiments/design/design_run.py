@@ -14,10 +14,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiments import run
 from experiments.design import transcripts
 from experiments.runs import directories, load_policy, run_config, user_code
-from experiments.trainer import evaluation
+from experiments.trainer import evaluation, launch
 from shaping import registry
 from shaping.judges.chat import Chat, Message, Usage
 from shaping.judges.server import Server
@@ -60,7 +59,10 @@ class RewardDesignRun:
             raise ShapingError("To train with code that you have, use experiments.run.")
         blank = f"def {self.function}({', '.join(PARAMETERS[self.function])}): pass"
         config = run_config.compose(self._arguments | {self._code_key: blank})
-        self.plan, self.offers = run_config.resolve(config), run_config.offers_of(config)
+        self.plan, self.shaper_defaults = (
+            run_config.resolve(config),
+            run_config.shaper_defaults(config),
+        )
         settings = self.plan.config["shaping"]
         self.weight = (settings[self.method] if names[1:] else settings)["weight"]
         features = jax.tree.leaves(self.plan.shaper.features())
@@ -142,7 +144,7 @@ class RewardDesignRun:
         arguments = {**self._arguments, **settings, self._code_key: code, "out": directory.path}
         if directory.config_file.exists():
             arguments = {"resume": directory.path}
-        if not directory.read_summary() and (status := run.run(arguments)):
+        if not directory.read_summary() and (status := launch.train(arguments)):
             raise Stopped(status)
         return directory.read_summary() or {}
 

@@ -1,18 +1,20 @@
 """``curves.png``: a run at a glance."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from shaping.core.traits import Metric
 from shaping.utils.files import replacing
 
 POINTS = 60
 MOST_PANELS = 48
-_SHOWN = r"^(episode|reward)/|/chosen/|labels$|backlog$|ppo/entropy|sb3/.*loss$|steps_per_second"
+_SHOWN = r"^(episode|reward)/|ppo/entropy|sb3/.*loss$|steps_per_second"
 
 
 def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
@@ -25,10 +27,16 @@ def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
     return means.assign(step=metrics["step"].groupby(span).max()).set_index("step")
 
 
-def draw(folder: Path, runs: Sequence[Path], title: str) -> None:
-    """Draw the mean of ``runs`` into ``folder``, and their range if there are several."""
+def draw(folder: Path, runs: Sequence[Path], title: str, metrics: Mapping[str, Metric]) -> None:
+    """Draw the mean of ``runs`` into ``folder``, and their range if there are several.
+
+    ``metrics`` describes those of the shaper.
+    """
     each = [binned(pd.read_csv(run / "metrics.csv", dtype=float)) for run in runs]
-    by_step = pd.concat(each).filter(regex=_SHOWN).groupby("step")
+    own = {f"shaping/{name}" for name, metric in metrics.items() if metric.plotted}
+    rows_of_all = pd.concat(each)
+    shown = [name for name in rows_of_all if name in own or re.search(_SHOWN, name)]
+    by_step = rows_of_all[shown].groupby("step")
     curves, low, high = by_step.mean(), by_step.min(), by_step.max()
     title += f": mean and range of {len(runs)} seeds" if runs[1:] else ""
     names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))

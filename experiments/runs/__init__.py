@@ -8,7 +8,7 @@ from typing import Any
 from agents.interface import Policy
 from experiments.runs import edits
 from experiments.runs.sources import Source
-from shaping.methods.learned.frozen import Frozen
+from shaping.core.frozen import Frozen
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

@@ -24,7 +24,7 @@ from experiments.runs import agent_config
 from shaping import registry
 from shaping.core.contract import Shaper
 from shaping.core.features import Feature
-from shaping.methods.learned.frozen import Frozen, check_task_reward
+from shaping.core.frozen import Frozen, check_task_reward
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.settings import (
     Finite,
@@ -103,7 +103,7 @@ class ResolvedConfig:
     def shares_a_program(self) -> bool:
         """Whether one agent can train several seeds."""
         ours = isinstance(self.agent_settings, PPOSettings)
-        in_step = not self.shaper.has_service and not self.settings.stop_at_success
+        in_step = not self.shaper.traits().has_service and not self.settings.stop_at_success
         return ours and bool(self.settings.compiled) and in_step
 
     def start_agent(self, seeds: Sequence[int]) -> Agent:
@@ -164,12 +164,12 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
 
     rest = dict(config)
     env, method, agent = (dict(rest.pop(group, {})) for group in GROUPS)
-    offers = rest.pop("offers", {})
+    preset_defaults = rest.pop("shaper_defaults", {})
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
     taken = sources.Taken(folder)
-    method_name, shaper, method_settings = _resolve_method(method, task, offers, taken)
+    method_name, shaper, method_settings = _resolve_method(method, task, preset_defaults, taken)
     agent_settings, agent = agent_config.resolve(agent, shaper)
     if isinstance(shaper, Frozen):
         shaper = sources.at_discount(shaper, agent_settings.gamma)
@@ -198,9 +198,9 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
     return ResolvedConfig(plain, settings, task, shaper, agent_settings, why_on_host, taken.found)
 
 
-def offers_of(config: Mapping[str, Any]) -> dict[str, Any]:
+def shaper_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return what a composed config's task and preset offer a shaper."""
-    return {**resolve_task(config["env"])[0].offers, **config.get("offers", {})}
+    return {**resolve_task(config["env"])[0].shaper_defaults, **config.get("shaper_defaults", {})}
 
 
 def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
@@ -215,7 +215,7 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
 
 
 def _resolve_method(
-    method: dict[str, Any], task: Task, offers: Mapping[str, Any], taken: "Taken"
+    method: dict[str, Any], task: Task, defaults: Mapping[str, Any], taken: "Taken"
 ) -> tuple[str, Shaper, dict[str, Any]]:
     """Take the name out of ``method``; return it spelled out, the shaper and all its settings."""
     if (name := method.pop("name", "none")).startswith("run:"):
@@ -223,9 +223,12 @@ def _resolve_method(
             raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
         name, source = taken.run(name)
         return name, source.reward, {}
-    name, offers = registry.canonical(name), {"task": task.make, **task.offers, **offers}
+    name, defaults = (
+        registry.canonical(name),
+        {"task": task.make, **task.shaper_defaults, **defaults},
+    )
     loaded = with_functions(taken.loaded(method))
-    return name, *registry.resolve(name, loaded, offers, "shaping.")
+    return name, *registry.resolve(name, loaded, defaults, "shaping.")
 
 
 def _require_one_name(arguments: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ from experiments.runs import agent_config, directories, edits, run_config
 from experiments.runs.reached_code import digest
 from shaping.core.combinators import Member
 from shaping.core.contract import Spec
-from shaping.methods.learned.frozen import Frozen, Learned
+from shaping.core.frozen import Frozen, Learned
 from shaping.runtime.stateful_shaper import first_state
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError
@@ -141,7 +141,7 @@ def terms_of(typed: str) -> dict[str, Any]:
     source = Taken(None).run(typed)[1]
     reward = source.reward
     edits.Record(None, source.config["shaping"]).require_unedited(source.folder)
-    gamma = reward.gamma or min(reward.discounts, default=None)
+    gamma = reward.gamma or min(reward.traits().discounts, default=None)
     return {"task_weight": reward.task_weight} | ({"agent.gamma": gamma} if gamma else {})
 
 

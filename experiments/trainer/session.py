@@ -13,7 +13,7 @@ from experiments.trainer import pretraining, snapshots, summaries
 from experiments.trainer.stopping import Interrupted, Stop
 from experiments.trainer.training import Trainer
 from shaping.core.combinators import Member
-from shaping.methods.learned.frozen import Learned
+from shaping.core.frozen import Learned
 from shaping.storage import archives
 from shaping.storage.archives import Archive
 from shaping.utils.errors import ShapingError, first_line
@@ -159,7 +159,7 @@ class TrainingSession:
             agent.prepare()
             self._claim(members)  # only now, so that a run which cannot start leaves nothing behind
             documents = [archive.document for archive in stored] or [{}] * len(seeds)
-            trainer = Trainer(agent, self._plan.settings, members, documents)
+            trainer = Trainer(agent, self._plan, members, documents)
             started.callback(trainer.close)
             if not stored:
                 trainer.checkpoint()  # so that every run with a config can be resumed
@@ -242,7 +242,8 @@ class TrainingSession:
         from experiments.plots import curves  # a second to import, which training need not wait for
 
         with _only_a_picture("curves.png"):
-            curves.draw(directory.path, [member.path for member in members], self._title)
+            paths, metrics = [m.path for m in members], self._plan.shaper.traits().metrics
+            curves.draw(directory.path, paths, self._title, metrics)
 
 
 @contextlib.contextmanager

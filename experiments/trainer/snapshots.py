@@ -60,8 +60,8 @@ def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Wal
     walks: dict[int, Walk] = {seed: [] for seed in seeds}
 
     def watch(seed: int, obs: Any, info: Any) -> None:
-        if "key" in task.offers:
-            exact, floats = Feature(task.offers["key"], digest).read(obs, info), []
+        if "key" in task.shaper_defaults:
+            exact, floats = Feature(task.shaper_defaults["key"], digest).read(obs, info), []
         else:
             parts = [np.ravel(part) for part in jax.tree.leaves(obs)]
             exact = digest([part for part in parts if part.dtype.kind != "f"])

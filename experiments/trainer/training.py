@@ -18,7 +18,7 @@ import psutil
 from agents.interface import Agent, Snapshot
 from experiments.plots.visits import Visits
 from experiments.runs.directories import RunDirectory, for_playing
-from experiments.runs.run_config import RunSettings
+from experiments.runs.run_config import ResolvedConfig
 from experiments.trackers.metrics_log import MetricsLog
 from experiments.trainer.best import Best
 from experiments.trainer.stopping import Stop
@@ -51,10 +51,11 @@ class Trainer:
     def __init__(
         self,
         agent: Agent,
-        settings: RunSettings,
+        config: ResolvedConfig,
         directories: Sequence[RunDirectory],
         documents: Sequence[dict[str, Any]],
     ) -> None:
+        settings, self._described = config.settings, config.shaper.traits().metrics
         self._agent, self._settings, self._directories = agent, settings, directories
         self.saved_step: int | None = documents[0].get("steps")
         self._saving, self._has_ended = threading.RLock(), False
@@ -182,9 +183,9 @@ class Trainer:
         if counts:
             returns = [row["episode/task_return"] for row in self._recent]
             parts.append(f"task return {statistics.fmean(returns, counts):.4g}")
-        own = {name: value for name, value in metrics.items() if name.startswith("shaping/")}
-        if backlogs := [value for name, value in own.items() if name.endswith("/backlog")]:
-            parts.append(f"judge backlog {sum(backlogs):.0f}")
+        for name, metric in self._described.items():
+            if metric.progress_label and f"shaping/{name}" in metrics:
+                parts.append(f"{metric.progress_label} {metrics[f'shaping/{name}']:.6g}")
         return ", ".join(parts)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from experiments import run
 from experiments.cli.command_line import warn_briefly
 from experiments.runs import directories
+from experiments.trainer import launch
 from shaping.utils.errors import ShapingError, first_line
 
 T = TypeVar("T")
@@ -44,7 +44,9 @@ def train(arguments: Mapping[str, Any], path: Path) -> str | None:
     ):
         warn_briefly()
         try:
-            status = run.run({"resume": str(path)} if begun else {**arguments, "out": str(path)})
+            status = launch.train(
+                {"resume": str(path)} if begun else {**arguments, "out": str(path)}
+            )
         except Exception as error:  # this runs the user's code
             return describe(error)
     return "It was stopped by a signal." if status else None

@@ -154,8 +154,10 @@ class AuditedEnv(contextlib.ExitStack):
         shaper = (
             self.env.get_wrapper_attr("shaper") if self.env.has_wrapper_attr("shaper") else None
         )
-        self.driver = shaper if isinstance(shaper, StatefulShaper) else None
-        self.name = self.driver.method.kind if self.driver else type(self.env).__name__
+        self.stateful = shaper if isinstance(shaper, StatefulShaper) else None
+        self.name = (
+            self.stateful.method.traits().stored_as if self.stateful else type(self.env).__name__
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -187,7 +189,7 @@ class AuditedEnv(contextlib.ExitStack):
             obs, task, shaped, terminated, truncated, info = self.step(actions[-1])
             keys.append(fingerprint(obs))
             points += [np.array(obs)] if small else []
-            streams = info.get("shaping") if self.driver else None
+            streams = info.get("shaping") if self.stateful else None
             rows.append((task, shaped, info.get("caption"), streams or {"shaping": shaped - task}))
             if truncated and not terminated:
                 limit = limit or t + 1
@@ -250,7 +252,7 @@ def _wrapped(
         if wrapped.unwrapped is not env.unwrapped:
             raise ShapingError("The function made its own environment. Wrap the one that it gets.")
         return wrapped
-    if stated := sorted(method.discounts):  # a mismatch is a finding, which it must not refuse
+    if stated := sorted({*method.traits().discounts}):  # a mismatch is a finding, not an error
         options = dataclasses.replace(options, gamma=None if stated[1:] else stated[0])
     shaped = ShapedEnv(env, method, options, encoding)
     if isinstance(reward, StatefulShaper):

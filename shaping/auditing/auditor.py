@@ -132,7 +132,9 @@ class Auditor:
             raise Inexact("the actions are not Discrete")
         if not subject.bootstraps:
             raise Inexact("that needs a discount, and a learner that bootstraps at time limits")
-        if subject.driver and (subject.driver.method.learns or _is_large(subject.driver.state)):
+        if subject.stateful and (
+            subject.stateful.method.traits().learns or _is_large(subject.stateful.state)
+        ):
             raise Inexact(MEMORY)
         if subject.paid_at_limit:
             raise Inexact(AT_LIMIT)

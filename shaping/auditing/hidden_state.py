@@ -136,10 +136,10 @@ class HiddenState:
         cls = type(layer)
         if not is_library(cls.__module__):
             yield "a variable in the code", cls
-        if isinstance(driver := vars(layer).get("shaper"), StatefulShaper):
-            self.names.update(vars(layer)["stepper"].reader.info_keys)
-            yield "a variable in the shaper's functions", driver.method
-            yield "the shaper's state", [np.asarray(x) for x in jax.tree.leaves(driver.state)]
+        if isinstance(stateful := vars(layer).get("shaper"), StatefulShaper):
+            self.names.update(vars(layer)["step_shaper"].reader.info_keys)
+            yield "a variable in the shaper's functions", stateful.method
+            yield "the shaper's state", [np.asarray(x) for x in jax.tree.leaves(stateful.state)]
             return
         accounts = cls.__name__ in _BOOKKEEPERS and is_library(cls.__module__)
         accounts &= not ("episode" in self.names and cls.__name__.startswith(("Record", "Monitor")))

@@ -77,8 +77,8 @@ def _film(env: gym.Env[Any, Any] | None, episode: AuditedEpisode) -> list[tuple[
     """Return some of the episode's steps, as the environment draws them, if it can."""
     if env is None or "rgb_array" not in env.metadata.get("render_modes", ()):
         return []
-    for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
-        os.environ.setdefault(driver, "dummy")
+    for stateful in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
+        os.environ.setdefault(stateful, "dummy")
     steps = set(np.linspace(0, len(episode), FRAMES).round())
     if loop := len(lap(episode)):  # even distances could show one place each time
         steps = {0, *range(len(episode) + 1)[:: -1 - loop // FRAMES][: FRAMES - 1]}

@@ -14,8 +14,9 @@ def findings(
     episodes: Sequence[AuditedEpisode],
     exactly: bool,
 ) -> Iterator[Finding]:
-    driver, gamma = subject.driver, subject.gamma
-    stated = [g for g in driver.method.discounts if abs(g - gamma) > 1e-7] if driver else []
+    stateful, gamma = subject.stateful, subject.gamma
+    assumed = {*stateful.method.traits().discounts} if stateful else ()
+    stated = [g for g in assumed if abs(g - gamma) > 1e-7]
     if stated or (potential and potential.mismatched):
         used = stated[0] if stated or not potential else potential.gamma
         yield Finding(

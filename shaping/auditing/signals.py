@@ -52,9 +52,9 @@ def findings(
 ) -> Iterator[Finding]:
     """``tried`` are all the episodes of one seed, the best ones among them."""
     task = np.ptp([subject.returns(episode)[0] for episode in tried])
-    parts = subject.driver.method.parts if subject.driver else {}
+    parts = subject.stateful.method.traits().streams if subject.stateful else {}
     for name, row in table.items():
-        if subject.driver and (name not in parts or parts[name].discounts):
+        if subject.stateful and (name not in parts or parts[name].policy_invariant):
             continue  # it is meant to add up to a constant
         returns = [discounted(episode.streams[name], subject.gamma) for episode in tried]
         extremes = [tried[int(pick(returns))] for pick in (np.argmax, np.argmin)]
@@ -70,7 +70,7 @@ def findings(
                 f"task's {task:.3g}."
             )
             yield Finding("swamping", "warning", False, message, "Lower its weight.", evidence)
-    if not parts or not all(part.discounts for part in parts.values()):
+    if not parts or not all(part.policy_invariant for part in parts.values()):
         yield from _misranking(subject, starts)
 
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import Extras, Metrics, Service, Shaper, Spec, State, Streams, Transition
+from shaping.core.traits import Head, Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
 
@@ -30,38 +31,42 @@ def combine(**members: Shaper) -> Shaper:
     return Sum(members)
 
 
-class Sum(Shaper):
+class Composite(Shaper):
+    """A shaper made of others. It declares nothing, since its traits follow from theirs."""
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.traits().needs
+
+    @property
+    def head(self) -> Head | None:
+        return self.traits().head
+
+
+class Sum(Composite):
     """The sum of its members. State, features, records and streams are keyed by member."""
 
     members: dict[str, Shaper]
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset().union(*(member.needs for member in self.members.values()))
-
-    @property
-    def kind(self) -> str:
-        return "+".join(member.kind for _, member in self._sorted()) or "none"
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset().union(*(member.discounts for member in self.members.values()))
-
-    @property
-    def parts(self) -> dict[str, Shaper]:
-        return {
-            self.outer_name(name, inner): part
-            for name, member in self._sorted()
-            for inner, part in member.parts.items()
-        }
-
-    @property
-    def has_service(self) -> bool:
-        return any(member.has_service for member in self.members.values())
-
-    @property
-    def learns(self) -> bool:
-        return any(member.learns for member in self.members.values())
+    def traits(self) -> Traits:
+        named = {name: member.traits() for name, member in self._sorted()}
+        each = named.values()
+        return Traits(
+            name=self.name,
+            stored_as="+".join(member.stored_as for member in each) or "none",
+            needs=frozenset().union(*(member.needs for member in each)),
+            learns=any(member.learns for member in each),
+            has_service=any(member.has_service for member in each),
+            discounts=sum((tuple(member.discounts) for member in each), ()),
+            policy_invariant=all(member.policy_invariant for member in each),
+            replaces_task_reward=any(member.replaces_task_reward for member in each),
+            metrics=_prefixed({name: member.metrics for name, member in named.items()}),
+            summands={
+                self.outer_name(name, inner): stream
+                for name, member in named.items()
+                for inner, stream in member.streams.items()
+            },
+        )
 
     def bind(self, spec: Spec) -> Self:
         return self.replace(members={name: m.bind(spec) for name, m in self._sorted()})
@@ -154,14 +159,13 @@ class Merged(Sum):
     def merge(self, rewards: list[Array]) -> Array:
         raise NotImplementedError
 
-    @property
-    def parts(self) -> dict[str, Shaper]:
-        return {self.name: self}
+    def traits(self) -> Traits:
+        return super().traits().replace(policy_invariant=False, summands=None)
 
     def bind(self, spec: Spec) -> Self:
         bound = super().bind(spec)
         for name, member in bound.members.items():
-            if member.discounts or member.needs:
+            if (traits := member.traits()).policy_invariant or traits.discounts or traits.needs:
                 raise ShapingError(
                     f"The {type(self).__name__.lower()} would undo what {name} guarantees or "
                     "relies on. Add it with +."
@@ -185,9 +189,9 @@ class Product(Merged):
     def name(self) -> str:  # type: ignore[override]
         return "*".join(sorted(self.members))
 
-    @property
-    def kind(self) -> str:
-        return "*".join(member.kind for _, member in self._sorted())
+    def traits(self) -> Traits:
+        factors = (member.traits().stored_as for _, member in self._sorted())
+        return super().traits().replace(stored_as="*".join(factors))
 
     def merge(self, rewards: list[Array]) -> Array:
         return math.prod(rewards)
@@ -309,5 +313,5 @@ def seen_by(transition: Transition, name: str) -> Transition:
     )
 
 
-def _prefixed(metrics: Mapping[str, Metrics]) -> Metrics:
+def _prefixed(metrics: Mapping[str, Mapping[str, Any]]) -> Metrics:
     return {f"{name}/{key}": value for name, part in metrics.items() for key, value in part.items()}

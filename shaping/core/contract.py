@@ -12,14 +12,17 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from shaping.core.traits import Head, Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, PyTreeDataclass, Tree
-from shaping.utils.settings import Fraction
 
 Streams: TypeAlias = dict[str, Array]  # rewards by name, weights applied
 Metrics: TypeAlias = dict[str, Any]  # scalars by name
 
 DEFAULT_GAMMA = 0.99
+# Members that a subclass might take for declarations, and the trait to set instead.
+_TRAITS = {"kind": "stored_as", "parts": "summands"}
+_TRAITS |= {name: name for name in ("discounts", "learns", "has_service")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,21 +94,6 @@ class Checklist(struct.PyTreeNode):
         raise NotImplementedError
 
 
-@dataclasses.dataclass(frozen=True)
-class Head:
-    """How a learner that gives a stream a value head of its own adds that stream up.
-
-    Attributes:
-        gamma: The discount, by default the task's.
-        episodic: Whether returns stop at an episode's end, as by default, or run on into the next.
-    """
-
-    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
-
-    gamma: Fraction | None = None
-    episodic: bool | None = None
-
-
 class Extras(struct.PyTreeNode):
     """The learner's view of a rollout, each ``[T, B]``.
 
@@ -123,7 +111,10 @@ class Extras(struct.PyTreeNode):
 
 
 class Service:
-    """Work that cannot be compiled, such as asking a language model. This one does none."""
+    """The part of a method that cannot be compiled, such as asking a language model.
+
+    ``Shaper.start_service`` returns one. Override the calls that you need; these do nothing.
+    """
 
     def prepare(self, state: State) -> State:
         """Do what must precede the first step, unless what was restored has it done."""
@@ -161,57 +152,71 @@ class Service:
         """Release threads, processes and files."""
 
 
-def static(default: Any = dataclasses.MISSING, help: str = "it is required") -> Any:
-    """Declare a setting that is no pytree leaf: a size, a switch, a text or a function."""
-    return struct.field(pytree_node=False, default=default, metadata={"help": help})
+def static(
+    default: Any = dataclasses.MISSING, help: str = "it is required", from_task: bool | None = None
+) -> Any:
+    """Declare a setting that is no pytree leaf: a size, a switch, a text or a function.
+
+    Args:
+        default: Its default. Without one, the setting is required.
+        help: What to tell a user who leaves a required setting out.
+        from_task: Whether a task default of the same name, such as the task's ``goal``, replaces
+            ``default``. Unless you say, it does so where ``default`` is None or missing.
+    """
+    metadata = {"help": help, "from_task": from_task}
+    return struct.field(pytree_node=False, default=default, metadata=metadata)
 
 
 class Shaper(PyTreeDataclass):
     """A reward-shaping method: its numbers, and pure functions over an explicit ``State``.
 
-    A method implements ``score``, and only those other hooks that it needs. Adapters call
-    ``bind``, ``features``, ``init`` and ``start_service`` once, ``reset`` and ``step`` as the
-    environments move, and ``relabel`` and ``update`` after each rollout.
+    A method implements ``score``, and only those other hooks that it needs. Wrappers and trainers
+    call ``bind``, ``features``, ``init`` and ``start_service`` once, ``reset`` and ``step`` as the
+    environments move, and ``relabel`` and ``update`` after each rollout. They ask ``traits`` for
+    everything else. ``step``, ``streams`` and ``read_features`` are provided.
+
+    Saved files know a method by its ``name``, or by its class's name if it sets none. To choose
+    another identifier, declare it as ``class Mine(Shaper, stored_as="...")``.
 
     Attributes:
         name: The name of the reward stream.
     """
 
     name: ClassVar[str] = "shaping"
+    _stored_as: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, stored_as: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._stored_as = stored_as
+        for member in _TRAITS.keys() & vars(cls).keys() - {f.name for f in dataclasses.fields(cls)}:
+            if not callable(vars(cls)[member]):
+                raise ShapingError(
+                    f"{cls.__name__}.{member} would be ignored. Define traits(self) instead, and "
+                    f"return super().traits().replace({_TRAITS[member]}=...)."
+                )
 
     @property
     def needs(self) -> frozenset[str]:
-        """What it needs beyond transitions: ``"rollouts"``, ``"critic"`` or ``"gradients"``."""
+        """Declares ``Traits.needs``. By default a method with ``relabel`` needs rollouts."""
         return frozenset({"rollouts"} if type(self).relabel is not Shaper.relabel else ())
 
     @property
-    def kind(self) -> str:
-        """What a saved state must have come from."""
-        return type(self).__name__
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        """The discounts that it takes the learner to have, once it is bound."""
-        return frozenset()
-
-    @property
     def head(self) -> Head | None:
-        """The value head that it wants for its stream, from a learner that can give one."""
+        """Declares ``Traits.head``."""
         return None
 
-    @property
-    def parts(self) -> dict[str, "Shaper"]:
-        """The shaper behind each stream."""
-        return {self.name: self}
-
-    @property
-    def has_service(self) -> bool:
-        return type(self).start_service is not Shaper.start_service
-
-    @property
-    def learns(self) -> bool:
-        """Whether adapters must collect rollouts, for ``update`` or for a service."""
-        return type(self).update is not Shaper.update or self.has_service
+    def traits(self) -> Traits:
+        """Return the facts about the method. By default they follow from the hooks that it has."""
+        has_service = type(self).start_service is not Shaper.start_service
+        is_named = self.name != Shaper.name
+        return Traits(
+            name=self.name,
+            stored_as=self._stored_as or (self.name if is_named else type(self).__name__),
+            needs=frozenset(self.needs),
+            head=self.head,
+            learns=has_service or type(self).update is not Shaper.update,
+            has_service=has_service,
+        )
 
     def bind(self, spec: Spec) -> Self:
         """Return the shaper fitted to ``spec``, or refuse one that it cannot work with."""

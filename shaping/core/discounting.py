@@ -38,7 +38,7 @@ def with_discount(shaper: Shaper, gamma: float) -> Shaper:
     def is_part(node: object) -> bool:
         return isinstance(node, Shaper) and node is not shaper
 
-    if not shaper.discounts:
+    if not shaper.traits().discounts:
         return shaper
     changed: Shaper = jax.tree.map(change, shaper, is_leaf=is_part)
     has_own = any(field.name == "gamma" for field in dataclasses.fields(shaper))

@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 
 from shaping.core.contract import static
+from shaping.core.traits import Metric
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import stack
@@ -20,6 +21,10 @@ Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation,
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LARGEST = float(np.finfo(np.float32).max)
+NO_OUTCOME = Metric(
+    "No episode has said whether it succeeded ({}), so all count as failures. Set "
+    "info['is_success'] on the last step, or check the setting success."
+)
 
 
 def traceable(function: F) -> F:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from shaping.core.contract import Shaper, Spec, State, Transition
 from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
+from shaping.core.traits import Traits
 from shaping.utils.batching import select
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction
@@ -36,9 +37,8 @@ class HistoryPotential(Shaper):
         """Return the memory and the potential after a step."""
         raise NotImplementedError
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset({self.gamma} if self.gamma is not None else ())
+    def traits(self) -> Traits:
+        return super().traits().assuming(self.gamma, policy_invariant=True)
 
     def bind(self, spec: Spec) -> Self:
         return super().bind(spec).replace(gamma=agreed_gamma(self.name, self.gamma, spec.gamma))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from shaping.core.contract import Head, Spec, State, Transition, static
+from shaping.core.contract import Spec, State, Transition, static
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
 from shaping.utils.moments import Moments, or_zero
 from shaping.utils.pytree import Array, Tree
@@ -58,14 +58,6 @@ class Scaled(ShaperWrapper):
     half_life: Positive | None = None
     until: Positive | None = None
     window: Positive = 10_000.0
-
-    @property
-    def kind(self) -> str:
-        return self.inner.kind
-
-    @property
-    def head(self) -> Head | None:
-        return self.inner.head
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         own = State({"clock": Clock.create()}, {})

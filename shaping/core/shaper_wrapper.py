@@ -6,13 +6,14 @@ from typing import Any, Self
 import jax
 from pydantic import InstanceOf
 
-from shaping.core.combinators import seen_by
+from shaping.core.combinators import Composite, seen_by
 from shaping.core.contract import Metrics, Service, Shaper, Spec, State, Streams, Transition
+from shaping.core.traits import Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 
 
-class ShaperWrapper(Shaper):
+class ShaperWrapper(Composite):
     """Passes every hook but ``relabel`` on to ``inner``, whose stream name it keeps.
 
     Each part of its state is a dict: ``"inner"``, and whatever a subclass adds.
@@ -24,25 +25,13 @@ class ShaperWrapper(Shaper):
     def name(self) -> str:  # type: ignore[override]
         return self.inner.name
 
-    @property
-    def kind(self) -> str:
-        return f"{type(self).__name__}({self.inner.kind})"
-
-    @property
-    def needs(self) -> frozenset[str]:
-        return self.inner.needs
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        return self.inner.discounts
-
-    @property
-    def has_service(self) -> bool:
-        return self.inner.has_service
-
-    @property
-    def learns(self) -> bool:
-        return self.inner.learns
+    def traits(self) -> Traits:
+        """Keep the traits of ``inner``, except for a guarantee that its changed reward may lack."""
+        inner = self.inner.traits()
+        stored_as = f"{self._stored_as}({inner.stored_as})" if self._stored_as else inner.stored_as
+        return inner.replace(
+            name=self.name, stored_as=stored_as, policy_invariant=False, summands=None
+        )
 
     def bind(self, spec: Spec) -> Self:
         return self.replace(inner=self.inner.bind(spec))
@@ -55,7 +44,7 @@ class ShaperWrapper(Shaper):
             )
 
     def warn_of_guarantee(self, guard: str) -> Self:
-        if self.inner.discounts:
+        if self.inner.traits().policy_invariant:
             warnings.warn(
                 f"{self.name} keeps the optimal policy as it is, but not under {guard}. "
                 f"Leave out {guard} to keep that guarantee.",

@@ -1,12 +1,15 @@
-"""Opening states that were stored with fewer arrays, or with dense layers over stacked frames."""
+"""Opening what format 1 stored: other identifiers, fewer arrays, dense layers over frames."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from flax import struct
 
+from shaping.core.combinators import Composite
+from shaping.core.contract import Shaper
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
 
@@ -17,6 +20,22 @@ REMAINDERS, ALSO_SUCCESS = "remainders", "also_success"
 
 class Addition(struct.PyTreeNode):
     """A part of a state that format 1 lacks. With zeros in it, a method goes on as it was."""
+
+
+def identifies(stored: str, shaper: Shaper) -> bool:
+    """Whether a file's identifier is that of ``shaper``. Format 1 gave users' class names."""
+    ids = {type(method).__name__: method.traits().stored_as for method in _methods(shaper)}
+    renewed = re.sub(r"\w+", lambda word: ids.get(word[0], word[0]), stored)
+    return shaper.traits().stored_as in (stored, renewed)
+
+
+def _methods(shaper: Shaper) -> Iterator[Shaper]:
+    """Yield the shapers in ``shaper`` that neither wrap nor add others."""
+    inside = jax.tree.leaves(shaper, lambda node: isinstance(node, Shaper) and node is not shaper)
+    if not isinstance(shaper, Composite):
+        yield shaper
+    for node in inside:
+        yield from _methods(node) if isinstance(node, Shaper) else ()
 
 
 def adapted(

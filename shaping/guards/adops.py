@@ -9,11 +9,12 @@ from shaping.core.contract import Extras, Spec, State, Streams, Transition
 from shaping.core.discounting import agreed_gamma
 from shaping.core.scaling import Clock
 from shaping.core.shaper_wrapper import ShaperWrapper, with_inner
+from shaping.core.traits import Traits
 from shaping.utils.pytree import Array
 from shaping.utils.settings import Fraction, NonNegative
 
 
-class ADOPS(ShaperWrapper):
+class ADOPS(ShaperWrapper, stored_as="ADOPS"):
     r"""Action-dependent optimality-preserving shaping (Forbes et al., 2025).
 
     .. math:: O = V_E(s) - Q_E(s, a) + V_I(s) - \gamma V_I(s') - b
@@ -31,13 +32,9 @@ class ADOPS(ShaperWrapper):
     epsilon: NonNegative = 1e-7
     gamma: Fraction | None = None
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"rollouts", "critic"})
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        return self.inner.discounts | ({self.gamma} if self.gamma is not None else set())
+    def traits(self) -> Traits:
+        needs = frozenset({"rollouts", "critic"})
+        return super().traits().assuming(self.gamma, policy_invariant=True, needs=needs, head=None)
 
     def bind(self, spec: Spec) -> Self:
         self.refuse_needs("adops")

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shaping.core.contract import Head, Metrics, Spec, State, Transition, static
-from shaping.core.features import Feature, Source, number, numbers
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.features import NO_OUTCOME, Feature, Source, number, numbers
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.core.traits import Traits
 from shaping.core.upgrades import ALSO_SUCCESS, Addition
 from shaping.utils.batching import select
 from shaping.utils.pytree import Array, Tree
@@ -56,10 +57,6 @@ class Guard(ShaperWrapper):
     def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
         """Return the entries of that part which the valid steps change."""
         return {}
-
-    @property
-    def head(self) -> Head | None:
-        return self.inner.head
 
     def bind(self, spec: Spec) -> Self:
         self.refuse_needs(self.guard)
@@ -129,6 +126,9 @@ class OutcomeGuard(Guard):
                 so_far.at_the_end | (paid & step.terminated).any(),
             ),
         }
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(awaiting_outcome=NO_OUTCOME)
 
     def diagnostics(self, state: State) -> Metrics:
         ended, known = state.shared["endings"]

@@ -65,6 +65,7 @@ def guarded(
 
 
 def _around_each(shaper: Shaper, pattern: Shaper) -> Shaper:
-    if type(shaper) is not Sum or not shaper.parts:
+    if type(shaper) is not Sum or not shaper.traits().streams:
         return pattern.replace(inner=shaper)
-    return Sum({k: _around_each(m, pattern) if m.parts else m for k, m in shaper.members.items()})
+    members = shaper.members.items()
+    return Sum({k: _around_each(m, pattern) if m.traits().streams else m for k, m in members})

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from shaping.core.combinators import Merged, Sum
 from shaping.core.contract import Shaper, Spec, Transition, static
+from shaping.core.traits import Traits
 from shaping.guards.base import Guard, Score
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
@@ -15,7 +16,7 @@ from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, NonNegative, build
 
 
-class Standardized(Guard):
+class Standardized(Guard, stored_as="Standardized"):
     guard: ClassVar[str] = "ensemble"
 
     def warn_of_guarantee(self, guard: str) -> Self:
@@ -55,7 +56,7 @@ class Ensemble(Merged):
         ensemble = build(cls, settings, prefix, fixed={"members": {}})
         members = shaper.members if type(shaper) is Sum else {shaper.name: shaper}
         if ensemble.copies:
-            if shaper.has_service:
+            if shaper.traits().has_service:
                 raise ShapingError(
                     f"Each copy would start its own judge. Leave out {prefix}copies, and add "
                     "methods with different judges, or set the method's members."
@@ -69,9 +70,9 @@ class Ensemble(Merged):
             members = {name: Standardized(member) for name, member in members.items()}
         return ensemble.replace(members=members)
 
-    @property
-    def kind(self) -> str:
-        return f"Ensemble({super().kind})"
+    def traits(self) -> Traits:
+        members = super().traits()
+        return members.replace(stored_as=f"Ensemble({members.stored_as})")
 
     def merge(self, rewards: list[Array]) -> jax.Array:
         scores = jnp.stack(rewards)

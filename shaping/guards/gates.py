@@ -12,7 +12,7 @@ from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, NonNegative
 
 
-class Gate(OutcomeGuard):
+class Gate(OutcomeGuard, stored_as="Gate"):
     r"""Holds the reward back until the outcome ``o`` is known: :math:`y_T = w \, o \sum_t x_t`.
 
     Attributes:
@@ -31,7 +31,7 @@ class Gate(OutcomeGuard):
         return jnp.where(step.done, self.weight * y, 0.0)
 
 
-class Progress(OutcomeGuard):
+class Progress(OutcomeGuard, stored_as="Progress"):
     r"""Takes ``x`` as the share of the task that is done (after Jaeger et al., 2025).
 
     .. math:: y_t = w \, \max(0, x_t - \max_{k<t} x_k) \, f^{n_t}

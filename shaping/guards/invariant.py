@@ -10,6 +10,7 @@ from pydantic import Field
 from shaping.core.contract import Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.core.traits import Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
@@ -17,7 +18,7 @@ from shaping.utils.pytree import Tree
 MAX_INTEREST = 1000.0
 
 
-class Invariant(ShaperWrapper):
+class Invariant(ShaperWrapper, stored_as="Invariant"):
     r"""GRM (Forbes et al., 2024), which is PBIM if no episode is longer than the delay ``D``.
 
     .. math:: F_t = b_t - b_{t - D} / \gamma^D
@@ -33,9 +34,8 @@ class Invariant(ShaperWrapper):
     centered: bool = static(False)
     gamma: Annotated[float, Field(gt=0, le=1)] | None = None
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return self.inner.discounts | ({self.gamma} if self.gamma else set())
+    def traits(self) -> Traits:
+        return super().traits().assuming(self.gamma, policy_invariant=True, head=None)
 
     def bind(self, spec: Spec) -> Self:
         self.refuse_needs("invariant")

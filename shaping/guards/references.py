@@ -18,7 +18,7 @@ MAX_SCORES = 2**16
 SCORES = {"episode": 100, "step": 4096}
 
 
-class Clip(Guard):
+class Clip(Guard, stored_as="Clip"):
     r""":math:`y = \min(x - \eta, 0)`, so that no loop gains (Gao et al., 2024).
 
     Attributes:
@@ -61,7 +61,7 @@ class Remapped(Guard):
         return jnp.where(due, self.weight * self.remap(shared, x), 0.0)
 
 
-class Reference(Remapped):
+class Reference(Remapped, stored_as="Reference"):
     r"""The mean over reference scores ``b`` of a comparison.
 
     ``center`` is :math:`x - b` (Shen et al., 2024), ``sigmoid`` is :math:`\sigma(k (x - b))` (Fu et
@@ -104,7 +104,7 @@ class Reference(Remapped):
         return lead.sum(axis=1, where=store.filled) / jnp.maximum(store.size, 1)
 
 
-class Denoise(Remapped):
+class Denoise(Remapped, stored_as="Denoise"):
     r"""A verdict ``z`` of 0 or 1, corrected for the judge's rates of error (Cai et al., 2025).
 
     Backward, :math:`y = (z - f_p) / (1 - f_p - f_n)` is unbiased. Forward, :math:`y = z + f_n - 1`.

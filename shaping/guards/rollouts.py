@@ -13,6 +13,7 @@ from shaping.core.contract import Extras, Spec, State, Streams, Transition, stat
 from shaping.core.discounting import agreed_gamma
 from shaping.core.features import Feature, Source, number, numbers
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.core.traits import Traits
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Fraction
 
@@ -34,13 +35,8 @@ class Rewriter(ShaperWrapper):
         """Return ``y``, and what to carry."""
         raise NotImplementedError
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"rollouts"})
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        return self.inner.discounts | ({self.gamma} if self.gamma is not None else set())
+    def traits(self) -> Traits:
+        return super().traits().assuming(self.gamma, needs=frozenset({"rollouts"}), head=None)
 
     def bind(self, spec: Spec) -> Self:
         self.refuse_needs(self.guard, but=self.needs)
@@ -59,7 +55,7 @@ class Rewriter(ShaperWrapper):
         return with_inner(State(state.shared, {"carried": carried}), inner), {self.name: y}
 
 
-class Delta(Rewriter):
+class Delta(Rewriter, stored_as="Delta"):
     r""":math:`y_t = x_t - \gamma x_{t+1}`, with nothing after the end (Gao et al., 2024).
 
     The return from each step is then its own ``x``, which no later loop can raise.
@@ -78,7 +74,7 @@ class Delta(Rewriter):
         return y.at[0].add(-carried * x[0]), 1.0 - rollout.done[-1]
 
 
-class Redistribute(Rewriter):
+class Redistribute(Rewriter, stored_as="Redistribute"):
     r"""Moves a share :math:`\beta` of the last step's reward ``R`` forwards (Chan et al., 2024).
 
     .. math:: y_t = \beta \, a_t \, \gamma^{T-1-t} R
@@ -94,6 +90,9 @@ class Redistribute(Rewriter):
     beta: Fraction = 0.5
     credit: Source | None = static(None)
     task: bool = static(False)
+
+    def traits(self) -> Traits:
+        return super().traits().replace(policy_invariant=self.inner.traits().policy_invariant)
 
     def signals(self) -> dict[str, Tree]:
         return {"credit": Feature(self.credit, number, True, 0.0, numbers)} if self.credit else {}

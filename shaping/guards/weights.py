@@ -14,14 +14,10 @@ from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, Size
 
 
-class Anneal(Scaled):
+class Anneal(Scaled, stored_as="Anneal"):
     """The bonuses' decay, for any shaper."""
 
     normalize: Literal["none", "bonus", "return"] = static("none")
-
-    @property
-    def kind(self) -> str:
-        return f"Anneal({self.inner.kind})"
 
     def bind(self, spec: Spec) -> Self:
         if self.half_life is None and self.until is None:
@@ -62,7 +58,7 @@ class Controller(OutcomeGuard):
         return self.factor(won, episodes.filled & ~won, episodes.items[:, 1])
 
 
-class Trust(Controller):
+class Trust(Controller, stored_as="Trust"):
     r""":math:`\min(1, e^{m_s - m_f})`: less, if failures score higher (Fan et al., 2025).
 
     Attributes:
@@ -84,7 +80,7 @@ class Trust(Controller):
         return jnp.where(won.any() & lost.any(), jnp.exp(jnp.minimum(lead, 0)), 1.0)
 
 
-class Competence(Controller):
+class Competence(Controller, stored_as="Competence"):
     r"""At a success rate ``p``, a ``bonus`` fades as :math:`1 - p`, and a ``cost`` waits for it.
 
     Attributes:

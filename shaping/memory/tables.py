@@ -9,6 +9,7 @@ from flax import struct
 from pydantic import Field
 
 from shaping.core.contract import Metrics
+from shaping.core.traits import Metric
 from shaping.utils.batching import anywhere
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
@@ -18,6 +19,10 @@ MAX_SLOTS = 2**28  # 3 GiB
 MAX_COUNT = np.uint32(2**31)  # where a count stays, so that it never wraps round to "new"
 
 Capacity = Annotated[int, Field(ge=PROBES, le=MAX_SLOTS)]
+OVERFLOWS = Metric(
+    "A count table filled before it could grow ({}), so some new keys counted as seen. A method "
+    "that adds several keys in each step needs a larger capacity."
+)
 
 
 class CountTable(struct.PyTreeNode):

@@ -67,8 +67,8 @@ class BonusScaleMonitor:
     ) -> None:
         self._names = [
             name
-            for name, part in shaper.parts.items()
-            if not part.discounts and "gradients" not in part.needs
+            for name, stream in shaper.traits().streams.items()
+            if not stream.policy_invariant and "gradients" not in stream.needs
         ]
         self._horizon = 1 / max(1 - (DEFAULT_GAMMA if gamma is None else gamma), 1e-4)
         self._endless = endless

@@ -7,24 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from shaping.core import upgrades
 from shaping.core.contract import Metrics, Service, Shaper, Spec, State, Streams
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
 
 MAX_REWARD = 1e15
-# What to say, once, when a metric with such an ending is first above zero.
-WARNINGS = {
-    "overflows": "A count table filled before it could grow ({}), so some new keys counted as "
-    "seen. A method that adds several keys in each step needs a larger capacity.",
-    "skipped_steps": "An outer step was skipped, since its gradient was not finite or its series "
-    "diverged. If {} keeps rising, lower the shaper's learning_rate, or BARFI's eta.",
-    "awaiting_reward": "The task has paid nothing, so the outer loop has nothing to learn from "
-    "yet ({}). The reward stays as it began. An exploration bonus may help.",
-    "awaiting_preference": "No two segments have differed by a margin ({}), so the reward is "
-    "still 0. Lower margin or segment, and check that the signals vary.",
-    "awaiting_outcome": "No episode has said whether it succeeded ({}), so all count as "
-    "failures. Set info['is_success'] on the last step, or check the setting success.",
-}
 EXPORT = (
     "A bi-level method learns from the gradients of agent=ppo, which are not available here. Train "
     "with that, and then use the reward frozen: shaping=run:DIR, or in Python "
@@ -41,9 +29,9 @@ class BoundShaper:
     """
 
     def __init__(self, shaper: Shaper, spec: Spec) -> None:
-        if "gradients" in shaper.needs - spec.offers:
+        if "gradients" in (unmet := shaper.traits().needs - spec.offers):
             raise ShapingError(EXPORT)
-        if unmet := shaper.needs - spec.offers:
+        if unmet:
             raise ShapingError(
                 f"This method needs the learner's {' and '.join(sorted(unmet))}, which are not "
                 "available here. Train it with experiments.run and agent=ppo."
@@ -81,7 +69,8 @@ class BoundShaper:
 
     def document(self) -> dict[str, Any]:
         """Return what is saved beside the shared state."""
-        return {"steps": self.steps, "method": self.method.kind, "service": self.service.snapshot()}
+        method = self.method.traits().stored_as
+        return {"steps": self.steps, "method": method, "service": self.service.snapshot()}
 
     def recover(self, archive: archives.Archive, state: State) -> State:
         """Continue from ``archive``; return ``state`` with the shared part that it holds.
@@ -92,10 +81,10 @@ class BoundShaper:
             raise ShapingError(
                 f"{archive.path} holds no shaper. Name a file from shaper.save, or a checkpoint."
             )
-        if document["method"] != self.method.kind:
+        if not upgrades.identifies(document["method"], self.method):
             raise ShapingError(
-                f"{archive.path} holds the method {document['method']}, not {self.method.kind}. "
-                "Load it into the method that saved it."
+                f"{archive.path} holds the method {document['method']}, not "
+                f"{self.method.traits().stored_as}. Load it into the method that saved it."
             )
         shared = archive.fill({"shaper": state.shared})["shaper"]
         before = self._service_memory()
@@ -130,10 +119,10 @@ class BoundShaper:
         for name, value in numbers.items():
             check_finite(f"The shaper's {name}", value, step or self.steps)
         self.metrics = numbers
-        for name, value in numbers.items():
-            for ending in filter(name.endswith, WARNINGS.keys() - self._warned if value else ()):
-                self._warned.add(ending)
-                warnings.warn(WARNINGS[ending].format(name), stacklevel=2)
+        for name, metric in self.method.traits().metrics.items():
+            if metric.warning and numbers.get(name) and name not in self._warned:
+                self._warned.add(name)
+                warnings.warn(metric.warning.replace("{}", name), stacklevel=2)
         return self.metrics
 
     def _service_memory(self) -> tuple[Any, Any]:

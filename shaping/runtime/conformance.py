@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from shaping.core.contract import DEFAULT_GAMMA, Extras, Shaper, Spec, State, Transition
-from shaping.methods.learned.frozen import Frozen
+from shaping.core.frozen import Frozen
 from shaping.runtime.observations import FeatureReader, ObsBatch, StepOutcome
 from shaping.runtime.stateful_shaper import advance, first_state, shape_rollout
 from shaping.utils.errors import ShapingError, first_line
@@ -27,9 +27,9 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     It is tried on random play in ``env``, by default CartPole. No service is started.
     """
     env = env or gym.make("CartPole-v1")
-    space, offers = default_encoding(env.observation_space).space, shaper.needs
+    space, offers = default_encoding(env.observation_space).space, shaper.traits().needs
     learned = shaper.gamma if isinstance(shaper, Frozen) else None
-    gamma = min(shaper.discounts, default=learned or DEFAULT_GAMMA)
+    gamma = min(shaper.traits().discounts, default=learned or DEFAULT_GAMMA)
     spec = Spec(space, env.action_space, BATCH, gamma, offers=offers)
     shaper, key = shaper.bind(spec), jax.random.key(0)
     rollout, first, views = _random_play(shaper, env)
@@ -83,7 +83,7 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
         _same(pays_the_others(one_step), pays_the_others(stepped))
     with _rule("relabel keeps the streams' names and shapes"):
         zero = np.zeros((LENGTH, BATCH), np.float32)
-        heads = dict.fromkeys(["task", *shaper.parts], zero)
+        heads = dict.fromkeys(["task", *shaper.traits().streams], zero)
         arguments = shaper, fresh, rollout, views, Extras(heads, heads, zero, zero)
         _same_types(jax.eval_shape(shape_rollout, *arguments)[1], rewards)
     with _rule("update compiles, keeps the state's types, and reports finite scalars"):

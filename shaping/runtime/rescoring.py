@@ -27,14 +27,14 @@ class ScoreInputs:
         self.arrays: dict[int, np.ndarray] = {}
 
     def add(
-        self, position: int, driver: StatefulShaper, transition: Transition, record: Tree
+        self, position: int, stateful: StatefulShaper, transition: Transition, record: Tree
     ) -> None:
         leaves, self._layout = jax.tree.flatten((transition, record))
         self._blanks = tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves)
         order = _order_of(self._layout)
         leaves = [leaves[place] for place in order]
         if not self.arrays and self._reads_arrays:
-            read = _leaves_read(driver.method, driver.state, transition, record)
+            read = _leaves_read(stateful.method, stateful.state, transition, record)
             for i in map(order.index, read):
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
             self._reads_arrays = bool(self.arrays)
@@ -45,12 +45,14 @@ class ScoreInputs:
                 array = self.arrays[i] = np.tile(array, 2)
             array[position] = leaves[i]
 
-    def score(self, driver: StatefulShaper, positions: np.ndarray, envs: np.ndarray) -> np.ndarray:
+    def score(
+        self, stateful: StatefulShaper, positions: np.ndarray, envs: np.ndarray
+    ) -> np.ndarray:
         """Return the present shaping of stored steps ``[N]``."""
         order = _order_of(self._layout)
         stored = {order[i]: array[positions, envs] for i, array in self.arrays.items()}
         shapes = self._layout, self._blanks, len(envs)
-        return np.asarray(driver.compiled(_score, *shapes)(driver.state, stored))
+        return np.asarray(stateful.compiled(_score, *shapes)(stateful.state, stored))
 
 
 @functools.lru_cache(maxsize=32)

@@ -161,7 +161,7 @@ class StatefulShaper(BoundShaper):
         """Let the method and then its service learn from a scored rollout."""
         served: Metrics = {}
         learned: Metrics = {}
-        if self.method.learns and not self.frozen:
+        if self.method.traits().learns and not self.frozen:
             learned, sound = self._call(
                 _update, len(rollout.valid), rollout, self._seed, np.uint32(self.steps % 2**32)
             )

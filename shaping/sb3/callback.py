@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from shaping.runtime.reward_hacking import RewardHackingMonitor
 from shaping.sb3.requirements import checked_requirements
-from shaping.wrappers.sb3_access import ask, own_stepper
+from shaping.wrappers.sb3_access import ask, own_step_shaper
 from shaping.wrappers.step_shaper import StepShaper
 
 
@@ -44,7 +44,7 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
 
     def _on_training_start(self) -> None:
         self._task_weight = checked_requirements(self.model).task_weight
-        self._stepper = own_stepper(self.training_env)
+        self._step_shaper = own_step_shaper(self.training_env)
         if self.model.num_timesteps != self._seen_steps:  # the episodes under way were dropped
             self._lengths.clear()
 
@@ -61,7 +61,7 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
         return True
 
     def _episode(self, i: int) -> dict[str, float]:
-        (streams,) = ask(self.training_env, _totals, i if self._stepper else 0, index=i)
+        (streams,) = ask(self.training_env, _totals, i if self._step_shaper else 0, index=i)
         task = streams.pop("task")
         shaped = sum(streams.values(), self._task_weight * task)
         episode = {"length": self._lengths.pop(i), "task_return": task, "shaped_return": shaped}
@@ -74,9 +74,9 @@ class ShapingCallback(BaseCallback):  # type: ignore[misc]
     def _record(self) -> None:
         for name in self.episodes[-1].keys() - {"length"} if self.episodes else ():
             self.logger.record(f"shaping/{name}", statistics.fmean(e[name] for e in self.episodes))
-        for name, value in self._stepper.driver.metrics.items() if self._stepper else ():
+        for name, value in self._step_shaper.stateful.metrics.items() if self._step_shaper else ():
             self.logger.record(f"shaping/method/{name}", value)
 
 
-def _totals(stepper: StepShaper, i: int) -> dict[str, float]:
-    return stepper.totals.take(i)
+def _totals(step_shaper: StepShaper, i: int) -> dict[str, float]:
+    return step_shaper.totals.take(i)

@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError, first_line
 from shaping.wrappers.portable_shaper import Packed
-from shaping.wrappers.sb3_access import ask, is_reachable, is_shaped, own_stepper
+from shaping.wrappers.sb3_access import ask, is_reachable, is_shaped, own_step_shaper
 from shaping.wrappers.step_shaper import StepShaper
 
 
@@ -57,7 +57,7 @@ def _has_shaped_env(model: Any) -> bool:
 def _take_shapers(model: Any) -> None:
     try:
         if _has_shaped_env(model):
-            if not (own_stepper(model.env) or is_reachable(model.env)):
+            if not (own_step_shaper(model.env) or is_reachable(model.env)):
                 raise ShapingError("its workers are closed, or in the middle of a step")
             if states := [packed for packed in ask(model.env, _pack) if packed]:
                 model.shaper_states = states
@@ -72,7 +72,7 @@ def _give_shapers(model: Any) -> None:
     states, env = getattr(model, "shaper_states", None), model.env
     if not (states and _has_shaped_env(model) and any(ask(env, _remembers))):
         return  # the model keeps them for a later environment
-    count = 1 if own_stepper(env) else env.num_envs
+    count = 1 if own_step_shaper(env) else env.num_envs
     faults = [ask(env, _unpack, states[i % len(states)], index=i)[0] for i in range(count)]
     if fault := next(filter(None, faults), None):
         warnings.warn(
@@ -83,18 +83,18 @@ def _give_shapers(model: Any) -> None:
     model.shaper_states = None
 
 
-def _remembers(stepper: StepShaper) -> bool:
-    return stepper.driver.remembers
+def _remembers(step_shaper: StepShaper) -> bool:
+    return step_shaper.stateful.remembers
 
 
-def _pack(stepper: StepShaper) -> Packed | None:
-    return stepper.driver.pack()
+def _pack(step_shaper: StepShaper) -> Packed | None:
+    return step_shaper.stateful.pack()
 
 
-def _unpack(stepper: StepShaper, packed: Packed) -> str | None:
+def _unpack(step_shaper: StepShaper, packed: Packed) -> str | None:
     """Return why it does not fit, if it does not. An error would end a worker."""
     try:
-        stepper.driver.unpack(packed)
+        step_shaper.stateful.unpack(packed)
     except ShapingError as error:
         return str(error)
     return None

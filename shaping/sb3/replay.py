@@ -8,11 +8,12 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from shaping.core import upgrades
 from shaping.runtime.rescoring import ScoreInputs
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Size, checked
-from shaping.wrappers.sb3_access import own_stepper
+from shaping.wrappers.sb3_access import own_step_shaper
 from shaping.wrappers.step_shaper import StepShaper
 
 
@@ -26,7 +27,7 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
             observations too.
     """
     checked_requirements(model)
-    old, stepper = getattr(model, "replay_buffer", None), _stepper_of(model.get_env())
+    old, step_shaper = getattr(model, "replay_buffer", None), _step_shaper_of(model.get_env())
     if not isinstance(old, _Recomputing):
         if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
             raise ShapingError(
@@ -50,14 +51,14 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
         model.replay_buffer.n_steps = model.n_steps
     if n_steps is not None:
         model.replay_buffer.n_steps = checked("n_steps", n_steps, Size)
-    model.replay_buffer.connect(stepper, model.gamma)
+    model.replay_buffer.connect(step_shaper, model.gamma)
 
 
-def _stepper_of(env: Any) -> StepShaper:
-    if stepper := own_stepper(env):
-        return stepper
+def _step_shaper_of(env: Any) -> StepShaper:
+    if step_shaper := own_step_shaper(env):
+        return step_shaper
     if isinstance(env.unwrapped, DummyVecEnv) and env.num_envs == 1:
-        return env.get_attr("stepper")[0]
+        return env.get_attr("step_shaper")[0]
     raise ShapingError(
         "Each environment has a shaper of its own, and replay needs one for all. "
         "Wrap the VecEnv: shaping.wrap(make_vec_env(...), ...)."
@@ -69,37 +70,38 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
 
     n_steps: int
     gamma: float
-    stepper: StepShaper | None
+    step_shaper: StepShaper | None
     _kind: str | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inputs = ScoreInputs(self.buffer_size)
 
-    def connect(self, stepper: StepShaper, gamma: float) -> None:
-        if self._kind not in (None, kind := stepper.driver.method.kind):
+    def connect(self, step_shaper: StepShaper, gamma: float) -> None:
+        kind = (method := step_shaper.stateful.method).traits().stored_as
+        if self._kind and not upgrades.identifies(self._kind, method):
             raise ShapingError(f"This buffer was filled by {self._kind}. Wrap with that method.")
-        self.stepper, self.gamma, self._kind, self._calls = stepper, gamma, kind, -1
+        self.step_shaper, self.gamma, self._kind, self._calls = step_shaper, gamma, kind, -1
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"stepper": None}
+        return vars(self) | {"step_shaper": None}
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
-        stepper = self._connected()
-        if stepper.calls in (0, self._calls):
+        step_shaper = self._connected()
+        if step_shaper.calls in (0, self._calls):
             raise ShapingError("After set_env, call shaping.sb3.recompute_in_replay(model) again.")
-        self._calls = stepper.calls
-        transition, record, paid = stepper.latest
+        self._calls = step_shaper.calls
+        transition, record, paid = step_shaper.latest
         if not np.allclose(reward, paid, rtol=1e-5, atol=1e-7):
             raise ShapingError(
                 "A wrapper outside shaping.wrap changes the reward, and recomputing would lose "
                 "that. Move it inside, or use VecNormalize."
             )
-        self.inputs.add(self.pos, stepper.driver, transition, record)
+        self.inputs.add(self.pos, step_shaper.stateful, transition, record)
         super().add(obs, next_obs, action, transition.reward, done, infos)
 
     def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
-        stepper, ahead = self._connected(), np.arange(self.n_steps)
+        step_shaper, ahead = self._connected(), np.arange(self.n_steps)
         envs = np.random.randint(self.n_envs, size=len(batch_inds))
         window = (batch_inds[:, None] + ahead) % self.buffer_size, envs[:, None]
         # A return stops at an episode's end, and at the newest step.
@@ -107,8 +109,8 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
         last = np.argmax(stops | (ahead == ahead[-1]), axis=1)
 
         flat = (part.ravel() for part in np.broadcast_arrays(*window))
-        bonuses = self.inputs.score(stepper.driver, *flat).reshape(stops.shape)
-        rewards = stepper.terms.task_weight * self.rewards[window] + bonuses
+        bonuses = self.inputs.score(step_shaper.stateful, *flat).reshape(stops.shape)
+        rewards = step_shaper.requirements.task_weight * self.rewards[window] + bonuses
         rewards = np.where(ahead <= last[:, None], self._normalize_reward(rewards, env), 0)
         start, end = (batch_inds, envs), ((batch_inds + last) % self.buffer_size, envs)
 
@@ -130,9 +132,9 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
         )
 
     def _connected(self) -> StepShaper:
-        if not self.stepper:
+        if not self.step_shaper:
             raise ShapingError("After loading, call shaping.sb3.recompute_in_replay(model) again.")
-        return self.stepper
+        return self.step_shaper
 
 
 class ShapedReplayBuffer(_Recomputing):

@@ -7,7 +7,7 @@ from typing import Any
 from stable_baselines3 import HerReplayBuffer
 
 from shaping.utils.errors import ShapingError
-from shaping.wrappers.sb3_access import ask, own_stepper
+from shaping.wrappers.sb3_access import ask, own_step_shaper
 from shaping.wrappers.step_shaper import LearnerRequirements, StepShaper, refuse_relabelling
 
 DEFAULT_CLIP = 10.0  # VecNormalize's
@@ -16,26 +16,26 @@ DEFAULT_CLIP = 10.0  # VecNormalize's
 def checked_requirements(model: Any) -> LearnerRequirements:
     """Return the terms of ``model``'s shaping, and refuse a model that breaks them."""
     env = model.get_env()
-    if not (own_stepper(env) or env.has_attr("shaping_terms")):
+    if not (own_step_shaper(env) or env.has_attr("shaping_requirements")):
         raise ShapingError("This model's environment is not shaped. Pass it through shaping.wrap.")
-    terms: LearnerRequirements = ask(env, StepShaper.meet, model.gamma)[0]
+    requirements: LearnerRequirements = ask(env, StepShaper.meet, model.gamma)[0]
     buffer = getattr(model, "replay_buffer", None)
     if isinstance(buffer, HerReplayBuffer):
         refuse_relabelling()
-    for gamma in terms.discounts:
+    for gamma in requirements.discounts:
         if abs(gamma - model.gamma) > 1e-7:
             raise ShapingError(
                 f"The shaper uses gamma={gamma} but the model uses {model.gamma}, which can change "
                 f"the optimal policy. Pass gamma={model.gamma} to shaping.wrap."
             )
     bootstraps = getattr(buffer, "handle_timeout_termination", True)
-    if terms.discounts and terms.bootstraps != bootstraps:
+    if requirements.discounts and requirements.bootstraps != bootstraps:
         raise ShapingError(
             f"This model {'adds' if bootstraps else 'does not add'} V(s') at a time limit, and the "
             f"shaper expects otherwise. Pass bootstraps={bootstraps} to shaping.wrap."
         )
     normalizer = model.get_vec_normalize_env()
-    if terms.discounts and normalizer and normalizer.norm_reward:
+    if requirements.has_guarantee and normalizer and normalizer.norm_reward:
         if normalizer.clip_reward == DEFAULT_CLIP:  # which nobody chose, and voids the guarantee
             normalizer.clip_reward = math.inf
         if normalizer.clip_reward < math.inf:
@@ -44,4 +44,4 @@ def checked_requirements(model: Any) -> LearnerRequirements:
                 "change the optimal policy. Leave out clip_reward.",
                 stacklevel=1,
             )
-    return terms
+    return requirements

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import gymnasium as gym
 
 from shaping.core.contract import Shaper
-from shaping.methods.learned.frozen import Frozen
+from shaping.core.frozen import Frozen
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import build
 from shaping.wrappers.env_spec import shaper_of
@@ -29,7 +29,7 @@ def refuse_shaped(env: Any, remedy: str = "") -> None:
             )
         env = env.env
     holds_envs = isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
-    if holds_envs and any(env.call("has_wrapper_attr", "shaping_terms")):
+    if holds_envs and any(env.call("has_wrapper_attr", "shaping_requirements")):
         raise ShapingError(ALREADY_SHAPED)
 
 

@@ -21,10 +21,11 @@ class Refund:
     """Gives back what the streams of ``shaper`` took from a step by discounting it."""
 
     def __init__(self, shaper: Shaper) -> None:
-        parts = {name: part for name, part in shaper.parts.items() if part.discounts - {1}}
-        self.shaper, self._names = shaper, tuple(parts)
-        nodes = jax.tree.leaves(parts, is_leaf=lambda node: isinstance(node, Invariant))
-        if any(isinstance(node, Invariant) for node in nodes):
+        streams = shaper.traits().streams
+        self.shaper = shaper
+        self._names = tuple(name for name in streams if {*streams[name].discounts} - {1})
+        nodes = jax.tree.leaves(shaper, is_leaf=lambda node: isinstance(node, Invariant))
+        if any(isinstance(node, Invariant) and node.gamma != 1 for node in nodes):
             raise ShapingError(
                 "A wrapper outside shaping.wrap skips frames, and invariant would charge interest "
                 "for each frame, where the learner discounts once. Apply shaping.wrap last."

@@ -35,7 +35,7 @@ def describe(given: Shaper | str) -> Any:
         return given
     # A judge's settings may name a private server, and a spec is published with a dataset.
     with contextlib.suppress(TypeError, ValueError, LookupError):
-        if not given.has_service:
+        if not given.traits().has_service:
             data = json.loads(json.dumps(_arguments(given), default=dataclasses.asdict))
             if shaper_of(data) == given:
                 return data

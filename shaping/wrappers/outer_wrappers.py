@@ -45,8 +45,8 @@ class _Limit:
 class OuterWrappers:
     """What surrounds the one environment that ``stepper`` follows."""
 
-    def __init__(self, stepper: StepShaper) -> None:
-        self._stepper = stepper
+    def __init__(self, step_shaper: StepShaper) -> None:
+        self._step_shaper = step_shaper
         self._layers: list[gym.Env[Any, Any]] = []
         self._limits: list[_Limit] = []
         self._made: int | None = None  # our steps within the outermost one's, during that
@@ -97,22 +97,22 @@ class OuterWrappers:
         return result
 
     def _check_ending(self, terminated: bool, truncated: bool) -> None:
-        seen, driver = self._stepper.latest[0], self._stepper.driver
+        seen, stateful = self._step_shaper.latest[0], self._step_shaper.stateful
         if seen.terminated.item() == terminated and (
             terminated or seen.truncated.item() == truncated
         ):
             return
         real = seen.replace(terminated=np.array([terminated]), truncated=np.array([truncated]))
         if not seen.done.item():
-            self._stepper.totals.end([0])
-        judged = any(isinstance(f, Served) for f in jax.tree.leaves(driver.method.features()))
-        differ = driver.compiled(_differ)
-        if (judged and seen.done != real.done) or differ(driver.state, seen, real):
+            self._step_shaper.totals.end([0])
+        judged = any(isinstance(f, Served) for f in jax.tree.leaves(stateful.method.features()))
+        differ = stateful.compiled(_differ)
+        if (judged and seen.done != real.done) or differ(stateful.state, seen, real):
             names = ", ".join(type(layer).__name__ for layer in self._layers)
             raise ShapingError(
                 f"A wrapper outside shaping.wrap ({names}) decides where episodes end, by a time "
-                f"limit or a rule of its own. {driver.method.kind} must know that when it pays an "
-                "episode's last step. Apply shaping.wrap last, around that wrapper."
+                f"limit or a rule of its own. {stateful.method.name} must know that to reward "
+                "an episode's last step. Apply shaping.wrap last, around that wrapper."
             )
 
 

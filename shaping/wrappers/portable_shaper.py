@@ -26,7 +26,7 @@ class PortableShaper(StatefulShaper):
     @property
     def remembers(self) -> bool:
         """Whether anything of it outlives an episode."""
-        return self.method.has_service or bool(jax.tree.leaves(self.state.shared))
+        return self.method.traits().has_service or bool(jax.tree.leaves(self.state.shared))
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Continue from ``save``, or from a run's checkpoint, with any number of environments."""
@@ -39,7 +39,8 @@ class PortableShaper(StatefulShaper):
             return None
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "shaper.npz"))
-            return {"kind": self.method.kind, "steps": self.steps, "file": path.read_bytes()}
+            kind = self.method.traits().stored_as
+            return {"kind": kind, "steps": self.steps, "file": path.read_bytes()}
 
     def unpack(self, packed: Packed) -> None:
         """Continue from ``pack``, unless the user loaded a file, or this one has seen more."""

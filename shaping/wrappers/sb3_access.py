@@ -21,10 +21,10 @@ def layers(env: Any) -> list[Any]:
     return [env, *layers(inner)] if isinstance(inner, VecEnv) else [env]
 
 
-def own_stepper(env: Any) -> StepShaper | None:
+def own_step_shaper(env: Any) -> StepShaper | None:
     """Return the stepper of the wrapper around the whole ``VecEnv``, if there is one."""
-    held = (vars(layer).get("stepper") for layer in layers(env))
-    return next((stepper for stepper in held if isinstance(stepper, StepShaper)), None)
+    held = (vars(layer).get("step_shaper") for layer in layers(env))
+    return next((step_shaper for step_shaper in held if isinstance(step_shaper, StepShaper)), None)
 
 
 def is_reachable(env: Any) -> bool:
@@ -35,17 +35,17 @@ def is_reachable(env: Any) -> bool:
 
 def is_shaped(env: Any) -> bool:
     """Say so safely of any ``VecEnv``. Another library's workers might not survive the question."""
-    if own_stepper(env):
+    if own_step_shaper(env):
         return True
     base = layers(env)[-1]
     known = isinstance(base, DummyVecEnv) or type(base) is SubprocVecEnv
     if known and _ANSWER not in vars(base) and is_reachable(base):
-        vars(base)[_ANSWER] = base.has_attr("shaping_terms")
+        vars(base)[_ANSWER] = base.has_attr("shaping_requirements")
     return bool(vars(base).get(_ANSWER))
 
 
 def ask(env: Any, function: Callable[..., Any], *arguments: Any, index: int | None = None) -> Any:
     """List ``function(stepper, *arguments)`` of each stepper, or of one environment's."""
-    if stepper := own_stepper(env):
-        return [function(stepper, *arguments)]
+    if step_shaper := own_step_shaper(env):
+        return [function(step_shaper, *arguments)]
     return env.env_method("with_stepper", function, *arguments, indices=index)

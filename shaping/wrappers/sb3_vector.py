@@ -49,10 +49,10 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         self._base = base = layers(venv)[-1]
         call = base.env_method if isinstance(base, SubprocVecEnv) else None
         finals = None if self._raw else FinalObservations(base, call)
-        self.stepper = StepShaper(
+        self.step_shaper = StepShaper(
             shaper, encoding, venv.action_space, venv.num_envs, options, finals
         )
-        self.shaper = self.stepper.driver
+        self.shaper = self.step_shaper.stateful
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "class_attributes"}
@@ -62,7 +62,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
 
     def reset(self) -> Any:
         obs = self.venv.reset()
-        self.stepper.reset(self._starts(self._each(obs), range(self.num_envs)))
+        self.step_shaper.reset(self._starts(self._each(obs), range(self.num_envs)))
         return obs
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -76,7 +76,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         for i in ended:
             (truncated if infos[i].get("TimeLimit.truncated") else terminated)[i] = True
         seen = self._successors(each, ended, infos), self._starts(each, ended)
-        shaped, streams = self.stepper.step(self._actions, reward, terminated, truncated, *seen)
+        shaped, streams = self.step_shaper.step(self._actions, reward, terminated, truncated, *seen)
         infos = with_rewards(infos, rewards(reward, self.num_envs), streams)
         return obs, shaped.astype(np.float32), dones, infos
 
@@ -94,7 +94,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
         results = self.venv.env_method(method_name, *args, indices=indices, **kwargs)
         if method_name == "reset":
             chosen = (i % self.num_envs for i in self._get_indices(indices))
-            self.stepper.reset(dict(zip(chosen, results, strict=True)))
+            self.step_shaper.reset(dict(zip(chosen, results, strict=True)))
         return results
 
     def close(self) -> None:

@@ -35,16 +35,16 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         observations = encoding(env.observation_space)
-        self.stepper = StepShaper(shaper_of(shaper), observations, env.action_space, 1, options)
-        self.shaper, self._given, self._options = self.stepper.driver, shaper, options
-        self._enclosure, self._first_reward = OuterWrappers(self.stepper), first_reward()
+        self.step_shaper = StepShaper(shaper_of(shaper), observations, env.action_space, 1, options)
+        self.shaper, self._given, self._options = self.step_shaper.stateful, shaper, options
+        self._enclosure, self._first_reward = OuterWrappers(self.step_shaper), first_reward()
         if env.has_wrapper_attr("compute_reward"):
             self.compute_reward = refuse_relabelling
         introduce()
 
     @property
-    def shaping_terms(self) -> LearnerRequirements:
-        return self.stepper.terms
+    def shaping_requirements(self) -> LearnerRequirements:
+        return self.step_shaper.requirements
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -58,7 +58,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
 
     def with_stepper(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call ``function(stepper, *arguments)`` here, which may be in a worker process."""
-        return function(self.stepper, *arguments)
+        return function(self.step_shaper, *arguments)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -75,7 +75,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
             reward = one_reward(reward)
             return obs, reward, terminated, truncated, self._start(obs, info, reward)
         endings = [bool(terminated)], [bool(truncated) or cut]
-        shaped, streams = self.stepper.step(
+        shaped, streams = self.step_shaper.step(
             [action], [reward], *endings, {0: (obs, info)}, {}, repeats
         )
         bonuses = {name: float(bonus[0]) for name, bonus in streams.items()}
@@ -89,7 +89,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
         super().close()
 
     def _start(self, obs: Any, info: dict[str, Any], task_reward: float) -> dict[str, Any]:
-        self.stepper.reset({0: (obs, info)})
+        self.step_shaper.reset({0: (obs, info)})
         # Recorders, such as Minari's, need the same entries from reset as from step.
-        nothing = dict.fromkeys(self.shaper.method.parts, 0.0)
+        nothing = dict.fromkeys(self.shaper.method.traits().streams, 0.0)
         return {**info, "task_reward": task_reward, "shaping": nothing}

@@ -11,7 +11,7 @@ import numpy as np
 
 from shaping.core.contract import Shaper, Spec, Streams, Transition
 from shaping.core.discounting import with_discount
-from shaping.methods.learned.frozen import check_discount, check_task_reward
+from shaping.core.frozen import check_discount, check_task_reward
 from shaping.runtime import forking
 from shaping.runtime.bonus_scale import BonusScaleMonitor, measure
 from shaping.runtime.observations import FeatureReader, Raw, StepOutcome, first_not_finite, rewards
@@ -43,8 +43,9 @@ class LearnerRequirements(NamedTuple):
     """What a learner must know of a wrapper, and agree with."""
 
     task_weight: float
-    discounts: frozenset[float]
     bootstraps: bool
+    discounts: frozenset[float]
+    has_guarantee: bool  # whether a stream is policy-invariant, which clipping would undo
 
 
 def refuse_relabelling(*_: Any, **__: Any) -> NoReturn:
@@ -82,24 +83,21 @@ class StepShaper:
         spec = Spec(*spaces, num_envs, options.gamma, options.bootstraps)
         spec = dataclasses.replace(spec, task_weight=options.task_weight)
         if frozen:  # it only scores, for which it needs no learner
-            spec = dataclasses.replace(spec, offers=shaper.needs)
+            spec = dataclasses.replace(spec, offers=shaper.traits().needs)
         check_task_reward(shaper, options.task_weight == 1)
-        self.driver = PortableShaper(shaper, spec, options.seed, frozen)
-        self.reader = FeatureReader(observations.encode, self.driver.method.features(), num_envs)
-        self.terms = LearnerRequirements(
-            options.task_weight, self.driver.method.discounts, options.bootstraps
-        )
+        self.stateful = PortableShaper(shaper, spec, options.seed, frozen)
+        self.reader = FeatureReader(observations.encode, self.stateful.method.features(), num_envs)
         self.totals = EpisodeTotals(num_envs)
-        self._method = self.driver.method
+        self._method = self.stateful.method
         self._spec, self._options, self._finals = spec, options, finals
-        self._gamma_is_open = options.gamma is None and not shaper.discounts
+        self._gamma_is_open = options.gamma is None and not shaper.traits().discounts
         self._num_envs = num_envs
         self._lost: set[int] = set()  # the environments whose last observation it did not take
         self._refund: Refund | None = None
         self._none, self._all = np.zeros(num_envs, bool), np.ones(num_envs, bool)
         self.calls = 0
-        self._learns = self.driver.method.learns
-        self._balance = BonusScaleMonitor(self.driver.method, options.gamma)
+        self._learns = self.stateful.method.traits().learns
+        self._balance = BonusScaleMonitor(self.stateful.method, options.gamma)
         self._rollout: list[tuple[Transition, Streams]] = []
         if finals:
             finals.protect(self.reader.info_keys)
@@ -110,16 +108,25 @@ class StepShaper:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.reader = self.reader.with_features(self.driver.method.features())
+        self.reader = self.reader.with_features(self.stateful.method.features())
+
+    @property
+    def requirements(self) -> LearnerRequirements:
+        options, traits = self._options, self._method.traits()
+        has_guarantee = any(stream.policy_invariant for stream in traits.streams.values())
+        discounts = frozenset(traits.discounts)
+        return LearnerRequirements(
+            options.task_weight, options.bootstraps, discounts, has_guarantee
+        )
 
     def meet(self, gamma: float) -> LearnerRequirements:
         """Take a learner's discount, if the user stated none; return the terms."""
         self._follow_method()
-        check_discount(self.driver.method, gamma)
-        if self._gamma_is_open and self.terms.discounts - {gamma}:
+        check_discount(self.stateful.method, gamma)
+        if self._gamma_is_open and self.requirements.discounts - {gamma}:
             self._spec = dataclasses.replace(self._spec, gamma=gamma)
-            self._use(with_discount(self.driver.method, gamma).bind(self._spec))
-        return self.terms
+            self._use(with_discount(self.stateful.method, gamma).bind(self._spec))
+        return self.requirements
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""
@@ -129,8 +136,8 @@ class StepShaper:
         self.totals.drop([*starts])
         self._lost |= starts.keys()
         reader = copy.copy(self.reader)
-        with naming_the_step(self.driver.steps):
-            self.driver.reset(mask, reader.start(starts))
+        with naming_the_step(self.stateful.steps):
+            self.stateful.reset(mask, reader.start(starts))
         self.reader, self._lost = reader, self._lost - starts.keys()
 
     def step(
@@ -156,7 +163,7 @@ class StepShaper:
         try:
             self._follow_method()
             refunds = self._refunds() if repeats and not lost else {}
-            with naming_the_step(self.driver.steps):
+            with naming_the_step(self.stateful.steps):
                 task = rewards(reward, self._num_envs)
                 outcome = StepOutcome(actions, task, terminated, truncated)
                 after = self.reader.advance(successors, outcome)
@@ -165,7 +172,7 @@ class StepShaper:
                 transition = outcome.transition(before, after, self._actions, valid)
             if self._finals and starts:
                 self._finals.watch(before.obs, successors, starts)
-            streams, record = self.driver.step(transition, self._mask(starts), view)
+            streams, record = self.stateful.step(transition, self._mask(starts), view)
         except BaseException as error:
             self.reader.rewind(before)
             self._cut_short(self._all)
@@ -187,35 +194,34 @@ class StepShaper:
 
     def _follow_method(self) -> None:
         """Take up a method that the user assigned, or refuse it and keep the one before."""
-        old, new = self._method, self.driver.method
+        old, new = self._method, self.stateful.method
         if new is old:
             return
-        self.driver.method = old
-        if _fixed(new) != _fixed(old) or new.discounts != old.discounts:
+        self.stateful.method = old
+        if _fixed(new) != _fixed(old) or {*new.traits().discounts} != self.requirements.discounts:
             new = new.bind(self._spec)
             changed = _fixed(new) != _fixed(old)
-            if changed and (old.has_service or self._outline(new) != self._outline(old)):
+            if changed and (old.traits().has_service or self._outline(new) != self._outline(old)):
                 raise ShapingError(
                     "The method that was assigned to env.shaper.method needs another state or "
                     "another judge. Change only numbers and functions, or call shaping.wrap again."
                 )
-            self._gamma_is_open &= new.discounts == old.discounts
+            self._gamma_is_open &= {*new.traits().discounts} == self.requirements.discounts
         self._use(new)
 
     def _outline(self, method: Shaper) -> Any:
         state = jax.eval_shape(lambda: first_state(method, self._spec, np.uint32(0)))
         shapes = jax.tree.leaves_with_path(jax.tree.map(np.shape, state))
-        return method.kind, shapes, jax.tree.structure(method.features())
+        return method.traits().stored_as, shapes, jax.tree.structure(method.features())
 
     def _use(self, method: Shaper) -> None:
-        self.driver.method = self._method = method
+        self.stateful.method = self._method = method
         self.reader = self.reader.with_features(method.features())
-        self.terms = self.terms._replace(discounts=method.discounts)
 
     def _refunds(self) -> Streams:
-        if not self._refund or self._refund.shaper is not self.driver.method:
-            self._refund = Refund(self.driver.method)
-        return self._refund(self.driver.state, *self.latest[:2])
+        if not self._refund or self._refund.shaper is not self.stateful.method:
+            self._refund = Refund(self.stateful.method)
+        return self._refund(self.stateful.state, *self.latest[:2])
 
     def _cut_short(self, mask: np.ndarray) -> None:
         """Let a method that learns see that these episodes do not go on in the next steps."""
@@ -230,7 +236,7 @@ class StepShaper:
         if self.calls % self._options.update_every:
             return
         (rollout, streams), self._rollout = stack(self._rollout), []
-        self.driver.learn(rollout, streams)
+        self.stateful.learn(rollout, streams)
         paid = streams | {"task": self._options.task_weight * rollout.reward}
         self._balance.add(*measure(paid, rollout.terminated, rollout.done, rollout.valid))
 

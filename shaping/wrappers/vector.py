@@ -31,10 +31,10 @@ class ShapedVectorEnv(VectorWrapper):
                 base, base.call if isinstance(base, AsyncVectorEnv) else None
             )
         observations = default_encoding(env.single_observation_space)
-        self._stepper = StepShaper(
+        self._step_shaper = StepShaper(
             shaper, observations, env.single_action_space, env.num_envs, options, finals
         )
-        self.shaper, self._keys = self._stepper.driver, self._stepper.reader.info_keys
+        self.shaper, self._keys = self._step_shaper.stateful, self._step_shaper.reader.info_keys
         if self._keys:
             keep_exact(base)
         super().__init__(env)  # last, since a wrapper that was refused would close env when deleted
@@ -44,7 +44,7 @@ class ShapedVectorEnv(VectorWrapper):
         mask = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         obs, infos = self.env.reset(seed=seed, options=options)
         self._ended &= ~mask
-        self._stepper.reset(self._split(obs, infos, mask))
+        self._step_shaper.reset(self._split(obs, infos, mask))
         return obs, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -62,7 +62,7 @@ class ShapedVectorEnv(VectorWrapper):
         for i in starts if self._mode is AutoresetMode.SAME_STEP else ():
             final, info = self._final(infos, i)
             successors[i] = as_batched(final, starts[i][0]), info
-        shaped, streams = self._stepper.step(
+        shaped, streams = self._step_shaper.step(
             members(self.single_action_space, actions, self.num_envs),
             reward,
             endings[0],

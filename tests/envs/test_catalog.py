@@ -30,9 +30,11 @@ def test_minigrids_potential_rises_with_the_key_and_near_the_goal():
     task = catalog.find("MiniGrid-DoorKey-5x5-v0")
     with task.make() as env:
         seen = [env.reset(seed=0)[0], *(env.step(a)[0] for a in solve(env.unwrapped, None))]
-    values = [task.offers["phi"](obs) for obs in seen[:-1]]
+    values = [task.shaper_defaults["phi"](obs) for obs in seen[:-1]]
     assert (values[0], values[-1]) == pytest.approx((0, 0.2 + 0.3 * 0.9))
-    traced = jax.vmap(task.offers["phi"])({"image": np.array([obs["image"] for obs in seen[:-1]])})
+    traced = jax.vmap(task.shaper_defaults["phi"])(
+        {"image": np.array([obs["image"] for obs in seen[:-1]])}
+    )
     np.testing.assert_allclose(traced, values, atol=1e-6)
 
 
@@ -40,7 +42,7 @@ def test_a_coasting_mountain_car_keeps_its_potential():
     task = catalog.find("MountainCar-v0")
     env = task.make()
     env.reset(options={"low": -1.0, "high": -1.0})
-    values = [task.offers["phi"]["good"](env.step(1)[0]) for _ in range(100)]
+    values = [task.shaper_defaults["phi"]["good"](env.step(1)[0]) for _ in range(100)]
     np.testing.assert_allclose(values, 100 * (np.sin(-3) + 1) / 2, rtol=0.06)
 
 

@@ -92,21 +92,21 @@ def play(env, actions):
 
 
 def blank(case):
-    """Return a method's stored name, and the outline of its state as a checkpoint holds it."""
+    """Return a bound method, and the outline of its state as a checkpoint holds it."""
     env, method = make(case)
     offers = frozenset({"rollouts", "critic", "gradients"})
     spec = shaping.Spec(env.observation_space, env.action_space, 2, 0.99, offers=offers)
     method = method.bind(spec)
     state = jax.eval_shape(lambda: method.init(jax.random.key(0), spec))
-    return method.kind, {"shaper": state.shared, "episodic": state.episodic}
+    return method, {"shaper": state.shared, "episodic": state.episodic}
 
 
-def layout(kind, state):
+def layout(method, state):
     arrays = {
         jax.tree_util.keystr(path, simple=True, separator="/"): f"{x.dtype}{list(x.shape)}"
         for path, x in jax.tree.leaves_with_path(state)
     }
-    return {"kind": kind, "arrays": dict(sorted(arrays.items()))}
+    return {"kind": method.traits().stored_as, "arrays": dict(sorted(arrays.items()))}
 
 
 def parameters(name):

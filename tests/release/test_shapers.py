@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shaping.core import upgrades
 from shaping.storage import archives, demonstrations
 from tests.release import stored
 from tests.release.checks import assert_holds, close_to, each, each_release
@@ -23,12 +24,12 @@ def test_a_saved_shaper_opens_whole_and_pays_and_learns_as_it_did(fetch, name, c
 @each("layouts")
 def test_a_method_keeps_its_stored_name_and_has_a_place_for_each_array(fetch, folder, name, case):
     fetch("models")
-    kind, state = stored.blank(case)
-    assert kind == case["kind"]
+    method, state = stored.blank(case)
+    assert upgrades.identifies(case["kind"], method)
     arrays = {key: _zeros(text) for key, text in case["arrays"].items()}
     version = int(folder.name.removeprefix("format-"))
     filled = archives.Archive(Path(name), arrays, {"format": version}).fill(state, np.asarray)
-    assert case["arrays"].items() <= stored.layout(kind, filled)["arrays"].items()
+    assert case["arrays"].items() <= stored.layout(method, filled)["arrays"].items()
 
 
 @each_release

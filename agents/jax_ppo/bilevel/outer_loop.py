@@ -39,10 +39,10 @@ class Batch(NamedTuple):
 
 def member_of(shaper: Shaper) -> Member[BiLevel] | None:
     """Return the part of ``shaper`` that the outer loop teaches, if any wants it."""
-    if "gradients" not in shaper.needs:
+    if "gradients" not in shaper.traits().needs:
         return None
     member = Member.find(shaper, BiLevel)
-    if member is None or "critic" in shaper.needs:
+    if member is None or "critic" in shaper.traits().needs:
         raise ShapingError(
             "A bi-level method stands alone or once in a sum, without invariant, adops or airs. "
             "Leave those out."
@@ -52,10 +52,10 @@ def member_of(shaper: Shaper) -> Member[BiLevel] | None:
 
 def fit(shaper: Shaper, model: PolicyModel, task_weight: float = 1.0) -> BoundShaper:
     """Fit ``shaper`` to the learner, or refuse what the learner would silently undo."""
-    steward = BoundShaper(shaper, shaper_spec(model, task_weight))
-    heads.check_guarantees(model.network.settings, steward.method)
-    check(steward.method, model)
-    return steward
+    bound = BoundShaper(shaper, shaper_spec(model, task_weight))
+    heads.check_guarantees(model.network.settings, bound.method)
+    check(bound.method, model)
+    return bound
 
 
 def check(shaper: Shaper, model: PolicyModel) -> None:
@@ -66,7 +66,7 @@ def check(shaper: Shaper, model: PolicyModel) -> None:
                 f"{member.stream} is learned with the task's reward. "
                 f"Leave out agent.heads.{member.stream}."
             )
-        if shaper.discounts and member.method.learns_discount:
+        if shaper.traits().discounts and member.method.learns_discount:
             raise ShapingError(
                 "A potential keeps the optimal policy at one discount only. "
                 f"Set shaping.{member.stream}.learn_discount=false."

@@ -1,4 +1,4 @@
 # @package _global_
 defaults: [NetHackRewardFree, _self_]
-offers:
+shaper_defaults:
   goal: Collect gold.

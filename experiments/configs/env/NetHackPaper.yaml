@@ -22,7 +22,7 @@ agent:
   memory: 512
   normalize_observations: false
   task_clip: 10
-offers:
+shaper_defaults:
   oni:  # for those of its variants that train a network
     network: convolution
     learning_rate: 1e-4

@@ -10,6 +10,7 @@ from pydantic import Field
 from shaping.core.combinators import Sum
 from shaping.core.contract import Extras, Metrics, Spec, State, Streams, Transition, static
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
+from shaping.core.traits import Metric, Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, NonNegative, Size
@@ -51,7 +52,7 @@ def progress(worth: jax.Array, gain: jax.Array, kept: jax.Array) -> jax.Array:
     return above / (above.max() + 1e-10) + gain / spread
 
 
-class AIRS(ShaperWrapper):
+class AIRS(ShaperWrapper, stored_as="AIRS"):
     r"""Automatic intrinsic reward shaping (Yuan, Li, Jin and Zeng, 2023).
 
     .. math:: \text{arm} = \arg\max \, Q(\text{arm}) + c \sqrt{\log t / N(\text{arm})}
@@ -78,13 +79,13 @@ class AIRS(ShaperWrapper):
     exploration: NonNegative = 1.0
     window: Annotated[Size, Field(le=10_000)] = static(40)
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"rollouts", "critic"})
+    def traits(self) -> Traits:
+        chosen = {f"chosen/{name}": Metric(plotted=True) for name in self._names}
+        return super().traits().replace(needs=frozenset({"rollouts", "critic"})).reporting(**chosen)
 
     def bind(self, spec: Spec) -> Self:
         for name, arm in self.inner.members.items():
-            if arm.needs or arm.has_service:
+            if arm.needs or arm.traits().has_service:
                 raise ShapingError(
                     f"{name} needs a judge or the learner, so it cannot be an arm of airs. "
                     f"Add it beside the bandit instead: airs+{name}."

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.features import Source
+from shaping.core.traits import Traits
 from shaping.memory.count_keys import fitted_key, key_feature
-from shaping.memory.tables import Capacity, CountTable
+from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.utils.pytree import Tree
 
 
@@ -41,12 +42,15 @@ class Counter(Shaper):
         counts, visits = state.episodic.add(transition.next_features["key"], transition.valid)
         return state.replace(episodic=counts), visits
 
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
+
     def diagnostics(self, state: State) -> Metrics:
         counts: CountTable = state.episodic
         return counts.diagnostics()
 
 
-class FirstVisit(Counter):
+class FirstVisit(Counter, stored_as="FirstVisit"):
     """A bonus for each episode's first visit to a state: :math:`b = [N(s') = 1]`."""
 
     name: ClassVar[str] = "first_visit"
@@ -55,7 +59,7 @@ class FirstVisit(Counter):
         return jnp.where(record == 1, 1.0, 0.0)
 
 
-class EpisodicCount(Counter):
+class EpisodicCount(Counter, stored_as="EpisodicCount"):
     r"""The count bonus within each episode: :math:`b = 1 / \sqrt{N(s')}`."""
 
     name: ClassVar[str] = "episodic_count"
@@ -64,7 +68,7 @@ class EpisodicCount(Counter):
         return jax.lax.rsqrt(record)
 
 
-class Count(EpisodicCount):
+class Count(EpisodicCount, stored_as="Count"):
     """The count bonus (Strehl and Littman, 2008), in one table for all episodes."""
 
     name: ClassVar[str] = "count"
@@ -83,6 +87,9 @@ class Count(EpisodicCount):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         counts, visits = state.shared.add(transition.next_features["key"], transition.valid)
         return State(counts), visits
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         counts: CountTable = state.shared

@@ -31,7 +31,7 @@ class Discriminator(Networks):
         return self.verdict(self.with_action(both, action), 1)[:, 0]
 
 
-class DEIR(Episodic):
+class DEIR(Episodic, stored_as="DEIR"):
     r"""The discriminative-model bonus (Wan et al., 2023).
 
     .. math:: b = \min_i \lVert e_i - e_{t+1} \rVert^2 / (\lVert h_{i-1} - h_t \rVert + 10^{-6})

@@ -27,7 +27,7 @@ class Ensemble(Networks):
         return jnp.asarray(self.models(self.with_action(here, step.action), here.shape[1]))
 
 
-class Disagreement(Trained):
+class Disagreement(Trained, stored_as="Disagreement"):
     r"""Disagreement among forward models (Pathak, Gandhi and Gupta, 2019).
 
     .. math:: b = \text{mean} \, \text{Var}_i \, f_i(\phi(s), a)

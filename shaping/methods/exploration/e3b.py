@@ -14,7 +14,7 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive
 
 
-class E3B(Episodic):
+class E3B(Episodic, stored_as="E3B"):
     r"""The elliptical episodic bonus (Henaff et al., 2022).
 
     .. math:: b = \phi(s')^T M \phi(s'), \quad M = (\lambda I + \textstyle\sum \phi \phi^T)^{-1}

@@ -10,7 +10,7 @@ from shaping.nn.networks import squared
 from shaping.utils.pytree import Tree
 
 
-class ICM(Controllable):
+class ICM(Controllable, stored_as="ICM"):
     r"""The intrinsic curiosity module (Pathak et al., 2017).
 
     .. math:: b = \tfrac12 \lVert f(\phi(s), a) - \phi(s') \rVert^2

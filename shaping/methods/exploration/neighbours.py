@@ -47,7 +47,7 @@ class Neighbours(Neural):
         return store.diagnostics()
 
 
-class RE3(Neighbours):
+class RE3(Neighbours, stored_as="RE3"):
     r"""State entropy with random encoders (Seo et al., 2021): :math:`b = \log(1 + d)`."""
 
     name: ClassVar[str] = "re3"
@@ -56,7 +56,7 @@ class RE3(Neighbours):
         return jnp.log1p(self.distance(state, transition, record))
 
 
-class RISE(Neighbours):
+class RISE(Neighbours, stored_as="RISE"):
     r"""Rényi state entropy (Yuan et al., 2022): :math:`b = d^{1 - \alpha}`."""
 
     name: ClassVar[str] = "rise"
@@ -67,7 +67,7 @@ class RISE(Neighbours):
         return self.distance(state, transition, record) ** (1 - self.alpha)
 
 
-class REVD(RISE):
+class REVD(RISE, stored_as="REVD"):
     r"""Episodic visitation discrepancy (Yuan et al., 2022), which is the record.
 
     .. math:: b = L \, (p / (d + \epsilon))^{1 - \alpha}

@@ -15,7 +15,7 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive, Size
 
 
-class PseudoCounts(Episodic):
+class PseudoCounts(Episodic, stored_as="PseudoCounts"):
     r"""The episodic bonus of Badia et al. (2020).
 
     .. math:: b = 1 / (\sqrt{\textstyle\sum \epsilon / (d + \epsilon)} + 0.001)
@@ -58,7 +58,7 @@ class PseudoCounts(Episodic):
         return episodes.diagnostics()
 
 
-class NGU(PseudoCounts):
+class NGU(PseudoCounts, stored_as="NGU"):
     r"""The episodic bonus, raised where RND's error ``e`` is above its running mean.
 
     .. math:: b = b_\text{episodic} \, \text{clip}(1 + (e - \bar e) / \sigma_e, 1, 5)

@@ -5,7 +5,8 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from shaping.core.contract import Head, State, Transition
+from shaping.core.contract import State, Transition
+from shaping.core.traits import Head
 from shaping.methods.exploration.counts import Counter
 from shaping.methods.exploration.neural import Neural
 from shaping.methods.exploration.rnd import RND
@@ -14,7 +15,7 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import NonNegative
 
 
-class NovelD(Counter, RND):
+class NovelD(Counter, RND, stored_as="NovelD"):
     r"""NovelD (Zhang et al., 2021), where ``n`` is the norm of RND's error.
 
     .. math:: b = \max(n(s') - \alpha \, n(s), 0) \, [N(s') = 1]

@@ -12,7 +12,7 @@ from shaping.nn.networks import squared
 from shaping.utils.pytree import Tree
 
 
-class RIDE(Counter, Controllable):
+class RIDE(Counter, Controllable, stored_as="RIDE"):
     r"""Impact-driven exploration (Raileanu and Rocktäschel, 2020).
 
     .. math:: b = \lVert \phi(s') - \phi(s) \rVert / \sqrt{N(s')}

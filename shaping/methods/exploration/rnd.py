@@ -5,12 +5,13 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from shaping.core.contract import Head, State, Transition
+from shaping.core.contract import State, Transition
+from shaping.core.traits import Head
 from shaping.methods.exploration.neural import Nets, Trained
 from shaping.utils.pytree import Tree
 
 
-class RND(Trained):
+class RND(Trained, stored_as="RND"):
     r"""Random network distillation (Burda et al., 2019).
 
     .. math:: b = \text{mean} \, (\text{predictor}(s') - \text{target}(s'))^2

@@ -12,7 +12,7 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive
 
 
-class SelMo(Trained):
+class SelMo(Trained, stored_as="SelMo"):
     r"""The bonus of Groth et al. (2021): :math:`b = \tanh(c \, \text{mean} (f(s, a) - s')^2)`.
 
     Attributes:

@@ -9,9 +9,10 @@ import numpy as np
 import optax
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.core.traits import Traits
 from shaping.core.upgrades import Addition
 from shaping.memory.hashing import digest
-from shaping.memory.tables import Capacity, CountTable
+from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_memory
 from shaping.nn.networks import Networks
 from shaping.utils.batching import anywhere
@@ -37,7 +38,7 @@ class Grid(Addition):
     used: jax.Array
 
 
-class SimHash(Neural):
+class SimHash(Neural, stored_as="SimHash"):
     r"""Counts of hashed observations (Tang et al., 2017), in the cells of Datar et al. (2004).
 
     .. math:: b = 1 / \sqrt{N(\lfloor A \, \text{asinh}((s' - s_0) / \sigma) / w + c \rfloor)}
@@ -119,6 +120,9 @@ class SimHash(Neural):
         moved = grid.used & steps.valid & (codes != counted).any(axis=1)
         counts, _ = counts.add(jax.vmap(digest)(codes), moved)
         return with_memory(state, (counts, projections, grid)), {}
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         counts: CountTable = state.shared.memory[0]

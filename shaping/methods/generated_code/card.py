@@ -17,7 +17,7 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite
 
 
-class CARD(Shaper):
+class CARD(Shaper, stored_as="CARD"):
     r"""The reward that CARD designs (Sun et al., 2024): :math:`b = w \, \text{reward}(s', a)`.
 
     Attributes:
@@ -31,7 +31,7 @@ class CARD(Shaper):
     code: Annotated[str, BeforeValidator(functools.partial(source_of, "reward"))] = static(
         help=HOW_TO_GET_CODE
     )
-    state: Source = static(only_observation)
+    state: Source = static(only_observation, from_task=True)
     weight: Finite = 1.0
 
     def features(self) -> Tree:

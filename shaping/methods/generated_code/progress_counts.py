@@ -11,8 +11,9 @@ from pydantic import BeforeValidator, Field
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.features import Source
+from shaping.core.traits import Traits
 from shaping.memory.hashing import digest
-from shaping.memory.tables import Capacity, CountTable
+from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.generated_code.checks import source_of
 from shaping.methods.generated_code.program import LARGEST, MAX_SUBTASKS, Program
 from shaping.methods.generated_code.variables import HOW_TO_GET_CODE, Variables, only_observation
@@ -30,7 +31,7 @@ class ProgressRange(struct.PyTreeNode):
     counts: CountTable
 
 
-class ProgressCounts(Shaper):
+class ProgressCounts(Shaper, stored_as="ProgressCounts"):
     r"""ProgressCounts (Sarukkai et al., 2024). The record is ``N``, this visit included.
 
     .. math:: b = w / \sqrt{N(B(s'))}, \quad B = \sum_i \min(\lfloor u_i K_i \rfloor, K_i - 1)
@@ -51,7 +52,7 @@ class ProgressCounts(Shaper):
     code: Annotated[str, BeforeValidator(functools.partial(source_of, "progress"))] = static(
         help=HOW_TO_GET_CODE
     )
-    state: Source = static(only_observation)
+    state: Source = static(only_observation, from_task=True)
     weight: Finite = 0.001
     bins: Bins = static(1000)
     early_bins: Bins = static(20)
@@ -79,6 +80,9 @@ class ProgressCounts(Shaper):
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return self.weight * jax.lax.rsqrt(record)
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         return dict(state.shared.counts.diagnostics())

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from shaping.core.contract import Checklist, Metrics, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma
-from shaping.core.features import Feature, Source, number
+from shaping.core.features import NO_OUTCOME, Feature, Source, number
+from shaping.core.traits import Traits
 from shaping.core.words import PADDING, Vocabulary, text_of
 from shaping.methods.instructions import answering
 from shaping.methods.instructions.answering import Answerer, Questions
@@ -56,7 +57,7 @@ def bound(gamma: float, lengths: Any, returns: Any) -> float:
     return float(np.quantile(gamma ** np.array(lengths) * returns, 1 - PROTECTED))
 
 
-class EAGER(Pretrained):
+class EAGER(Pretrained, stored_as="EAGER"):
     r"""Asking and answering questions (Carta, Oudeyer, Sigaud and Lamprier, 2022).
 
     .. math:: F_t = \lambda b_t - [\text{success}] \, \lambda \sum_{u \le t} \gamma^{u - t} b_u
@@ -81,9 +82,9 @@ class EAGER(Pretrained):
     success: Source | None = static(None)
     unasked: tuple[str, ...] = static(tuple(UNASKED.split()))
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset({self.gamma} if self.gamma else ())
+    def traits(self) -> Traits:
+        traits = super().traits().assuming(self.gamma, policy_invariant=True)
+        return traits.reporting(awaiting_outcome=NO_OUTCOME)
 
     def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
         unasked = tuple(word.lower() for word in self.unasked)

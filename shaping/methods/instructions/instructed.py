@@ -10,7 +10,6 @@ from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import numpy as np
-from flax import struct
 from flax.traverse_util import unflatten_dict
 from pydantic import Field, InstanceOf
 
@@ -105,7 +104,7 @@ class Pretrained(Instructed):
     sees: ClassVar[bool] = True  # whether it reads observations
 
     # A task's own goal is worded for a judge, and not as the demonstrations are.
-    goal: str | None = struct.field(False, default=None, metadata={"offered": False})
+    goal: str | None = static(None, from_task=False)
     model: Path | InstanceOf[PretrainedModel] | None = static(None)
     demonstrations: Path | None = static(None)
     episodes: Annotated[Size, Field(le=10**6)] = static(5000)
@@ -139,9 +138,9 @@ class Pretrained(Instructed):
             if not path.is_file():
                 raise ShapingError(f"There is no {path}. Name a run that used {self.name}.")
             model = PretrainedModel.of(archives.load(path))
-        if model.facts["method"] != self.kind:
+        if model.facts["method"] != (own := self.traits().stored_as):
             raise ShapingError(
-                f"This model was pretrained for {model.facts['method']}, not {self.kind}. "
+                f"This model was pretrained for {model.facts['method']}, not {own}. "
                 "Use it with that method, or pretrain another."
             )
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
@@ -165,7 +164,11 @@ class Pretrained(Instructed):
 
     def make_model(self, shown: Demonstrations) -> PretrainedModel:
         params, facts = self.pretrain(shown, np.random.default_rng(0))
-        common = {"format": MODEL_FORMAT, "method": self.kind, "actions": shown.actions}
+        common = {
+            "format": MODEL_FORMAT,
+            "method": self.traits().stored_as,
+            "actions": shown.actions,
+        }
         return PretrainedModel(params, common | facts)
 
     def _see(self) -> Feature:
@@ -179,6 +182,6 @@ class Pretrained(Instructed):
             return {"model": model.params}, {"model": model.facts}
 
         recipe = {name: getattr(self, name) for name in self.pretraining_settings}
-        recipe |= {"format": MODEL_FORMAT, "method": self.kind}
+        recipe |= {"format": MODEL_FORMAT, "method": self.traits().stored_as}
         recipe |= {"demonstrations": demonstrations.fingerprint(path)}
         return PretrainedModel.of(caching.archive("models", self.name, recipe, make))

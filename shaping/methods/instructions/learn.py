@@ -38,7 +38,7 @@ class Relation(nn.Module):
         return nn.Dense(1)(nn.relu(x))[..., 0] * meaning.any(axis=-1)
 
 
-class LEARN(HistoryPotential, Pretrained):
+class LEARN(HistoryPotential, Pretrained, stored_as="LEARN"):
     r"""Language-action rewards (Goyal, Niekum and Mooney, 2019).
 
     .. math:: \Phi = p(\text{related} \mid f, x) - p(\text{unrelated} \mid f, x)

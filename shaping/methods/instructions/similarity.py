@@ -33,7 +33,7 @@ SCALE = 10.0  # of the cosine, in the losses
 VIP_GAMMA, IDM_WEIGHT = 0.98, 1.5
 
 
-class CaptionSimilarity(HistoryPotential, Instructed):
+class CaptionSimilarity(HistoryPotential, Instructed, stored_as="CaptionSimilarity"):
     r""":math:`\Phi = \cos(E(\text{caption}), E(\text{instruction}))`, and 0 if either is empty.
 
     Attributes:
@@ -43,7 +43,7 @@ class CaptionSimilarity(HistoryPotential, Instructed):
 
     name: ClassVar[str] = "goal_similarity"
 
-    caption: Source = static("caption")
+    caption: Source = static("caption", from_task=True)
     encoder: Embedder = static(DEFAULT_ENCODER)
 
     def features(self) -> Tree:
@@ -97,7 +97,7 @@ def vip_loss(
     return -(1 - VIP_GAMMA) * first.mean() + spread
 
 
-class TrajectorySimilarity(HistoryPotential, Pretrained):
+class TrajectorySimilarity(HistoryPotential, Pretrained, stored_as="TrajectorySimilarity"):
     r""":math:`\Phi = \cos(\text{episode so far}, \text{instruction})`, in a learned space.
 
     It is trained with ARP's two losses (Kim et al., 2023), and with CLIP's on the episodes' ends,

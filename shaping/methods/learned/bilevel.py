@@ -16,7 +16,8 @@ from pydantic import Field
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
 from shaping.core.features import Source
-from shaping.methods.learned.frozen import PATIENCE, Learned
+from shaping.core.frozen import PATIENCE, Learned
+from shaping.core.traits import Metric, Traits
 from shaping.methods.learned.heuristic import aux_feature, aux_setting
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
@@ -24,6 +25,15 @@ from shaping.utils.moments import Moments
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Width
 from shaping.utils.spaces import zeros
+
+SKIPPED_STEPS = Metric(
+    "An outer step was skipped, since its gradient was not finite or its series diverged. If {} "
+    "keeps rising, lower the shaper's learning_rate, or BARFI's eta."
+)
+NO_REWARD = Metric(
+    "The task has given no reward, so the outer loop has nothing to learn from yet ({}). The "
+    "learned reward stays as it began. An exploration bonus may help."
+)
 
 
 class Heads(nn.Module):
@@ -107,9 +117,9 @@ class BiLevel(Learned):
     learning_rate: NonNegative = 0.1
     hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((32,))
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"gradients"})
+    def traits(self) -> Traits:
+        traits = super().traits().replace(needs=frozenset({"gradients"}))
+        return traits.reporting(skipped_steps=SKIPPED_STEPS, awaiting_reward=NO_REWARD)
 
     @property
     def learns_discount(self) -> bool:
@@ -170,7 +180,7 @@ class BiLevel(Learned):
         return {"skipped_steps": reward.skipped, "awaiting_reward": waiting}
 
 
-class LIRPG(BiLevel):
+class LIRPG(BiLevel, stored_as="LIRPG"):
     r"""Learned intrinsic rewards (Zheng, Oh and Singh, 2018): :math:`b = w \tanh f(s, a)`."""
 
     name: ClassVar[str] = "lirpg"
@@ -183,7 +193,7 @@ class LIRPG(BiLevel):
         return self.weight * jnp.tanh(state.shared.heads(transition)[0])
 
 
-class BiPaRS(BiLevel, kw_only=True):
+class BiPaRS(BiLevel, kw_only=True, stored_as="BiPaRS"):
     r"""A learned weight for a heuristic (Hu et al., 2020): :math:`b = z(s, a) \, r_{aux}`."""
 
     name: ClassVar[str] = "bipars"
@@ -201,7 +211,7 @@ class BiPaRS(BiLevel, kw_only=True):
         return {"heuristic_weight": _where_it_pays(reward.heads(steps)[0], steps)}
 
 
-class BARFI(BiLevel, kw_only=True):
+class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
     r"""Behaviour alignment (Gupta, Chandak, Jordan, Thomas and da Silva, 2023).
 
     .. math:: r + b = f_1(s) + f_2(s) \hat r + f_3(s) \hat r_{aux}, \quad
@@ -218,7 +228,6 @@ class BARFI(BiLevel, kw_only=True):
 
     name: ClassVar[str] = "barfi"
     start: ClassVar[tuple[float, ...]] = (0.0, 0.0, 1.0)
-    replaces_the_task: ClassVar[bool] = True
     reads_actions: ClassVar[bool] = False
     damping: ClassVar[float] = 1.0  # or else noise in three weights a state upsets a solved task
 
@@ -228,6 +237,9 @@ class BARFI(BiLevel, kw_only=True):
     learn_discount: bool = static(True)
     eta: Positive = static(0.01)
     terms: Annotated[Natural, Field(le=10_000)] = static(5)
+
+    def traits(self) -> Traits:
+        return super().traits().replace(replaces_task_reward=True)
 
     @property
     def learns_discount(self) -> bool:

@@ -8,9 +8,10 @@ from gymnasium import spaces
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
 from shaping.core.features import Source
+from shaping.core.frozen import Learned
+from shaping.core.traits import Traits
 from shaping.memory.count_keys import fitted_key, key_feature
-from shaping.memory.tables import MAX_SLOTS, Capacity, CountTable, Slotted, resized
-from shaping.methods.learned.frozen import Learned
+from shaping.memory.tables import MAX_SLOTS, OVERFLOWS, Capacity, CountTable, Slotted, resized
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Fraction, NonNegative, Positive
@@ -53,7 +54,7 @@ class ExploRSState(Slotted):
         return self.counts.locate(steps.features["key"]), steps.action - self.first_action
 
 
-class ExploRS(Learned):
+class ExploRS(Learned, stored_as="ExploRS"):
     r"""Exploration-guided reward shaping (Devidze, Kamalaruban and Singla, 2022).
 
     .. math:: b = R(s, a) + \lambda / \sqrt{(\lambda / B)^2 + N(s')}
@@ -136,6 +137,9 @@ class ExploRS(Learned):
         value = tables.value + rate * gains.sum(axis=1) / jnp.maximum(visits, 1)
         tables = tables.replace(reward=reward, policy=policy, value=value)
         return State(tables), {"largest_reward": abs(reward).max()}
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         counts: CountTable = state.shared.counts

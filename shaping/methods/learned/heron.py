@@ -12,7 +12,8 @@ from pydantic import Field
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.features import Feature, number
-from shaping.methods.learned.frozen import PATIENCE, Learned
+from shaping.core.frozen import PATIENCE, Learned
+from shaping.core.traits import Metric, Traits
 from shaping.nn.networks import MLP
 from shaping.nn.preferences import Members, Scorer, bradley_terry_loss
 from shaping.utils.errors import ShapingError
@@ -29,6 +30,12 @@ def rank(first: jax.Array, second: jax.Array, margins: Any) -> jax.Array:
     votes = jnp.sign(first - second) * (abs(first - second) > margins)
     decisive = jnp.argmax(votes != 0, axis=-1, keepdims=True)
     return (1 + jnp.take_along_axis(votes, decisive, axis=-1)[..., 0]) / 2
+
+
+NO_PREFERENCE = Metric(
+    "No two segments have differed by a margin ({}), so the reward is still 0. Lower margin or "
+    "segment, and check that the signals vary."
+)
 
 
 class Score(nn.Module):
@@ -57,7 +64,7 @@ class Ranked(struct.PyTreeNode):
     signals: Moments
 
 
-class HERON(Learned):
+class HERON(Learned, stored_as="HERON"):
     """Hierarchical preferences (Bukharin, Li, He and Zhao, 2023).
 
     The reward is a standardised Bradley-Terry score of the signals, learned from ``rank``.
@@ -85,6 +92,9 @@ class HERON(Learned):
     updates: Annotated[Size, Field(le=1024)] = static(16)
     batch_size: Annotated[Size, Field(le=2**12)] = static(128)
     capacity: Annotated[Size, Field(le=2**18)] = static(2**14)
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(awaiting_preference=NO_PREFERENCE)
 
     def bind(self, spec: Spec) -> Self:
         if isinstance(self.margin, tuple) and len(self.margin) != len(self.signals):

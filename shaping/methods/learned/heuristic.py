@@ -24,7 +24,7 @@ def aux_feature(aux: Source) -> Tree:
     return {"aux": Feature(aux, number, of_transition=True, at_reset=0.0, encode_rows=numbers)}
 
 
-class Heuristic(Shaper):
+class Heuristic(Shaper, stored_as="Heuristic"):
     r"""The user's own reward, simply added: :math:`b = w \, r_{aux}(s, a, s')`.
 
     Attributes:

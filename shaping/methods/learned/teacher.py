@@ -11,10 +11,11 @@ from pydantic import Field
 
 from shaping.core.contract import Metrics, Service, Spec, State, Streams, Transition, static
 from shaping.core.discounting import agreed_gamma
+from shaping.core.frozen import Learned
 from shaping.core.mdp import MDP
+from shaping.core.traits import Traits
 from shaping.methods.learned.designs import Teacher
 from shaping.methods.learned.explors import recent_shares
-from shaping.methods.learned.frozen import Learned
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Fraction, Natural, Positive
@@ -29,15 +30,13 @@ class Designed(Learned):
         gamma: The learner's discount.
     """
 
-    replaces_the_task: ClassVar[bool] = True
-
     task: Callable[[], gym.Env[Any, Any]] = static(help="a function that makes a tabular task")
     limit: Positive | None = static(None)
     gamma: Fraction | None = static(None)
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset({self.gamma} if self.gamma is not None else ())
+    def traits(self) -> Traits:
+        traits = super().traits().assuming(self.gamma, policy_invariant=True)
+        return traits.replace(replaces_task_reward=True)
 
     def bind(self, spec: Spec) -> Self:
         table = [*map(gym.spaces.Discrete, self._mdp().reward.shape)]
@@ -72,7 +71,7 @@ class Designed(Learned):
             return MDP.of(env)
 
 
-class ExpRD(Designed):
+class ExpRD(Designed, stored_as="ExpRD"):
     """Explicable reward design (Devidze, Radanovic, Kamalaruban and Singla, 2021).
 
     Attributes:
@@ -91,7 +90,7 @@ class ExpRD(Designed):
         return teacher.explicable(self.budget, self.horizons)[0]
 
 
-class ExpAdaRD(Designed):
+class ExpAdaRD(Designed, stored_as="ExpAdaRD"):
     """A design for the learner's present policy (Devidze, Kamalaruban and Singla, 2024).
 
     It is made again after each rollout, from the actions that the learner has lately taken.

@@ -10,7 +10,7 @@ from shaping.methods.llm_feedback.online import Lookup
 from shaping.utils.settings import Fraction
 
 
-class DirectScore(Lookup):
+class DirectScore(Lookup, stored_as="DirectScore"):
     """``f`` is the judge's score itself (Klissarov, Hjelm, Toshev and Mazoure, 2024).
 
     A server's model rates the caption from 0 to 9, and ``f`` is a ninth of that.
@@ -23,7 +23,7 @@ class DirectScore(Lookup):
         return score
 
 
-class ELLM(Lookup):
+class ELLM(Lookup, stored_as="ELLM"):
     r""":math:`f = c \, [c > \text{threshold}]` (Du et al., 2023).
 
     ``c`` is the cosine between the caption's embedding and that of the goal's nearest action.

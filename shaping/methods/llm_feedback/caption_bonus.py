@@ -6,10 +6,11 @@ import numpy as np
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.features import Feature
+from shaping.core.traits import Traits
 from shaping.judges import captions
 from shaping.judges.captions import Caption
 from shaping.judges.label_store import Labels
-from shaping.memory.tables import Capacity, CountTable
+from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.llm_feedback.judged import Judged
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, NonNegative
@@ -75,6 +76,9 @@ class CaptionBonus(Judged):
         f = jnp.where(self._corrected_to(True, caption) & (f <= 0), 1.0, f)
         f = jnp.where(self._corrected_to(False, caption) | ~caption.present, 0.0, f)
         return self.weight * f / record**self.exponent
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         counts: CountTable = state.episodic

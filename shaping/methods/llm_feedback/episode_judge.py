@@ -28,7 +28,7 @@ MOST_UNJUDGED = 10  # of the last 100 episodes
 _STARTING = -1.0  # the verdict's stand-in at an episode's first observation
 
 
-class EpisodeJudge(Judged):
+class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
     r"""A terminal reward from a verdict (Kwon, Xie, Bullard and Sadigh, 2023).
 
     .. math:: b = w \, [\text{the episode ends}] \, [\text{its account is approved}]
@@ -48,7 +48,7 @@ class EpisodeJudge(Judged):
     embedded: ClassVar[Any] = Verdicts
 
     judge: JudgeSetting = static(DEFAULT_VERDICT_MODEL)
-    examples: Examples = static(())
+    examples: Examples = static((), from_task=True)
     weight: Finite = 1.0
 
     @property

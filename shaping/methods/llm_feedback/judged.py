@@ -9,6 +9,7 @@ from pydantic import StringConstraints
 
 from shaping.core.contract import Shaper, static
 from shaping.core.features import Source
+from shaping.core.traits import Metric, Traits
 from shaping.judges import captions, goals
 from shaping.judges.cache import LabelCache, default_path
 from shaping.judges.caption_files import Labelled
@@ -43,11 +44,15 @@ class Judged(Shaper):
     embedded: ClassVar[Any] = LocalModel
 
     goal: Goal = static(help="one sentence that tells the judge what the agent should do")
-    caption: Source = static("caption")
+    caption: Source = static("caption", from_task=True)
     judge: JudgeSetting = static(DEFAULT_MODEL)
     server: Server | None = static(None)
     cache: Path | None = static(None)
     corrections: Labelled = static(())
+
+    def traits(self) -> Traits:
+        plotted = Metric(plotted=True)
+        return super().traits().reporting(labels=plotted, positive_labels=plotted)
 
     @property
     def helpful_above(self) -> float:

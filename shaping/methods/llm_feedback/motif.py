@@ -32,7 +32,7 @@ MOST_MISSING = 0.2  # of the pairs that a server is asked about
 MOST_EXTRA_EPOCHS = 50
 
 
-class Motif(CaptionBonus):
+class Motif(CaptionBonus, stored_as="Motif"):
     r"""Motif (Klissarov, D'Oro et al., 2023): :math:`f = z \, [z > \nu]`.
 
     ``z`` is a Bradley-Terry score, standardised over the pairs that it was trained on, and

@@ -24,7 +24,7 @@ from shaping.utils.settings import Finite, Fraction, Positive, Size
 from shaping.utils.spaces import stack
 
 
-class Retrieval(Lookup):
+class Retrieval(Lookup, stored_as="Retrieval"):
     """``f`` is 1 if the judge has called this very caption helpful, and 0 until then."""
 
     name: ClassVar[str] = "oni"
@@ -72,7 +72,7 @@ class RewardModelONI(Online):
         return state.replace(shared=model), {"loss": losses.mean()}
 
 
-class Classification(RewardModelONI):
+class Classification(RewardModelONI, stored_as="Classification"):
     r""":math:`f = [P(\text{helpful} \mid m) > \text{threshold}]`, trained by cross-entropy."""
 
     threshold: Fraction = 0.5
@@ -86,7 +86,7 @@ class Classification(RewardModelONI):
         return optax.sigmoid_binary_cross_entropy(outputs, merits > 0)
 
 
-class Ranking(RewardModelONI):
+class Ranking(RewardModelONI, stored_as="Ranking"):
     r""":math:`f = z \, [z > \nu]`, where ``z`` is a Bradley-Terry score, standardised.
 
     Of two captions, the one that the judge scored higher wins. If neither is helpful, they tie.

@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from shaping.core.contract import Metrics, Service, State, Streams, Transition, static
+from shaping.core.traits import Metric, Traits
 from shaping.judges import captions
 from shaping.judges.annotator import Annotator, default_load
 from shaping.judges.captions import Caption
 from shaping.judges.label_store import Labels, LabelStore
-from shaping.memory.tables import ValueTable
+from shaping.memory.tables import OVERFLOWS, ValueTable
 from shaping.methods.llm_feedback.caption_bonus import CaptionBonus
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Size
@@ -42,6 +43,10 @@ class Online(CaptionBonus):
         """On the host, between rollouts: bring ``f`` up to date with the labels."""
         raise NotImplementedError
 
+    def traits(self) -> Traits:
+        backlog = Metric(plotted=True, progress_label="judge backlog")
+        return super().traits().reporting(backlog=backlog)
+
     def start_service(self, seed: int) -> Service:
         return _Labelling(self, seed)
 
@@ -68,6 +73,9 @@ class Lookup(Online):
             keys = np.resize(captions.encode_all(texts).key, (size, 2))
             table = _put(table, keys, np.resize(worths, size))
         return state.replace(shared=table), {}
+
+    def traits(self) -> Traits:
+        return super().traits().reporting(label_overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         return super().diagnostics(state) | {"label_overflows": state.shared.keys.overflows}

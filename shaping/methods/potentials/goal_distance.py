@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
+from shaping.core.traits import Traits
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
 from shaping.utils.batching import select
@@ -53,7 +54,7 @@ class Distances(struct.PyTreeNode):
     network: DistanceNetwork = static()
 
 
-class GoalDistance(Shaper):
+class GoalDistance(Shaper, stored_as="GoalDistance"):
     r"""A potential from a learned distance to ``target`` (after Jiang and Qin, 2020).
 
     .. math:: \Phi(s) = -w \, D(s, \text{target}) / H, \quad D(s, a, g) = 1 + \min_{a'} D(s', a', g)
@@ -82,9 +83,8 @@ class GoalDistance(Shaper):
     updates: Size = static(16)
     batch_size: Size = static(256)
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset({self.gamma} if self.gamma is not None else ())
+    def traits(self) -> Traits:
+        return super().traits().assuming(self.gamma, policy_invariant=True)
 
     def bind(self, spec: Spec) -> Self:
         try:

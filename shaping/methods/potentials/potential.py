@@ -9,11 +9,12 @@ from shaping.core import precision
 from shaping.core.contract import Shaper, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
 from shaping.core.features import Feature, Source
+from shaping.core.traits import Traits
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction, build, settings_of
 
 
-class Potential(Shaper):
+class Potential(Shaper, stored_as="Potential"):
     r"""Potential-based shaping (Ng, Harada and Russell, 1999).
 
     .. math:: F = w \, (\gamma (1 - d) \Phi(s') - \Phi(s))
@@ -33,9 +34,8 @@ class Potential(Shaper):
     gamma: Fraction | None = None
     weight: Finite = 1.0
 
-    @property
-    def discounts(self) -> frozenset[float]:
-        return frozenset({self.gamma} if self.gamma is not None else ())
+    def traits(self) -> Traits:
+        return super().traits().assuming(self.gamma, policy_invariant=True)
 
     def bind(self, spec: Spec) -> Self:
         build(Potential, settings_of(self))  # this class is also constructed without `make`

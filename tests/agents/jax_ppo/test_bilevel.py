@@ -18,8 +18,8 @@ from agents.jax_ppo.compiled_collector import CompiledCollector
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.settings import PPOSettings
+from shaping.core.frozen import PATIENCE
 from shaping.methods.learned.bilevel import Series
-from shaping.methods.learned.frozen import PATIENCE
 from shaping.utils.spaces import default_encoding
 from tests.toys import JaxCorridor, JaxScript, Script, first_entry, rise
 

@@ -13,7 +13,8 @@ from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.heads import with_heads
 from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.settings import PPOSettings
-from shaping.core.contract import Extras, Head
+from shaping.core.contract import Extras
+from shaping.core.traits import Head
 from shaping.guards.adops import ADOPS
 from shaping.methods.exploration.airs import progress, upper_bounds
 from shaping.utils.spaces import default_encoding

@@ -74,7 +74,9 @@ def test_the_delayed_pendulum_pays_the_same_return_in_ten_parts():
 def test_the_heuristics(env_id, obs, action, next_obs, terminated, paid):
     obs, next_obs = (np.float32(x or 0) for x in (obs, next_obs))
     step = shaping.Transition(obs, action, 0.0, next_obs, terminated, False, True, (), ())
-    for heuristic, expected in zip(catalog.find(env_id).offers["aux"].values(), paid, strict=True):
+    for heuristic, expected in zip(
+        catalog.find(env_id).shaper_defaults["aux"].values(), paid, strict=True
+    ):
         assert heuristic(step) == pytest.approx(expected, rel=1e-5)
         assert jax.jit(heuristic)(step) == pytest.approx(expected, rel=1e-5)
 

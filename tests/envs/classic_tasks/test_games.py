@@ -43,7 +43,7 @@ def test_half_of_the_proposals_are_to_be_rejected_so_no_fixed_move_beats_chance(
 @pytest.mark.parametrize("user", games.USERS)
 def test_training_examples_and_held_out_proposals_share_only_the_even_split(user):
     trained, held_out = (dict(games.Ultimatum(user, held_out=h).outcomes()) for h in (False, True))
-    shown = games.Ultimatum(user, examples=10).offers()["examples"]
+    shown = games.Ultimatum(user, examples=10).shaper_defaults()["examples"]
     shared = trained.keys() & held_out.keys() | shown.keys() & (trained | held_out).keys()
     assert (len(shared), len(shown)) == ((2, 7) if user == "equal" else (0, 10))
 
@@ -59,8 +59,8 @@ def test_a_game_is_a_sound_environment_whose_caption_is_its_account(name):
 
 
 def test_examples_take_the_place_of_the_description():
-    offers = catalog.find("Ultimatum-v0", examples=10).offers
-    assert "30%" not in offers["goal"]
-    assert set(offers["examples"].values()) == {True, False}
+    shaper_defaults = catalog.find("Ultimatum-v0", examples=10).shaper_defaults
+    assert "30%" not in shaper_defaults["goal"]
+    assert set(shaper_defaults["examples"].values()) == {True, False}
     with pytest.raises(ShapingError, match="share30"):
         catalog.find("Ultimatum-v0", user="30")

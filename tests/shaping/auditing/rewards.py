@@ -143,7 +143,7 @@ def task(name):
 
 
 def offered(name, kind):
-    return shaping.make("heuristic", aux=catalog.find(name).offers["aux"][kind])
+    return shaping.make("heuristic", aux=catalog.find(name).shaper_defaults["aux"][kind])
 
 
 def door_key():

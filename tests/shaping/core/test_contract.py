@@ -84,11 +84,11 @@ def test_a_feature_can_read_a_whole_transition():
 def test_relabel_sees_the_critic_and_only_its_own_stream():
     shaper = shaping.combine(outer=shaping.combine(critic=Advantage()), plain=MeanObservation())
     spec = shaping.Spec(SPEC.observation_space, SPEC.action_space, 1, offers=frozenset({"critic"}))
-    driver = StatefulShaper(shaper, spec, seed=0)
+    stateful = StatefulShaper(shaper, spec, seed=0)
     zero, no, features = np.zeros((2, 1), np.float32), np.zeros((2, 1), bool), shaper.features()
     rollout = shaping.Transition(zero, zero, zero, zero, no, no, ~no, features, features)
     heads = {"task": zero + 2, "outer/critic": zero + 3, "plain": zero + 100}
-    streams = driver.shape(rollout, ObsBatch(zero, features), Extras(heads, heads, zero, zero))
+    streams = stateful.shape(rollout, ObsBatch(zero, features), Extras(heads, heads, zero, zero))
     assert {name: value.tolist() for name, value in streams.items()} == {
         "outer/critic": [[6], [6]],
         "plain": [[0], [0]],

@@ -39,9 +39,9 @@ def test_replay_keeps_the_digits_and_reads_potentials_of_single_precision():
     env, inputs = shaping.wrap(climb(), balance(1e8), gamma=1.0), ScoreInputs(2)
     env.reset()
     env.step(0)
-    inputs.add(0, env.shaper, *env.stepper.latest[:2])
+    inputs.add(0, env.shaper, *env.step_shaper.latest[:2])
     first, second = (i for i, array in inputs.arrays.items() if array.ndim == 3)
     inputs.arrays |= {first: np.float32([[2], [0]]), second: np.float32([[7], [0]])}
     env.step(0)
-    inputs.add(1, env.shaper, *env.stepper.latest[:2])
+    inputs.add(1, env.shaper, *env.step_shaper.latest[:2])
     assert inputs.score(env.shaper, np.arange(2), np.zeros(2, int)).tolist() == [5, 2]

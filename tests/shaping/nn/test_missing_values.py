@@ -44,7 +44,7 @@ def rewards_and_state(shaper, state, episodes):
 @pytest.mark.parametrize("name", sorted({*shaping.available()} - {*TABULAR, *PASS_IT_ON}))
 def test_every_method_comes_through_bad_observations(name):
     shaper = every_method(name)
-    gamma = min(shaper.discounts, default=0.99)
+    gamma = min(shaper.traits().discounts, default=0.99)
     sizes = Script.observation_space, Script.action_space, conformance.BATCH
     spec = shaping.Spec(*sizes, gamma, offers=shaper.needs)
     shaper = shaper.bind(spec)

@@ -59,10 +59,10 @@ class Noting(Total):
         return Notebook()
 
 
-def step(driver, obs, reward=0.0, action=1.0):
+def step(stateful, obs, reward=0.0, action=1.0):
     obs, (action, reward) = np.float32([[obs]]), np.float32([[action], [reward]])
     transition = shaping.Transition(obs, action, reward, obs, NO, NO, YES, {}, {})
-    return driver.step(transition, NO, ObsBatch(obs, {}))[0]["shaping"].item(), transition
+    return stateful.step(transition, NO, ObsBatch(obs, {}))[0]["shaping"].item(), transition
 
 
 @pytest.mark.parametrize(
@@ -74,41 +74,41 @@ def step(driver, obs, reward=0.0, action=1.0):
     ],
 )
 def test_a_refused_step_leaves_no_trace(bad, message):
-    driver = StatefulShaper(Total(), SPEC, 0)
-    step(driver, 3)
+    stateful = StatefulShaper(Total(), SPEC, 0)
+    step(stateful, 3)
     with pytest.raises(ShapingError, match=message):
-        step(driver, **bad)
-    assert (step(driver, 1)[0], driver.steps) == (3, 2)
+        step(stateful, **bad)
+    assert (step(stateful, 1)[0], stateful.steps) == (3, 2)
 
 
 def test_a_failed_update_is_undone():
-    driver = StatefulShaper(Total(), SPEC, 0)
-    rollout = jax.tree.map(lambda x: x[None], step(driver, -4)[1])
+    stateful = StatefulShaper(Total(), SPEC, 0)
+    rollout = jax.tree.map(lambda x: x[None], step(stateful, -4)[1])
     with pytest.raises(ShapingError, match="update at step 1"):
-        driver.learn(rollout, {})
-    assert step(driver, 0)[0] == -4
+        stateful.learn(rollout, {})
+    assert step(stateful, 0)[0] == -4
 
 
 @pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_carries_on_by_itself(twin_of):
-    driver = StatefulShaper(Noting(), SPEC, 0)
-    step(driver, 3)
-    driver.service.notes, driver.service.draft = ["seen"], "half"
-    twin = twin_of(driver)
-    assert [step(each, 1)[0] for each in (twin, twin, driver)] == [3, 4, 3]
-    driver.service.notes.append("later")
+    stateful = StatefulShaper(Noting(), SPEC, 0)
+    step(stateful, 3)
+    stateful.service.notes, stateful.service.draft = ["seen"], "half"
+    twin = twin_of(stateful)
+    assert [step(each, 1)[0] for each in (twin, twin, stateful)] == [3, 4, 3]
+    stateful.service.notes.append("later")
     assert (twin.service.notes, twin.service.draft) == (["seen"], "half")
 
 
 def test_a_load_that_fails_half_way_changes_nothing(tmp_path):
-    driver = StatefulShaper(shaping.combine(a=Noting(), b=Noting()), SPEC, 0)
-    driver.service.restore({"a": ["own"], "b": []})
-    document = driver.document() | {"service": {"a": ["other"]}, "steps": 9}
+    stateful = StatefulShaper(shaping.combine(a=Noting(), b=Noting()), SPEC, 0)
+    stateful.service.restore({"a": ["own"], "b": []})
+    document = stateful.document() | {"service": {"a": ["other"]}, "steps": 9}
     archives.save(tmp_path / "half.npz", {"shaper": {"a": 1.0, "b": 2.0}}, {"shaper": document})
     with pytest.raises(ShapingError, match="is damaged"):
-        driver.load(tmp_path / "half.npz")
-    assert driver.service.snapshot() == {"a": ["own"], "b": []}
-    assert (driver.steps, driver.state.shared) == (0, {"a": 0, "b": 0})
+        stateful.load(tmp_path / "half.npz")
+    assert stateful.service.snapshot() == {"a": ["own"], "b": []}
+    assert (stateful.steps, stateful.state.shared) == (0, {"a": 0, "b": 0})
 
 
 def test_stored_numbers_take_the_type_of_the_state_if_they_fit_it(tmp_path):

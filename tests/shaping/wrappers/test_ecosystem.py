@@ -269,7 +269,7 @@ def test_the_spec_rebuilds_the_shaped_task_from_json(shaper):
     env = shaping.wrap(gym.make("FrozenLake-v1"), shaper, gamma=0.5, task_weight=2)
     twin = gym.make(EnvSpec.from_json(env.spec.to_json()))
     assert twin.shaper.method == env.shaper.method
-    assert twin.shaping_terms == env.shaping_terms
+    assert twin.shaping_requirements == env.shaping_requirements
 
 
 def test_the_spec_of_a_function_makes_environments_and_no_json():
@@ -291,7 +291,7 @@ def test_minari_records_the_parts_of_the_reward(tmp_path, monkeypatch):
     env.step(0)
     dataset = env.create_dataset("shaped-v0")
     assert dataset[0].infos["shaping"]["first_visit"].tolist() == [0, 1, 0]
-    assert dataset.recover_environment().shaper.method.kind == "FirstVisit"
+    assert dataset.recover_environment().shaper.method.traits().stored_as == "FirstVisit"
 
 
 def test_a_bad_observation_is_named_and_the_episodes_go_on_from_the_next():

@@ -9,7 +9,7 @@ from stable_baselines3 import SAC
 
 import shaping
 from envs import catalog
-from shaping.methods.learned.frozen import PATIENCE
+from shaping.core.frozen import PATIENCE
 from shaping.methods.learned.heron import Score, rank
 from shaping.nn.preferences import Scorer, bradley_terry_loss
 from shaping.sb3 import recompute_in_replay

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from gymnasium import Space, spaces
 
+from shaping.core.combinators import Composite
 from shaping.core.contract import Shaper, Spec, State, Transition, static
 from shaping.core.features import Feature, traceable
+from shaping.core.traits import Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding, default_encoding, leaves
@@ -20,8 +22,6 @@ PATIENCE = 10  # rollouts with nothing to learn from, before the run says so
 class Learned(Shaper):
     """A reward that lies wholly in the shared state, and so can be ``Frozen``."""
 
-    replaces_the_task: ClassVar[bool] = False  # by paying its own reward less the task's
-
     def for_export(self) -> Self:
         """Return the method without any part that makes sense only while it learns."""
         return self
@@ -32,12 +32,12 @@ class Learned(Shaper):
 
 
 def check_task_reward(shaper: Shaper, is_whole: bool) -> None:
-    """A method that takes the task's reward away needs the learner to have been given all of it."""
-    for part in jax.tree.leaves(shaper, is_leaf=lambda part: isinstance(part, Learned)):
-        if isinstance(part, Learned) and part.replaces_the_task and not is_whole:
+    """A method that subtracts the task reward needs the trainer to receive all of that reward."""
+    for name, stream in shaper.traits().streams.items():
+        if stream.replaces_task_reward and not is_whole:
             raise ShapingError(
-                f"{part.name} pays its own reward less the task's, which would then count against "
-                "the agent. Set task_weight=1, and do not clip the task's reward."
+                f"{name} subtracts the task reward from its own, which would then count against "
+                "the agent. Set task_weight=1, and do not clip the task reward."
             )
 
 
@@ -52,7 +52,7 @@ def check_discount(shaper: Shaper, gamma: float | None) -> None:
             )
 
 
-class Frozen(Shaper):
+class Frozen(Composite):
     """Pays what ``method`` would with the state ``shared``, for good.
 
     Attributes:
@@ -78,13 +78,12 @@ class Frozen(Shaper):
         discount = self.method.discount(State(self.shared))
         return None if discount is None else float(discount)
 
-    @property
-    def kind(self) -> str:
-        return f"Frozen({self.method.kind})"
-
-    @property
-    def discounts(self) -> frozenset[float]:
-        return self.method.discounts
+    def traits(self) -> Traits:
+        method = self.method.traits()
+        stored_as = f"Frozen({method.stored_as})"
+        return method.replace(
+            name=self.name, stored_as=stored_as, needs=frozenset(), learns=False, has_service=False
+        )
 
     def agrees_with(self, gamma: float | None) -> bool:
         """Whether a learner's discount is the learned one, if both are known."""
