@@ -24,7 +24,7 @@ from shaping.methods.generated_code import coder, feedback, trial
 from shaping.methods.generated_code.checks import PARAMETERS, check
 from shaping.methods.generated_code.program import CodeError, Program
 from shaping.methods.generated_code.variables import Variables
-from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.errors import GeneratedCodeError, ShapingError, first_line
 from shaping.utils.files import check_format, write_text
 
 FORMAT = 1
@@ -131,9 +131,7 @@ class RewardDesignRun:
                 summary = self.run(name, candidate["code"], settings | {"seeds": 1})
                 self.note(number, **{key: summary[key] for key in ("success_rate", "task_return")})
                 return directories.RunDirectory(self.path / name)
-            except ShapingError as error:
-                if Variables.NAME not in str(error):
-                    raise
+            except GeneratedCodeError as error:
                 print(f"Candidate {number} failed in training. {error}", flush=True)
                 self.note(number, error=str(error))
         return None

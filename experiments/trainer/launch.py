@@ -10,14 +10,14 @@ from experiments.cli.command_line import nest
 from experiments.runs import directories, run_config
 from experiments.trainer import snapshots
 from experiments.trainer.session import TrainingSession
-from shaping.judges import server
 from shaping.judges.caption_files import Labelled
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import checked
 
 _MAY_CHANGE_ON_RESUME = ("steps", "stop_at_success", "eval_episodes", "checkpoint_seconds")
 _LIMIT = "env.max_episode_steps"  # which a task without one may be given
-_JUDGING = re.compile(rf"shaping\.(\w+\.)?(corrections|server\.({'|'.join(server.MAY_CHANGE)}))")
+_OF_SERVER = ("url", "key_variable", "concurrency", "timeout", "retries", "outage", "max_requests")
+_JUDGING = re.compile(rf"shaping\.(\w+\.)?(corrections|server\.({'|'.join(_OF_SERVER)}))")
 
 
 def train(arguments: dict[str, Any]) -> int:
@@ -60,7 +60,7 @@ def _plan_resumed(
         raise ShapingError(
             f"A resumed run keeps its settings, so leave out {', '.join(fixed)}. Only "
             f"{', '.join(_MAY_CHANGE_ON_RESUME)}, a judge's corrections and its server's "
-            f"{', '.join(server.MAY_CHANGE)} may change."
+            f"{', '.join(_OF_SERVER)} may change."
         )
     stored = {key: _setting(config, key) for key in changes}
     for key, value in changes.items():

@@ -1,6 +1,6 @@
 """The one place where a bonus is normalised, weighted and decayed."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from shaping.core.contract import Spec, State, Transition, static
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
 from shaping.utils.moments import Moments, or_zero
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, Positive
+from shaping.utils.settings import Finite, Positive, SweepRange
 
 LIMIT = 10  # of a normalised bonus
 RETURN_GAMMA = 0.99  # of the running sums, as in RND
@@ -55,7 +55,7 @@ class Scaled(ShaperWrapper):
     weight: Finite = 1.0
     center: bool = static(False)
     normalize: Literal["none", "bonus", "return"] = static("bonus")
-    half_life: Positive | None = None
+    half_life: Annotated[Positive | None, SweepRange(1e5, 1e8, log=True)] = None
     until: Positive | None = None
     window: Positive = 10_000.0
 

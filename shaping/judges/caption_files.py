@@ -17,6 +17,7 @@ from pydantic import BeforeValidator
 from shaping.judges.captions import tidy
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import write_text
+from shaping.utils.settings import Mark
 
 MAX_BYTES = 50_000_000
 EXPORTED = "exported"  # the column by which an exported row is known to be unchanged
@@ -105,8 +106,12 @@ def _labelled(value: Any, only_checked: bool = True) -> Any:
     return tuple(pair for pair in labels.items() if pair[0])
 
 
-Labelled = Annotated[tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v))]
-Examples = Annotated[tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v, False))]
+Labelled = Annotated[
+    tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v)), Mark.FILE
+]
+Examples = Annotated[
+    tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v, False)), Mark.FILE
+]
 
 
 def _as_text(cell: Any) -> Any:

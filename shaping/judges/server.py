@@ -7,10 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StringConstraints
 
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import Natural, NonNegative, Positive, Size
-
-# What a resumed run may change, since no answer depends on it.
-MAY_CHANGE = ("url", "key_variable", "concurrency", "timeout", "retries", "outage", "max_requests")
+from shaping.utils.settings import Mark, Natural, NonNegative, Positive, Size
 
 
 def origin(url: str) -> tuple[str, str, int]:
@@ -38,6 +35,9 @@ def _address(url: str) -> str:
     return parts.geturl()
 
 
+VariableName = Annotated[str, AfterValidator(_variable)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Server:
     """A chat model behind an OpenAI-compatible server. Its key is never a setting.
@@ -57,19 +57,19 @@ class Server:
             OpenAI's own host, or that of ``OPENAI_BASE_URL``, gets a key.
     """
 
-    url: Annotated[str, AfterValidator(_address)] = dataclasses.field(
+    url: Annotated[str, AfterValidator(_address), Mark.MAY_CHANGE_ON_RESUME] = dataclasses.field(
         metadata={"help": "the server's address, such as http://127.0.0.1:8000/v1"}
     )
     model: Annotated[str, StringConstraints(min_length=1)] = dataclasses.field(
         metadata={"help": "the model's name on that server"}
     )
-    concurrency: Annotated[Size, Field(le=512)] = 8
-    timeout: Positive = 60.0
-    retries: Annotated[Natural, Field(le=20)] = 2
-    outage: NonNegative = 120.0
-    max_requests: Size = 100_000
+    concurrency: Annotated[Size, Field(le=512), Mark.MAY_CHANGE_ON_RESUME] = 8
+    timeout: Annotated[Positive, Mark.MAY_CHANGE_ON_RESUME] = 60.0
+    retries: Annotated[Natural, Field(le=20), Mark.MAY_CHANGE_ON_RESUME] = 2
+    outage: Annotated[NonNegative, Mark.MAY_CHANGE_ON_RESUME] = 120.0
+    max_requests: Annotated[Size, Mark.MAY_CHANGE_ON_RESUME] = 100_000
     reasoning: bool = False
     max_tokens: Size | None = None
     temperature: NonNegative | None = None
     body: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
-    key_variable: Annotated[str, AfterValidator(_variable)] | None = None
+    key_variable: Annotated[VariableName | None, Mark.MAY_CHANGE_ON_RESUME] = None

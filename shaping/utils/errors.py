@@ -10,6 +10,10 @@ class ShapingError(ValueError):
     """Bad input. Commands print these as one short message, without a traceback."""
 
 
+class GeneratedCodeError(ShapingError):
+    """Reward code that a model wrote failed on a state of the task."""
+
+
 class JudgeError(ShapingError):
     """The judge could not start, or stopped answering."""
 
@@ -51,7 +55,8 @@ def naming_the_step(steps: int) -> Iterator[None]:
     try:
         yield
     except ShapingError as error:
-        raise ShapingError(f"After {steps} steps: {error}") from error
+        error.args = (f"After {steps} steps: {error}",)
+        raise
 
 
 def first_line(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import enum
 import pkgutil
 import typing
 from collections.abc import Iterable, Mapping
@@ -21,6 +22,23 @@ Natural = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 T = TypeVar("T")
+
+
+class Mark(enum.Enum):
+    """What an annotation can say about a setting besides its type."""
+
+    PROSE = "Sentences, which the command line can also read from ``file:PATH``."
+    FILE = "Names a file, although the type is not ``Path``."
+    MAY_CHANGE_ON_RESUME = "A resumed run accepts a new value."
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepRange:
+    """In an annotation: the values that a sweep tries when the user gives it no range."""
+
+    low: float
+    high: float
+    log: bool = False
 
 
 class NamedOptions(dict[str, Any]):

@@ -13,7 +13,7 @@ from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
 from shaping.core.traits import Metric, Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite, NonNegative, Size
+from shaping.utils.settings import Finite, NonNegative, Size, SweepRange
 
 
 class Bandit(struct.PyTreeNode):
@@ -76,7 +76,7 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
     weight: Finite = 1.0
     credit: Literal["value", "progress"] = static("progress")
     hold: Size = 16
-    exploration: NonNegative = 1.0
+    exploration: Annotated[NonNegative, SweepRange(0.1, 10, log=True)] = 1.0
     window: Annotated[Size, Field(le=10_000)] = static(40)
 
     def traits(self) -> Traits:

@@ -14,7 +14,7 @@ from shaping.methods.generated_code.checks import source_of
 from shaping.methods.generated_code.program import Program
 from shaping.methods.generated_code.variables import HOW_TO_GET_CODE, Variables, only_observation
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite
+from shaping.utils.settings import Finite, Mark
 
 
 class CARD(Shaper, stored_as="CARD"):
@@ -28,8 +28,8 @@ class CARD(Shaper, stored_as="CARD"):
 
     name: ClassVar[str] = "card"
 
-    code: Annotated[str, BeforeValidator(functools.partial(source_of, "reward"))] = static(
-        help=HOW_TO_GET_CODE
+    code: Annotated[str, BeforeValidator(functools.partial(source_of, "reward")), Mark.FILE] = (
+        static(help=HOW_TO_GET_CODE)
     )
     state: Source = static(only_observation, from_task=True)
     weight: Finite = 1.0

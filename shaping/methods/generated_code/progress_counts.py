@@ -18,7 +18,7 @@ from shaping.methods.generated_code.checks import source_of
 from shaping.methods.generated_code.program import LARGEST, MAX_SUBTASKS, Program
 from shaping.methods.generated_code.variables import HOW_TO_GET_CODE, Variables, only_observation
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite, Size
+from shaping.utils.settings import Finite, Mark, Size
 
 Bins = Annotated[Size, Field(le=10**6)]
 
@@ -49,8 +49,8 @@ class ProgressCounts(Shaper, stored_as="ProgressCounts"):
 
     name: ClassVar[str] = "progress_counts"
 
-    code: Annotated[str, BeforeValidator(functools.partial(source_of, "progress"))] = static(
-        help=HOW_TO_GET_CODE
+    code: Annotated[str, BeforeValidator(functools.partial(source_of, "progress")), Mark.FILE] = (
+        static(help=HOW_TO_GET_CODE)
     )
     state: Source = static(only_observation, from_task=True)
     weight: Finite = 0.001

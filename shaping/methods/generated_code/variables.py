@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from shaping.core.features import Feature
+from shaping.utils.errors import GeneratedCodeError, ShapingError
 from shaping.utils.pytree import Tree
 
 HOW_TO_GET_CODE = "a Python file. To have a model write it, use python -m experiments.design"
@@ -21,8 +22,6 @@ class Variables(Feature):
     One that is ``of_transition`` passes it a pair: the variables after the action, and the action.
     """
 
-    NAME: ClassVar[str] = "The generated code"
-
     @property
     def why_on_host(self) -> str:
         return "generated code is plain Python"
@@ -33,8 +32,11 @@ class Variables(Feature):
         obs = subject.next_obs if self.of_transition else subject
         state = Feature(self.source, lambda value: value).read(obs, info)
         argument = (state, subject.action) if self.of_transition else state
-        return self._guarded(self.encode, argument)
+        try:
+            return self._guarded(self.encode, argument)
+        except ShapingError as error:
+            raise GeneratedCodeError(*error.args) from error.__cause__
 
     @property
     def name(self) -> str:
-        return self.NAME
+        return "The generated code"

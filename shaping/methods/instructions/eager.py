@@ -21,7 +21,7 @@ from shaping.storage.demonstrations import Demonstrations
 from shaping.utils.batching import select
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite
+from shaping.utils.settings import Finite, SweepRange
 
 UNASKED = "a after an and go in next of on open pick put the then to up you your"
 PROTECTED = 0.9  # the share of the demonstrations whose return no failure can reach
@@ -77,7 +77,7 @@ class EAGER(Pretrained, stored_as="EAGER"):
     name: ClassVar[str] = "eager"
     pretraining_settings: ClassVar[tuple[str, ...]] = ("updates", "unasked")
 
-    weight: Finite | None = None
+    weight: Annotated[Finite | None, SweepRange(0.01, 1, log=True)] = None
     gamma: Annotated[float, Field(gt=0, le=1)] | None = None
     success: Source | None = static(None)
     unasked: tuple[str, ...] = static(tuple(UNASKED.split()))

@@ -22,7 +22,7 @@ from shaping.storage.demonstrations import Demonstrations
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import check_format
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Size
+from shaping.utils.settings import Mark, Size
 
 MODEL_FORMAT = 1
 Facts = dict[str, Any]  # JSON data
@@ -37,7 +37,7 @@ class Instructed(Shaper):
     """
 
     instruction: Source | None = static(None)
-    goal: str | None = static(None)
+    goal: Annotated[str | None, Mark.PROSE] = static(None)
 
     def _read(self, encode: Callable[[Any], Tree]) -> Feature:
         goal = self.goal
@@ -104,7 +104,7 @@ class Pretrained(Instructed):
     sees: ClassVar[bool] = True  # whether it reads observations
 
     # A task's own goal is worded for a judge, and not as the demonstrations are.
-    goal: str | None = static(None, from_task=False)
+    goal: Annotated[str | None, Mark.PROSE] = static(None, from_task=False)
     model: Path | InstanceOf[PretrainedModel] | None = static(None)
     demonstrations: Path | None = static(None)
     episodes: Annotated[Size, Field(le=10**6)] = static(5000)

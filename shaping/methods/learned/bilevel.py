@@ -23,7 +23,15 @@ from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, Width
+from shaping.utils.settings import (
+    Finite,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    SweepRange,
+    Width,
+)
 from shaping.utils.spaces import zeros
 
 SKIPPED_STEPS = Metric(
@@ -232,7 +240,7 @@ class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
     damping: ClassVar[float] = 1.0  # or else noise in three weights a state upsets a solved task
 
     aux: Source = aux_setting()
-    decay: Fraction = 1.0
+    decay: Annotated[Fraction, SweepRange(0.1, 1)] = 1.0
     impatience: NonNegative = 0.0
     learn_discount: bool = static(True)
     eta: Positive = static(0.01)

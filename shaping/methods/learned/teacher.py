@@ -18,7 +18,7 @@ from shaping.methods.learned.designs import Teacher
 from shaping.methods.learned.explors import recent_shares
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Fraction, Natural, Positive
+from shaping.utils.settings import Fraction, Natural, Positive, SweepRange
 
 
 class Designed(Learned):
@@ -81,7 +81,7 @@ class ExpRD(Designed, stored_as="ExpRD"):
 
     name: ClassVar[str] = "exprd"
 
-    budget: Natural = static(15)
+    budget: Annotated[Natural, SweepRange(1, 30)] = static(15)
     horizons: Annotated[
         tuple[Annotated[Natural, Field(le=1000)], ...], Field(min_length=1, max_length=16)
     ] = static((1, 4, 8, 16, 32))

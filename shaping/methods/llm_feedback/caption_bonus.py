@@ -1,5 +1,7 @@
 """The bonus for a helpful caption, which ONI and its baselines share."""
 
+from typing import Annotated
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +15,7 @@ from shaping.judges.label_store import Labels
 from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.llm_feedback.judged import Judged
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite, NonNegative
+from shaping.utils.settings import Finite, NonNegative, SweepRange
 
 
 class CaptionBonus(Judged):
@@ -34,7 +36,7 @@ class CaptionBonus(Judged):
     """
 
     weight: Finite = 0.4
-    exponent: NonNegative = 3.0
+    exponent: Annotated[NonNegative, SweepRange(1, 4)] = 3.0
     merge_numbers: bool | None = static(None)
     capacity: Capacity = static(2**12)
 

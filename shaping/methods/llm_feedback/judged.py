@@ -20,8 +20,11 @@ from shaping.judges.questions import HELPS, Question
 from shaping.judges.server import Server
 from shaping.judges.server_judge import ServerJudge
 from shaping.utils.errors import ShapingError
+from shaping.utils.settings import Mark
 
-Goal = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+Goal = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000), Mark.PROSE
+]
 JudgeSetting: TypeAlias = str | Callable[[str, str], float]
 
 
@@ -48,7 +51,7 @@ class Judged(Shaper):
     judge: JudgeSetting = static(DEFAULT_MODEL)
     server: Server | None = static(None)
     cache: Path | None = static(None)
-    corrections: Labelled = static(())
+    corrections: Annotated[Labelled, Mark.MAY_CHANGE_ON_RESUME] = static(())
 
     def traits(self) -> Traits:
         plotted = Metric(plotted=True)
