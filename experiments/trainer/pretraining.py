@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from experiments import demonstrate
 from experiments.runs import directories
 from experiments.runs.run_config import ResolvedConfig
+from experiments.trainer import demonstrations
 from shaping.core import words
 from shaping.core.features import Feature
 from shaping.methods.instructions.instructed import Pretrained
@@ -65,8 +65,10 @@ def _collected(plan: ResolvedConfig, method: Pretrained) -> Path:
     path = caching.path_of("demonstrations", "expert", recipe)
     with caching.making(path):
         if not path.exists():
-            settings = demonstrate.Settings(path, method.episodes, instruction=method.instruction)
-            demonstrate.collect(plan.task, None, settings)
+            settings = demonstrations.Settings(
+                path, method.episodes, instruction=method.instruction
+            )
+            demonstrations.collect(plan.task, None, settings)
     return path
 
 
