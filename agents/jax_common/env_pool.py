@@ -17,7 +17,8 @@ import jax
 import numpy as np
 
 from agents.episodes import Episode, cell_of, describe_episode
-from shaping.runtime.observations import FeatureReader, ObsBatch, StepOutcome, step_on_a_copy
+from shaping.runtime.env_batch import GymnasiumBatch
+from shaping.runtime.observations import FeatureReader, ObsBatch, StepOutcome
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding
@@ -40,7 +41,7 @@ class PoolStep(NamedTuple):
     Attributes:
         successor: The true next observations.
         view: What to act on next: ``successor``, or a new episode's first observation.
-        cell: Where on its grid each agent arrived, ``[B, 2]``.
+        cell: The grid cell that each agent reached, ``[B, 2]``.
     """
 
     successor: ObsBatch
@@ -52,56 +53,47 @@ class PoolStep(NamedTuple):
 
 
 class LocalPool:
-    """Environments stepped in turn. Features are read beside each one, before it resets.
+    """Reads observations, features and episode statistics from a ``GymnasiumBatch``.
 
     Args:
-        first: The number by which messages name the first environment.
+        first: The index that error messages give to the first environment.
     """
 
-    def __init__(self, blueprint: EnvFactory, size: int, first: int = 0) -> None:
-        self._envs = [blueprint.make() for _ in range(size)]
-        encoding = blueprint.encoding(self._envs[0].observation_space)
-        self._reader = FeatureReader(encoding.encode, blueprint.features, size, first)
-        self._returns, self._lengths = [0.0] * size, [0] * size
+    def __init__(self, factory: EnvFactory, size: int, first: int = 0) -> None:
+        self._batch = GymnasiumBatch(factory.make, size)
+        encoding = factory.encoding(self._batch.observation_space)
+        self._reader = FeatureReader(encoding.encode, factory.features, size, first)
 
     def reset(self, seeds: Sequence[int]) -> ObsBatch:
         self._returns, self._lengths = [0.0] * len(seeds), [0] * len(seeds)
-        pairs = zip(self._envs, seeds, strict=True)
-        return self._reader.start(dict(enumerate(env.reset(seed=seed) for env, seed in pairs)))
+        return self._reader.start(dict(enumerate(self._batch.reset(seeds))))
 
     def step(self, actions: Sequence[Any]) -> tuple[PoolStep, list[Episode]]:
         """Return the step, and the episodes that it ended."""
-        pairs = zip(self._envs, actions, strict=True)
-        results = [step_on_a_copy(env, action) for env, action in pairs]
-        obs, reward, terminated, truncated, info = zip(*results, strict=True)
-        cells = np.array([*map(cell_of, info)])  # before a reset can overwrite them
-        raws = dict(enumerate(zip(obs, info, strict=True)))
-        successor = self._reader.advance(raws, StepOutcome(actions, reward, terminated, truncated))
-        starts, episodes = {}, []
-        for i, env in enumerate(self._envs):
-            self._returns[i] += reward[i]
+        step = self._batch.step(actions)
+        # Read everything before the restart, which may change what a feature looks at.
+        raws, ended = dict(enumerate(step.successors)), step.ended
+        cells = np.array([cell_of(info) for _, info in step.successors])
+        successor = self._reader.advance(raws, StepOutcome(actions, *step[1:]))
+        for i, reward in enumerate(step.reward):
+            self._returns[i] += reward
             self._lengths[i] += 1
-            if terminated[i] or truncated[i]:
-                episodes.append(describe_episode(self._returns[i], self._lengths[i], info[i]))
-                self._returns[i], self._lengths[i] = 0.0, 0
-                starts[i] = env.reset()
-        view = self._reader.start(starts)
-        outcome = (
-            np.array(reward, np.float32),
-            np.array(terminated, bool),
-            np.array(truncated, bool),
-        )
-        return PoolStep(successor, view, *outcome, cells), episodes
+        episodes = []
+        for i in ended:
+            episodes.append(describe_episode(self._returns[i], self._lengths[i], raws[i][1]))
+            self._returns[i], self._lengths[i] = 0.0, 0
+        view = self._reader.start(self._batch.restart(ended))
+        return PoolStep(successor, view, *step.arrays(), cells), episodes
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self._batch.envs:
             env.close()
 
 
 class WorkerPool:
-    """A ``LocalPool`` here, and one in each worker. The results equal one ``LocalPool``'s."""
+    """Acts as one ``LocalPool``, but is split between this process and worker processes."""
 
-    def __init__(self, blueprint: EnvFactory, size: int, workers: int) -> None:
+    def __init__(self, factory: EnvFactory, size: int, workers: int) -> None:
         context = multiprocessing.get_context("spawn")  # JAX hangs in a forked process
         edges = [size * i // (workers + 1) for i in range(workers + 2)]
         self._own_share, *self._shares = (slice(*pair) for pair in itertools.pairwise(edges))
@@ -109,13 +101,13 @@ class WorkerPool:
         self._awaited: list[Connection] = []
         for share in self._shares:
             ours, theirs = context.Pipe()
-            arguments = theirs, cloudpickle.dumps(blueprint), share
+            arguments = theirs, cloudpickle.dumps(factory), share
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
-        self._own = LocalPool(blueprint, self._own_share.stop)
+        self._own = LocalPool(factory, self._own_share.stop)
 
     def reset(self, seeds: Sequence[int]) -> ObsBatch:
         view: ObsBatch = _concatenate(self._call("reset", seeds))
@@ -137,13 +129,13 @@ class WorkerPool:
                 process.kill()
 
     def _call(self, method: str, arguments: Sequence[Any]) -> list[Any]:
-        with _explaining_a_death():
-            self._receive()  # the answers to a call that failed here
+        with _reporting_dead_workers():
+            self._receive()  # discard the answers to an earlier call that failed here
             for pipe, share in zip(self._pipes, self._shares, strict=True):
                 pipe.send((method, arguments[share]))
                 self._awaited.append(pipe)
         own = getattr(self._own, method)(arguments[self._own_share])
-        with _explaining_a_death():
+        with _reporting_dead_workers():
             results = self._receive()
         for result in results:
             if isinstance(result, Exception):
@@ -158,12 +150,12 @@ class WorkerPool:
         return results
 
 
-def start_pool(blueprint: EnvFactory, size: int, workers: int) -> LocalPool | WorkerPool:
-    return WorkerPool(blueprint, size, workers) if workers else LocalPool(blueprint, size)
+def start_pool(factory: EnvFactory, size: int, workers: int) -> LocalPool | WorkerPool:
+    return WorkerPool(factory, size, workers) if workers else LocalPool(factory, size)
 
 
 @contextlib.contextmanager
-def _explaining_a_death() -> Iterator[None]:
+def _reporting_dead_workers() -> Iterator[None]:
     try:
         yield
     except (EOFError, ConnectionError) as error:
@@ -176,9 +168,9 @@ def _concatenate(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def _serve(pipe: Connection, blueprint: bytes, share: slice) -> None:
-    """Answer calls until the pipe closes, as it does however the trainer ends."""
-    for stop in (signal.SIGINT, signal.SIGTERM):  # the trainer still needs us for its last rollout
+def _serve(pipe: Connection, factory: bytes, share: slice) -> None:
+    """Answer calls until the pipe closes, which it does however the trainer exits."""
+    for stop in (signal.SIGINT, signal.SIGTERM):  # the trainer must finish its last rollout
         signal.signal(stop, signal.SIG_IGN)
     pool = None
     with contextlib.suppress(EOFError, ConnectionError):
@@ -186,7 +178,7 @@ def _serve(pipe: Connection, blueprint: bytes, share: slice) -> None:
             method, arguments = pipe.recv()
             try:
                 pool = pool or LocalPool(
-                    cloudpickle.loads(blueprint), share.stop - share.start, share.start
+                    cloudpickle.loads(factory), share.stop - share.start, share.start
                 )
                 result = getattr(pool, method)(arguments)
             except ShapingError as error:

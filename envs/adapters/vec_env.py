@@ -1,6 +1,5 @@
 """A task as a stable-baselines3 ``VecEnv``, compiled or on the host."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -10,36 +9,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from envs.task import Task
 from shaping.nn.flattening import flattened
-from shaping.runtime.observations import Raw, info_snapshot, snapshot, step_on_a_copy
-from shaping.runtime.on_host import BatchOnHost, BatchStep
+from shaping.runtime.env_batch import EnvBatch, GymnasiumBatch, JaxBatch
+from shaping.runtime.observations import Raw, info_snapshot, snapshot
 from shaping.utils.errors import ShapingError
-
-
-class HostBatch:
-    """Gymnasium environments in turn, with the interface of ``BatchOnHost``."""
-
-    def __init__(self, make: Callable[[], gym.Env[Any, Any]], size: int) -> None:
-        self.envs = [make() for _ in range(size)]
-        self.observation_space = self.envs[0].observation_space
-        self.action_space = self.envs[0].action_space
-
-    def reset(self, seeds: Sequence[int | None]) -> list[Raw]:
-        return [env.reset(seed=seed) for env, seed in zip(self.envs, seeds, strict=True)]
-
-    def step(self, actions: np.ndarray) -> BatchStep:
-        each = actions.tolist() if actions.ndim == 1 else actions
-        results = [step_on_a_copy(*pair) for pair in zip(self.envs, each, strict=True)]
-        obs, reward, terminated, truncated, info = map(list, zip(*results, strict=True))
-        starts: dict[int, Raw] = {}
-        for i in np.flatnonzero(np.logical_or(terminated, truncated)).tolist():
-            obs[i], info[i] = snapshot(obs[i]), info_snapshot(info[i])  # a reset may overwrite them
-            starts[i] = self.envs[i].reset()
-        outcome = (
-            np.array(reward, np.float32),
-            np.array(terminated, bool),
-            np.array(truncated, bool),
-        )
-        return BatchStep(list(zip(obs, info, strict=True)), *outcome, starts)
 
 
 class TaskVecEnv(VecEnv):  # type: ignore[misc]
@@ -47,12 +19,15 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
 
     Attributes:
         raw_successors: Each environment's true next observation and info, after the last step.
-        raw_starts: The same, of the episodes that then began. ``shaping.wrap`` reads both.
+        raw_starts: The same for the episodes that then began. ``shaping.wrap`` reads both.
     """
 
     def __init__(self, task: Task, size: int, compiled: bool) -> None:
-        twin = task.compiled if compiled else None
-        self._batch = BatchOnHost(twin.make(), size) if twin else HostBatch(task.make, size)
+        self._batch: EnvBatch = (
+            JaxBatch(task.compiled.make(), size)
+            if compiled and task.compiled
+            else GymnasiumBatch(task.make, size)
+        )
         self._envs: list[gym.Env[Any, Any]] = getattr(self._batch, "envs", [])
         self.encoding = task.encoding(self._batch.observation_space)
         self._flat = flattened(self.encoding)
@@ -72,7 +47,12 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> Any:
-        successors, reward, terminated, truncated, starts = self._batch.step(self._actions)
+        step = self._batch.step(self._actions)
+        successors, ended = step.successors, step.ended
+        for i in ended if self._envs else ():  # a reset may overwrite these
+            successors[i] = snapshot(successors[i][0]), info_snapshot(successors[i][1])
+        starts = self._batch.restart(ended)
+        reward, terminated, truncated = step.arrays()
         self.raw_successors, self.raw_starts = dict(enumerate(successors)), starts
         infos = [dict(info) for _, info in successors]
         for i, (_, info) in starts.items():

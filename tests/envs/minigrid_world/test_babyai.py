@@ -9,7 +9,7 @@ from envs import catalog
 from envs.minigrid_world import babyai, cells, levels, verifier
 from envs.minigrid_world.compiled_babyai import BabyAI
 from shaping.core.words import UNKNOWN, split
-from shaping.runtime.on_host import BatchOnHost
+from shaping.runtime.env_batch import JaxBatch
 from tests.envs.minigrid_world.test_compiled import assert_same_sight
 
 EVERY = [env_id for env_id in gym.registry if babyai.level_of(env_id)]
@@ -123,5 +123,5 @@ def test_a_mission_is_the_same_text_and_the_same_words_in_compiled_code():
     np.testing.assert_equal(
         jax.device_get(encoding.convert(first(np.arange(6)))), encoding.encode(real)
     )
-    missions = {obs["mission"] for obs, _ in BatchOnHost(world, 64).reset([0] * 64)}
+    missions = {obs["mission"] for obs, _ in JaxBatch(world, 64).reset([0] * 64)}
     assert missions == {obs["mission"] for obs in real}

@@ -14,7 +14,7 @@ import shaping
 from experiments import demonstrate, play, run
 from experiments.runs import run_config
 from experiments.trainer import pretraining
-from shaping.runtime.on_host import BatchOnHost
+from shaping.runtime.env_batch import JaxBatch
 from shaping.storage import demonstrations
 from shaping.utils.files import cache_folder
 from tests.manual import blocks
@@ -101,7 +101,7 @@ def test_compiled_minigrid_gives_its_mission_and_not_the_judges_goal():
     arguments = {"env": "KeyCorridor", "env.levels": 5, "env.mission_words": ["ball"]}
     plan = run_config.resolve(run_config.compose(arguments | {"shaping": "eager"}))
     assert (plan.shaper.goal, plan.settings.compiled) == (None, True)
-    ((obs, _),) = BatchOnHost(plan.task.compiled.make(), 1).reset([0])
+    ((obs, _),) = JaxBatch(plan.task.compiled.make(), 1).reset([0])
     assert obs["mission"].startswith("pick up the ")
 
 

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecFram
 
 import shaping
 from agents.jax_common.env_pool import EnvFactory, LocalPool
-from envs.adapters.vec_env import HostBatch
+from shaping.runtime.env_batch import GymnasiumBatch
 from shaping.utils.spaces import default_encoding
 from tests.toys import Script, first_entry, play_episode, raw
 
@@ -169,9 +169,9 @@ def test_so_does_a_learners_pool():
     pool.reset([0])
     step, _ = pool.step([*actions])
     assert (step.reward.tolist(), step.successor.features["aux"].tolist()) == ([1], [10.5])
-    batch = HostBatch(Motor, 1)
+    batch = GymnasiumBatch(Motor, 1)
     batch.reset([0])
-    assert batch.step(actions).reward.tolist() == [1]
+    assert list(batch.step(actions).reward) == [1]
     assert actions.item() == 0.5
 
 
