@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.cli import jax_setup
-from experiments.cli.command_line import run_command
+from experiments.cli.command_line import GROUPS, run_command
 from experiments.runs import directories, load_policy, run_config
 from experiments.trainer import launch, pretraining
 from shaping import auditing
@@ -27,7 +27,7 @@ from shaping.utils.settings import build, imported
 
 SEVERE = 3
 _OWN = ("samples", "seconds", "max_states", "bootstraps")
-_OF_A_RUN = (*run_config.GROUPS, "task_weight", "seed", "steps", "compiled")
+_OF_A_RUN = (*GROUPS, "task_weight", "seed", "steps", "compiled")
 
 
 def audit(arguments: dict[str, Any]) -> int:

@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import imported
 
+GROUPS = ("env", "shaping", "agent")  # settings that have a name, and further settings inside
 # These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
 _PROSE = ("goal", "notes")
 _FILES = ("cache", "captions", "code", "corrections", "demonstrations", "examples")

@@ -13,8 +13,8 @@ from matplotlib.ticker import EngFormatter
 import shaping
 from agents.interface import Policy
 from experiments.runs import directories
-from experiments.runs.run_config import ResolvedConfig
-from experiments.runs.sources import Source
+from experiments.runs.run_config import ResolvedConfig, learned_reward
+from experiments.runs.sources import StoredRun
 from shaping.runtime.observations import step_on_a_copy
 from shaping.utils.files import replacing
 
@@ -68,7 +68,8 @@ def _sample(plan: ResolvedConfig, path: Path, policy: Policy, by_cell: bool) -> 
     """Play short episodes, which stray from the policy more and more."""
     random, weight = np.random.default_rng(0), plan.settings.task_weight
     steps: list[tuple[float, ...]] = []
-    with shaping.wrap(plan.task.make(), Source.read(path).reward, task_weight=weight) as env:
+    reward = learned_reward(StoredRun.read(path))
+    with shaping.wrap(plan.task.make(), reward, task_weight=weight) as env:
         env.action_space.seed(0)
         while len(steps) < STEPS:
             policy.reset(len(steps))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agents.interface import Policy
-from experiments.runs import edits
-from experiments.runs.sources import Source
+from experiments.runs import run_config
+from experiments.runs.sources import StoredRun
 from shaping.core.frozen import Frozen
 
 
@@ -16,12 +16,12 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
     It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
     """
-    return Source.read(Path(path)).policy()
+    return StoredRun.read(Path(path)).policy()
 
 
 def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:
     """Return a run's latest critic, frozen, as a function of one raw observation: a potential."""
-    return Source.read(Path(path)).value
+    return StoredRun.read(Path(path)).value
 
 
 def load_reward(path: str | os.PathLike[str]) -> Frozen:
@@ -30,6 +30,4 @@ def load_reward(path: str | os.PathLike[str]) -> Frozen:
     Its ``gamma`` is the discount that was learned with it, or None, and its ``task_weight`` is that
     of the run. It is refused if a function that it calls has been edited since.
     """
-    reward = (source := Source.read(Path(path))).reward
-    edits.Record(None, source.config["shaping"]).require_unedited(source.folder)
-    return reward
+    return run_config.unedited_reward(StoredRun.read(Path(path)))

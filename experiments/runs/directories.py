@@ -10,19 +10,16 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import filelock
 import yaml
 
-from experiments.runs import run_config
+from experiments.cli.command_line import GROUPS
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.files import check_format, write_text
 from shaping.utils.pytree import Tree
-
-if TYPE_CHECKING:
-    pass
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
@@ -140,7 +137,7 @@ class RunDirectory:
             config = dict(yaml.safe_load(self.config_file.read_bytes()))
             version = int(config.pop("format"))
             check_format(self.config_file, version, FORMAT)
-            for group in run_config.GROUPS:
+            for group in GROUPS:
                 config[group]["name"] = str(config[group]["name"])
         except ShapingError:
             raise

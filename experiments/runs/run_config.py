@@ -4,10 +4,11 @@ import copy
 import dataclasses
 import functools
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import hydra
 import jax
@@ -19,12 +20,15 @@ from agents.jax_ppo.settings import PPOSettings
 from envs import catalog
 from envs.task import VARIABLES, Task
 from experiments.cli import env_arguments
-from experiments.cli.command_line import nest, texts_of, with_functions
-from experiments.runs import agent_config
+from experiments.cli.command_line import GROUPS, nest, texts_of, with_functions
+from experiments.runs import agent_config, edits
+from experiments.runs.sources import SourceReader, StoredRun
 from shaping import registry
-from shaping.core.contract import Shaper
+from shaping.core.combinators import Member
+from shaping.core.contract import Shaper, Spec
 from shaping.core.features import Feature
-from shaping.core.frozen import Frozen, check_task_reward
+from shaping.core.frozen import Frozen, Learned, check_task_reward
+from shaping.runtime.stateful_shaper import first_state
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.settings import (
     Finite,
@@ -36,11 +40,6 @@ from shaping.utils.settings import (
     checked,
     settings_of,
 )
-
-if TYPE_CHECKING:
-    from experiments.runs.sources import Source, Taken
-
-GROUPS = ("env", "shaping", "agent")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +96,7 @@ class ResolvedConfig:
     shaper: Shaper
     agent_settings: agent_config.AgentSettings
     why_on_host: str
-    sources: Mapping[str, "Source | Path"] = dataclasses.field(default_factory=dict)
+    sources: Mapping[str, StoredRun | Path] = dataclasses.field(default_factory=dict)
 
     @property
     def shares_a_program(self) -> bool:
@@ -150,9 +149,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     task_name = catalog.canonical(config["env"]["name"])
     arguments = {**arguments, **env_arguments.as_meant(task_name, arguments, texts_of(arguments))}
     if str(arguments.get("shaping")).startswith("run:"):
-        from experiments.runs import sources  # which itself reads configs
-
-        arguments = sources.terms_of(arguments["shaping"]) | arguments
+        arguments = _settings_of_reward(arguments["shaping"]) | arguments
     inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
     del inside["env.name"]
     return nest(inside, config)
@@ -160,19 +157,17 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedConfig:
     """Check a composed config, or the one stored in ``folder``, and make what it describes."""
-    from experiments.runs import sources  # which itself reads configs
-
     rest = dict(config)
     env, method, agent = (dict(rest.pop(group, {})) for group in GROUPS)
     preset_defaults = rest.pop("shaper_defaults", {})
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
-    taken = sources.Taken(folder)
-    method_name, shaper, method_settings = _resolve_method(method, task, preset_defaults, taken)
+    reader = SourceReader(folder)
+    method_name, shaper, method_settings = _resolve_method(method, task, preset_defaults, reader)
     agent_settings, agent = agent_config.resolve(agent, shaper)
     if isinstance(shaper, Frozen):
-        shaper = sources.at_discount(shaper, agent_settings.gamma)
+        shaper = _at_discount(shaper, agent_settings.gamma)
     check_task_reward(shaper, settings.task_weight == 1 and not agent.get("task_clip"))
     features = jax.tree.leaves(shaper.features())
     if not isinstance(agent_settings, PPOSettings):
@@ -188,14 +183,59 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
     )
     resolved = {
         "env": env,
-        "shaping": {"name": method_name} | _as_typed(method_settings, method, taken.originals),
+        "shaping": {"name": method_name} | _as_typed(method_settings, method, reader.originals),
         "agent": agent,
         **settings_of(settings),
     }
     plain = json.loads(json.dumps(resolved))
     if settings.start and settings.seeds > 1:  # the later seeds may start days from now
-        taken.file(settings.start)
-    return ResolvedConfig(plain, settings, task, shaper, agent_settings, why_on_host, taken.found)
+        reader.file(settings.start)
+    return ResolvedConfig(plain, settings, task, shaper, agent_settings, why_on_host, reader.found)
+
+
+@functools.lru_cache(4)  # a sweep would compile each new copy again
+def learned_reward(run: StoredRun) -> Frozen:
+    """Return the reward that a run has learned."""
+    config = resolve(run.config, run.folder)
+    run.sources.update(config.sources)
+    if not (member := Member.find(config.shaper, Learned)):
+        raise ShapingError(
+            f"{run.path} has no one learned reward. Name a run of a method such as barfi or heron."
+        )
+    with config.task.make() as env:
+        encoding = config.task.encoding(env.observation_space)
+        spec = Spec(encoding.space, env.action_space, 1, config.agent_settings.gamma)
+    method = member.method.bind(spec)
+    blank = jax.eval_shape(lambda: first_state(method, spec, 0).shared)
+    place = f"shaper/{member.prefix}".rstrip("/")
+    shared = run.archive.fill({place: blank})[place]
+    spaces = env.observation_space, env.action_space
+    return Frozen(method.for_export(), shared, encoding, *spaces, config.settings.task_weight)
+
+
+def unedited_reward(run: StoredRun) -> Frozen:
+    """Return ``learned_reward``, or refuse it if a function that it calls has been edited."""
+    reward = learned_reward(run)
+    edits.Record(None, run.config["shaping"]).require_unedited(run.folder)
+    return reward
+
+
+def _settings_of_reward(name: str) -> dict[str, Any]:
+    """Return the task weight and the discount that belong to the reward of ``run:DIR``."""
+    reward = unedited_reward(SourceReader(None).run(name)[1])
+    gamma = reward.gamma or min(reward.traits().discounts, default=None)
+    return {"task_weight": reward.task_weight} | ({"agent.gamma": gamma} if gamma else {})
+
+
+def _at_discount(reward: Frozen, gamma: float) -> Frozen:
+    """Keep a discount that the user set, or that the run has trained with so far."""
+    if not reward.agrees_with(gamma):
+        warnings.warn(
+            f"This reward was learned together with the discount {reward.gamma:.6g}, and the run "
+            f"has agent.gamma={gamma}. A new run without that setting takes the learned one.",
+            stacklevel=1,
+        )
+    return reward.replace(strict=False)
 
 
 def shaper_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -215,19 +255,19 @@ def resolve_task(env: Mapping[str, Any]) -> tuple[Task, dict[str, Any]]:
 
 
 def _resolve_method(
-    method: dict[str, Any], task: Task, defaults: Mapping[str, Any], taken: "Taken"
+    method: dict[str, Any], task: Task, defaults: Mapping[str, Any], reader: SourceReader
 ) -> tuple[str, Shaper, dict[str, Any]]:
     """Take the name out of ``method``; return it spelled out, the shaper and all its settings."""
     if (name := method.pop("name", "none")).startswith("run:"):
         if method:
             raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
-        name, source = taken.run(name)
-        return name, source.reward, {}
+        name, run = reader.run(name)
+        return name, learned_reward(run), {}
     name, defaults = (
         registry.canonical(name),
         {"task": task.make, **task.shaper_defaults, **defaults},
     )
-    loaded = with_functions(taken.loaded(method))
+    loaded = with_functions(reader.loaded(method))
     return name, *registry.resolve(name, loaded, defaults, "shaping.")
 
 

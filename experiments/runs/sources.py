@@ -1,36 +1,36 @@
-"""What a run takes from other runs and files. It keeps a copy, since those may change or go."""
+"""The other runs and files that a run reads. It keeps copies, since the originals may change."""
 
 import dataclasses
 import functools
-import os
 import shutil
 import warnings
 from collections.abc import Callable, Mapping
+from os.path import expanduser, isfile
 from pathlib import Path
 from typing import Any, Self
 
-import jax
-
 from agents.interface import Policy
-from experiments.runs import agent_config, directories, edits, run_config
+from envs import catalog
+from experiments.runs import agent_config, directories
 from experiments.runs.reached_code import digest
-from shaping.core.combinators import Member
-from shaping.core.contract import Spec
-from shaping.core.frozen import Frozen, Learned
-from shaping.runtime.stateful_shaper import first_state
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import replacing
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Source:
-    """A run as it stood when it was read: its config, and one checkpoint or snapshot."""
+class StoredRun:
+    """A run as it was when it was read: its config, and one checkpoint or snapshot.
+
+    Attributes:
+        sources: The runs and files that its learned reward needs, once that has been loaded.
+    """
 
     path: Path
     folder: Path
     config: dict[str, Any]
     archive: archives.Archive
+    sources: dict[str, "StoredRun | Path"] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -43,16 +43,15 @@ class Source:
         return cls(path, directory.path, config, dataclasses.replace(archive, arrays=arrays))
 
     def policy(self) -> Policy:
-        task, _ = run_config.resolve_task(self.config["env"])
         settings, _ = agent_config.resolve(self.config["agent"])
-        return agent_config.load_policy(settings, task, self.archive)
+        return agent_config.load_policy(settings, catalog.find(**self.config["env"]), self.archive)
 
     @functools.cached_property
     def value(self) -> Callable[[Any], Any]:
         if (policy := self.policy()).has_memory:
             raise ShapingError(
-                f"The critic in {self.path} has memory, so it is no function of one observation. "
-                "Use a run with a feed-forward policy."
+                f"The critic in {self.path} has memory, so it is not a function of one "
+                "observation. Use a run with a feed-forward policy."
             )
         if self.config["shaping"]["name"] != "none" or self.config["task_weight"] != 1:
             warnings.warn(
@@ -63,61 +62,41 @@ class Source:
             )
         return policy.value
 
-    @functools.cached_property
-    def plan(self) -> "run_config.ResolvedConfig":
-        return run_config.resolve(self.config, self.folder)
-
-    @functools.cached_property
-    def reward(self) -> Frozen:
-        plan = self.plan
-        if not (member := Member.find(plan.shaper, Learned)):
-            raise ShapingError(
-                f"{self.path} has no one learned reward. Name a run of a method such as barfi or "
-                "heron."
-            )
-        with plan.task.make() as env:
-            encoding = plan.task.encoding(env.observation_space)
-            spec = Spec(encoding.space, env.action_space, 1, plan.agent_settings.gamma)
-        method = member.method.bind(spec)
-        blank = jax.eval_shape(lambda: first_state(method, spec, 0).shared)
-        place = f"shaper/{member.prefix}".rstrip("/")
-        shared = self.archive.fill({place: blank})[place]
-        spaces = env.observation_space, env.action_space
-        return Frozen(method.for_export(), shared, encoding, *spaces, plan.settings.task_weight)
-
-    def keep(self, path: Path) -> None:
-        """Write it as a run directory of its own, whose config comes last and marks it whole."""
+    def copy_to(self, path: Path) -> None:
+        """Write a run directory. Its config is written last, to mark the copy as complete."""
         if not (copy := directories.RunDirectory(path)).config_file.exists():
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir(parents=True)
             copy.save_checkpoint(self.archive.arrays, self.archive.document)
-            if "reward" in vars(self):  # which is made from the whole of its run's settings
-                keep(self.plan.sources, path)
+            keep(self.sources, path)
             copy.write_config(self.config)
 
 
-class Taken:
-    """Reads the runs and files that settings name, or the copies of them in ``folder``."""
+class SourceReader:
+    """Reads the runs and files that settings name, or their copies in the run directory ``folder``.
+
+    Attributes:
+        found: What it has read, by absolute name.
+        originals: The path of each original file, by the path of its copy.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self.found: dict[str, Source | Path] = {}
-        self.originals: dict[str, str] = {}  # by the path of a file's copy
+        self.found: dict[str, StoredRun | Path] = {}
+        self.originals: dict[str, str] = {}
 
-    def run(self, typed: str) -> tuple[str, Source]:
+    def run(self, typed: str) -> tuple[str, StoredRun]:
         """Return ``run:DIR`` with an absolute path, and that run."""
         path = Path(typed.removeprefix("run:")).expanduser().absolute()
         name = f"run:{path}"
-        if self._folder and (_place(name, self._folder) / "config.yaml").exists():
-            path = _place(name, self._folder)
+        path = self._copy_of(name, "config.yaml") or path
         saved = [file.stat().st_mtime_ns for file in (path, *path.glob("*/*.npz")) if file.exists()]
-        self.found[name] = source = _read(path, max(saved, default=0))
-        return name, source
+        self.found[name] = run = _read(path, max(saved, default=0))
+        return name, run
 
     def file(self, typed: str) -> str:
         name = str(path := Path(typed).expanduser().absolute())
-        if self._folder and _place(name, self._folder).is_file():
-            path = _place(name, self._folder).absolute()
+        path = (self._copy_of(name) or path).absolute()
         self.found[name], self.originals[str(path)] = path, name
         return str(path)
 
@@ -125,53 +104,36 @@ class Taken:
         """Load each ``phi=run:DIR``. In ``settings``, its path becomes absolute, for the config."""
         loaded = {k: self.loaded(v) if isinstance(v, dict) else v for k, v in settings.items()}
         if str(settings.get("phi")).startswith("run:"):
-            settings["phi"], source = self.run(settings["phi"])
-            loaded["phi"] = source.value
-        if isinstance(typed := settings.get("captions"), str) and self._is_file(typed):
-            loaded["captions"] = self.file(typed)
+            settings["phi"], run = self.run(settings["phi"])
+            loaded["phi"] = run.value
+        path = settings.get("captions")
+        if isinstance(path, str) and (self._copy_of(path) or isfile(expanduser(path))):
+            loaded["captions"] = self.file(path)
         return loaded
 
-    def _is_file(self, typed: str) -> bool:
-        kept = self._folder and _place(typed, self._folder).is_file()
-        return bool(kept) or os.path.isfile(os.path.expanduser(typed))
+    def _copy_of(self, name: str, inside: str = "") -> Path | None:
+        """Return the copy if there is one. That of a run must have the file ``inside``."""
+        copy = self._folder and _copy_path(name, self._folder)
+        return copy if copy and (copy / inside).is_file() else None
 
 
-def terms_of(typed: str) -> dict[str, Any]:
-    """Return the settings of the learner that belong to the reward of ``run:DIR``."""
-    source = Taken(None).run(typed)[1]
-    reward = source.reward
-    edits.Record(None, source.config["shaping"]).require_unedited(source.folder)
-    gamma = reward.gamma or min(reward.traits().discounts, default=None)
-    return {"task_weight": reward.task_weight} | ({"agent.gamma": gamma} if gamma else {})
-
-
-def at_discount(reward: Frozen, gamma: float) -> Frozen:
-    """A discount that the user typed, or that a run has trained with so far, stands."""
-    if not reward.agrees_with(gamma):
-        warnings.warn(
-            f"This reward was learned together with the discount {reward.gamma:.6g}, and the run "
-            f"has agent.gamma={gamma}. A new run without that setting takes the learned one.",
-            stacklevel=1,
-        )
-    return reward.replace(strict=False)
-
-
-def keep(taken: Mapping[str, Source | Path], folder: Path) -> None:
-    for name, source in taken.items():
-        copy = _place(name, folder)
-        if isinstance(source, Source):
-            source.keep(copy)
+def keep(sources: Mapping[str, StoredRun | Path], folder: Path) -> None:
+    """Copy ``sources`` into the run directory ``folder``, unless they are there already."""
+    for name, source in sources.items():
+        copy = _copy_path(name, folder)
+        if isinstance(source, StoredRun):
+            source.copy_to(copy)
         elif source.is_file() and not copy.exists():
             copy.parent.mkdir(exist_ok=True)
             with source.open("rb") as original, replacing(copy) as file:
                 shutil.copyfileobj(original, file)
 
 
-def _place(name: str, folder: Path) -> Path:
-    mark = digest(name.encode(errors="backslashreplace"))
-    return folder / "sources" / f"{mark}-{Path(name).name[-60:]}"
+def _copy_path(name: str, folder: Path) -> Path:
+    prefix = digest(name.encode(errors="backslashreplace"))
+    return folder / "sources" / f"{prefix}-{Path(name).name[-60:]}"
 
 
 @functools.lru_cache(4)  # a sweep would compile each new copy again
-def _read(path: Path, last_saved: int) -> Source:
-    return Source.read(path)
+def _read(path: Path, last_saved: int) -> StoredRun:
+    return StoredRun.read(path)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from agents.interface import Agent
 from experiments.cli import jax_setup
+from experiments.cli.command_line import GROUPS
 from experiments.runs import directories, edits, sources
-from experiments.runs.run_config import GROUPS, ResolvedConfig
+from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import pretraining, snapshots, summaries
 from experiments.trainer.stopping import Interrupted, Stop
 from experiments.trainer.training import Trainer
@@ -32,7 +33,7 @@ class TrainingSession:
         self._trainer: Trainer | None = None
         self._failure: BaseException | None = None
         imported = plan.sources.get(plan.config["shaping"]["name"])
-        more = [imported.config["shaping"]] if isinstance(imported, sources.Source) else []
+        more = [imported.config["shaping"]] if isinstance(imported, sources.StoredRun) else []
         self._record = edits.Record(plan.config["env"], plan.config["shaping"], *more)
         self._recorded: set[Path] = set()
 
@@ -154,7 +155,7 @@ class TrainingSession:
                 agent.restore(stored)
                 print(f"Resuming from step {agent.steps}", flush=True)
             elif self._plan.settings.start:
-                path = sources.Taken(self._directory.path).file(self._plan.settings.start)
+                path = sources.SourceReader(self._directory.path).file(self._plan.settings.start)
                 self._start_from(agent, Path(path))
             agent.prepare()
             self._claim(members)  # only now, so that a run which cannot start leaves nothing behind
