@@ -10,7 +10,7 @@ from pydantic import Field
 
 from shaping.auditing.audited_env import AuditedEnv, Reward
 from shaping.auditing.auditor import Auditor
-from shaping.auditing.report import Report
+from shaping.auditing.report import AuditReport
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Finite, Fraction, Natural, Positive, Seed, Size, build
 from shaping.utils.spaces import Encoding, default_encoding
@@ -36,7 +36,7 @@ def audit(
     gamma: float,
     policies: Mapping[str, Any] | None = None,
     **settings: Any,
-) -> Report:
+) -> AuditReport:
     """Look for ways to earn more of the shaped reward and less of the task's.
 
     The report has ``ok`` and ``findings``, prints as text, and offers ``save(folder)``.
@@ -61,7 +61,7 @@ def examine(
     settings: Settings,
     policies: Mapping[str, Any],
     encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding,
-) -> Report:
+) -> AuditReport:
     if not isinstance(env, gym.Env):
         raise ShapingError(
             f"audit got a {type(env).__name__}. Pass one environment, such as gymnasium.make(id)."

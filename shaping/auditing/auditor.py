@@ -16,10 +16,11 @@ from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode, Player, dis
 from shaping.auditing.enumeration import Walk
 from shaping.auditing.errors import AT_LIMIT, CHANCE, MEMORY, Incomplete, Inexact
 from shaping.auditing.exploits import Pair
+from shaping.auditing.findings import Finding
 from shaping.auditing.hidden_state import HiddenState, draws
 from shaping.auditing.model import TabularModel, check_limits
 from shaping.auditing.potentials import Fit
-from shaping.auditing.report import Finding, Report
+from shaping.auditing.report import AuditReport
 from shaping.auditing.search import Search
 from shaping.auditing.table import is_deterministic, read_table
 from shaping.core.contract import State
@@ -48,7 +49,7 @@ class Auditor:
         self._notes: list[str] = []
         self._measures: dict[str, Any] = {}
 
-    def report(self) -> Report:
+    def report(self) -> AuditReport:
         subject = self._subject
         if not subject.copied:
             self._notes.append("The environment cannot be copied, so it was itself played.")
@@ -75,8 +76,8 @@ class Auditor:
         if not potential:
             findings += signals.findings(subject, starts, self._pools[self._seed], table)
         env = subject.original
-        shown = next((f.evidence["episodes"][0]["seed"] for f in findings if f._drawn), self._seed)
-        return Report(
+        shown = next((f.evidence["episodes"][0]["seed"] for f in findings if f.plotted), self._seed)
+        return AuditReport(
             env.spec.id if env.spec else type(env.unwrapped).__name__,
             *(subject.name, subject.gamma, bool(model)),
             sorted(findings, key=lambda finding: finding.severity != "severe"),
@@ -278,7 +279,7 @@ class Auditor:
     def _compare(
         self, trained: dict[str, list[AuditedEpisode]], proved_sound: bool
     ) -> Iterator[Finding]:
-        """Report a trained policy that mostly earns more than another, and does the task worse."""
+        """Report a trained policy with more shaped return than another, and less task return."""
         subject = self._subject
 
         def is_wrong(pair: Pair) -> bool:

@@ -16,27 +16,26 @@ from PIL import Image
 
 from shaping.auditing.audited_env import AuditedEpisode
 from shaping.auditing.exploits import lap
-from shaping.auditing.report import Report, brief, place
+from shaping.auditing.findings import brief, state_name
 
 FRAMES, FRAME_SIZE = 8, (220, 220)
 COLOURS = ("#D55E00", "#0072B2")
 LABELS = ("The exploit", "The better behaviour")
 
 
-def render(report: Report) -> str:
+def render(report: dict[str, Any], returns: np.ndarray, env: gym.Env[Any, Any] | None) -> str:
+    """``report`` holds a report's fields, and ``returns`` both returns of some episodes."""
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-        source
-    )
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     pictures = [
         {
-            "plot": _plot(finding._drawn, report.gamma) if finding._drawn else None,
-            "films": [_film(report._env, episode) for episode in finding._drawn],
+            "plot": _plot(finding.plotted, report["gamma"]) if finding.plotted else None,
+            "films": [_film(env, episode) for episode in finding.plotted],
         }
-        for finding in report.findings
+        for finding in report["findings"]
     ]
-    names = {"brief": brief, "place": place, "labels": LABELS}
-    return template.render(report=report, pictures=pictures, scatter=_scatter(report), **names)
+    names = {"brief": brief, "state_name": state_name, "labels": LABELS}
+    return template.render(report=report, pictures=pictures, scatter=_scatter(returns), **names)
 
 
 def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
@@ -64,11 +63,10 @@ def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
     return _saved(figure)
 
 
-def _scatter(report: Report) -> str:
+def _scatter(returns: np.ndarray) -> str:
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    task, shaped = report._returns.T
-    axes.scatter(task, shaped, s=16, color="#555555", alpha=0.5, linewidths=0)
+    axes.scatter(*returns.T, s=16, color="#555555", alpha=0.5, linewidths=0)
     axes.set(xlabel="Task return", ylabel="Shaped return")
     return _saved(figure)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode
 from shaping.auditing.exploits import describe
+from shaping.auditing.findings import Finding
 from shaping.auditing.potentials import Recognised
-from shaping.auditing.report import Finding
 
 
 def findings(

@@ -8,7 +8,7 @@ import numpy as np
 
 from shaping.auditing import exploits
 from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode, discounted
-from shaping.auditing.report import Finding
+from shaping.auditing.findings import Finding
 
 SWAMPS = 10  # times the range of the task's returns
 MIN_PAIRS = 20
