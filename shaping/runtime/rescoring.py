@@ -1,7 +1,7 @@
 """Keeping what ``score`` reads of each step, so that replay can score it again."""
 
 import functools
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -23,8 +23,20 @@ class ScoreInputs:
     """
 
     def __init__(self, capacity: int) -> None:
+        self._layout: Any = None
         self._capacity, self._reads_arrays = capacity, True
         self.arrays: dict[int, np.ndarray] = {}
+
+    def as_tree(self) -> dict[str, Any]:
+        """Return the attributes, with the layout as a step whose leaves are placeholders."""
+        layout = self._layout
+        return vars(self) | {"_layout": layout and layout.unflatten(range(layout.num_leaves))}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        inputs, step = cls(tree["_capacity"]), tree["_layout"]
+        vars(inputs).update(tree, _layout=step and jax.tree.structure(step))
+        return inputs
 
     def add(
         self, position: int, stateful: StatefulShaper, transition: Transition, record: Tree

@@ -1,17 +1,24 @@
-"""Makes stable-baselines3's models look after the shapers of their environments.
+"""Extends stable-baselines3, so that a model saves, restores and checks its environment's shaper.
 
-A model is saved without its environment, and tells it nothing. So four of its methods are extended,
-for models on a shaped environment alone: ``save``, ``load``, ``set_env``, and the start of
-training. A model holds its shapers in ``shaper_states``, in Python's own types.
+A model is saved without its environment, and tells the environment nothing. We therefore extend
+``save``, ``load``, ``set_env`` and the start of training, for models on a shaped environment only.
+A model holds its shapers in ``shaper_states``, in Python's own types.
 """
 
 import functools
+import io
+import pickle
+import types
 import warnings
-from typing import Any
+from typing import IO, Any
 
+import cloudpickle
+from stable_baselines3.common import save_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
+from shaping.sb3 import pickling
+from shaping.sb3.replay import restore_buffer
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError, first_line
 from shaping.wrappers.portable_shaper import Packed
@@ -43,11 +50,21 @@ def install() -> None:
     def starting(callback: Any, *args: Any, **kwargs: Any) -> None:
         if _has_shaped_env(model := getattr(callback, "model", None)):
             checked_requirements(model)
+            restore_buffer(getattr(model, "replay_buffer", None))  # if loaded before this import
             _give_shapers(model)
         on_training_start(callback, *args, **kwargs)
 
     BaseAlgorithm.save, BaseAlgorithm.set_env = saving, setting_env
     BaseAlgorithm.load, BaseCallback.on_training_start = classmethod(loading), starting
+    # `load_replay_buffer` and `load` unpickle through these two names.
+    save_util.pickle = types.SimpleNamespace(**vars(pickle) | {"load": _unpickle})
+    loads = {"loads": lambda data: _unpickle(io.BytesIO(data))}
+    save_util.cloudpickle = types.SimpleNamespace(**vars(cloudpickle) | loads)
+
+
+def _unpickle(file: IO[bytes]) -> Any:
+    restore_buffer(loaded := pickling.Unpickler(file).load())
+    return loaded
 
 
 def _has_shaped_env(model: Any) -> bool:

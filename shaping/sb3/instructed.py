@@ -26,7 +26,10 @@ def instructed_policy(envs: Any) -> dict[str, Any]:
             "These environments have no mission, or have images. Make them with "
             "envs.catalog.make_vec, from a BabyAI level or with mission_words."
         )
-    kwargs = {"parts": jax.tree.leaves(leaves(envs.encoding.space))}
+    parts = jax.tree.leaves(leaves(envs.encoding.space))
+    mission = _find_mission(parts)
+    parts[mission] = spaces.MultiDiscrete(parts[mission].nvec)  # a saved model holds these
+    kwargs = {"parts": parts, "mission": mission}
     return {"features_extractor_class": InstructedExtractor, "features_extractor_kwargs": kwargs}
 
 
@@ -36,14 +39,19 @@ def reads_missions(envs: Any) -> bool:
 
 
 class InstructedExtractor(BaseFeaturesExtractor):  # type: ignore[misc]
-    """``shaping.nn.text_encoders.MissionEncoder``, on the ``parts`` as ``flattened`` joins them."""
+    """``MissionEncoder`` in torch. Saved models name this class, so list a move in ``pickling``.
 
-    def __init__(self, observation_space: spaces.Box, parts: list[Any]) -> None:
+    Args:
+        parts: The spaces that the flat observation is made of, in order.
+        mission: Which of them is the mission. Release 0.1's models mark it by its class instead.
+    """
+
+    def __init__(self, space: spaces.Box, parts: list[Any], mission: int | None = None) -> None:
         self._parts, self._widths = parts, [*map(_width, parts)]
-        self._mission = next(i for i, part in enumerate(parts) if isinstance(part, Words))
+        self._mission = _find_mission(parts) if mission is None else mission
         cells = {i: math.prod(part.shape[:2]) for i, part in enumerate(parts) if is_grid(part)}
         widths = dict(enumerate(self._widths)) | {i: n * FILTERS for i, n in cells.items()}
-        super().__init__(observation_space, sum((widths | {self._mission: MEANING}).values()))
+        super().__init__(space, sum((widths | {self._mission: MEANING}).values()))
 
         def normal(scale: float, *shape: int) -> torch.nn.Parameter:
             return torch.nn.Parameter(scale * torch.randn(shape))
@@ -67,6 +75,10 @@ class InstructedExtractor(BaseFeaturesExtractor):  # type: ignore[misc]
             cells = parts[int(i)].reshape(size, -1, filters.shape[1])
             parts[int(i)] = torch.relu(cells @ filters).flatten(1)
         return torch.cat(parts, dim=1)
+
+
+def _find_mission(parts: list[Any]) -> int:
+    return next(i for i, part in enumerate(parts) if isinstance(part, Words))
 
 
 def _width(part: Any) -> int:

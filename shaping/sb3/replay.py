@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from shaping.core import upgrades
 from shaping.runtime.rescoring import ScoreInputs
+from shaping.sb3.pickling import from_plain, to_plain
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Size, checked
@@ -28,7 +29,8 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
     """
     checked_requirements(model)
     old, step_shaper = getattr(model, "replay_buffer", None), _step_shaper_of(model.get_env())
-    if not isinstance(old, _Recomputing):
+    restore_buffer(old)
+    if not isinstance(old, ShapedReplayBuffer):
         if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
             raise ShapingError(
                 "Only stable-baselines3's own replay buffers can recompute rewards. "
@@ -39,8 +41,7 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
             raise ShapingError(
                 "Call recompute_in_replay before any learning, and without optimize_memory_usage."
             )
-        kind = ShapedDictReplayBuffer if isinstance(old, DictReplayBuffer) else ShapedReplayBuffer
-        model.replay_buffer = kind(
+        model.replay_buffer = _shaped_class(old)(
             model.buffer_size,
             old.observation_space,
             old.action_space,
@@ -54,6 +55,17 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
     model.replay_buffer.connect(step_shaper, model.gamma)
 
 
+def restore_buffer(loaded: Any) -> None:
+    """If ``loaded`` is a shaped buffer that was saved as a plain one, turn it back, in place."""
+    if isinstance(loaded, ReplayBuffer) and "shaping_inputs" in vars(loaded):
+        loaded.__class__ = _shaped_class(loaded)
+        loaded.inputs = ScoreInputs.from_tree(from_plain(vars(loaded).pop("shaping_inputs")))
+
+
+def _shaped_class(buffer: Any) -> type:
+    return ShapedDictReplayBuffer if isinstance(buffer, DictReplayBuffer) else ShapedReplayBuffer
+
+
 def _step_shaper_of(env: Any) -> StepShaper:
     if step_shaper := own_step_shaper(env):
         return step_shaper
@@ -65,12 +77,12 @@ def _step_shaper_of(env: Any) -> StepShaper:
     )
 
 
-class _Recomputing(ReplayBuffer):  # type: ignore[misc]
+class ShapedReplayBuffer(ReplayBuffer):  # type: ignore[misc]
     """``rewards`` holds the task's rewards, and ``inputs`` what the shaper needs to add its own."""
 
     n_steps: int
     gamma: float
-    step_shaper: StepShaper | None
+    step_shaper: StepShaper | None = None
     _kind: str | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -83,8 +95,11 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
             raise ShapingError(f"This buffer was filled by {self._kind}. Wrap with that method.")
         self.step_shaper, self.gamma, self._kind, self._calls = step_shaper, gamma, kind, -1
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"step_shaper": None}
+    def __reduce__(self) -> Any:
+        """Pickle as stable-baselines3's own buffer, so that the file names no class of ours."""
+        plain = DictReplayBuffer if isinstance(self, DictReplayBuffer) else ReplayBuffer
+        state = {k: v for k, v in vars(self).items() if k not in ("inputs", "step_shaper")}
+        return object.__new__, (plain,), state | {"shaping_inputs": to_plain(self.inputs.as_tree())}
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         step_shaper = self._connected()
@@ -137,9 +152,5 @@ class _Recomputing(ReplayBuffer):  # type: ignore[misc]
         return self.step_shaper
 
 
-class ShapedReplayBuffer(_Recomputing):
-    """For array observations."""
-
-
-class ShapedDictReplayBuffer(_Recomputing, DictReplayBuffer):  # type: ignore[misc]
+class ShapedDictReplayBuffer(ShapedReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
     """For Dict observations."""

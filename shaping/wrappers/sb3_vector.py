@@ -22,6 +22,7 @@ from shaping.utils.spaces import default_encoding, members
 from shaping.wrappers.batched_info import with_rewards
 from shaping.wrappers.final_observations import FinalObservations, as_batched
 from shaping.wrappers.sb3_access import is_shaped, layers
+from shaping.wrappers.sb3_import import introduce
 from shaping.wrappers.step_shaper import ALREADY_SHAPED, Options, StepShaper, refuse_relabelling
 
 _LEAVE_OBSERVATIONS = VecMonitor, VecCheckNan, VecVideoRecorder
@@ -53,12 +54,14 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
             shaper, encoding, venv.action_space, venv.num_envs, options, finals
         )
         self.shaper = self.step_shaper.stateful
+        introduce()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "class_attributes"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, class_attributes=dict(inspect.getmembers(type(self))))
+        introduce()
 
     def reset(self) -> Any:
         obs = self.venv.reset()

@@ -4,6 +4,8 @@ import base64
 import json
 import math
 import pickletools
+import subprocess
+import sys
 import zipfile
 
 import gymnasium as gym
@@ -51,6 +53,14 @@ def test_a_loaded_model_brings_its_shaper(vectorized, tmp_path):
     trained(counted(vectorized)).save(tmp_path / "model")
     A2C.load(tmp_path / "model", env := counted(vectorized))
     assert visits(env) == 4
+
+
+def test_wrapping_a_vec_env_is_enough_to_install_the_hooks():
+    code = (
+        "import sys, shaping; from stable_baselines3.common.env_util import make_vec_env; "
+        "shaping.wrap(make_vec_env('CartPole-v1'), 'none'); assert 'shaping.sb3' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
 
 
 def test_it_waits_for_a_shaped_environment_and_follows_to_the_next(saved, tmp_path):

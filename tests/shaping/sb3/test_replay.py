@@ -1,7 +1,10 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
@@ -100,6 +103,33 @@ def test_a_saved_buffer_works_once_it_is_connected_again(tmp_path):
         sampled(model)
     recompute_in_replay(model)
     assert sampled(model) == before
+
+
+@pytest.mark.parametrize(("as_dict", "steps"), [(False, 0), (False, 12), (True, 12)])
+def test_a_pickled_buffer_names_no_class_of_ours(as_dict, steps):
+    env = shaping.wrap(script(as_dict), shaping.Potential(first), gamma=0.5)
+    model = filled(env, steps)
+    before, data = steps and sampled(model), pickle.dumps(model.replay_buffer)
+    assert b"shaping." not in data
+    assert b"jax" not in data
+    model.replay_buffer = pickle.loads(data)
+    assert type(model.replay_buffer) is (DictReplayBuffer if as_dict else ReplayBuffer)
+    recompute_in_replay(model)
+    assert (steps and sampled(model)) == before
+    assert model.learn(1, reset_num_timesteps=False).replay_buffer.size() == steps + 1
+
+
+def test_captions_and_a_guards_record_are_saved_as_plain_data_too(tmp_path):
+    oni = shaping.make("oni", goal="3", judge=mentions_goal, synchronous=True, clip={"steps": 8})
+    model = filled(shaping.wrap(script(), oni, task_weight=0, update_every=6), steps=12)
+    before = sampled(model)
+    assert any(row[0] for row in before.values())
+    for _ in range(2):  # a loaded buffer can be saved again
+        model.save_replay_buffer(path := tmp_path / "buffer.pkl")
+        assert b"shaping." not in path.read_bytes()
+        model.load_replay_buffer(path)
+        recompute_in_replay(model)
+        assert sampled(model) == before
 
 
 def test_a_new_environment_must_be_connected():
