@@ -18,7 +18,7 @@ from experiments.runs.episode_loop import TimeStep, act, episode_steps
 from shaping.core import words
 from shaping.core.features import Feature, Source
 from shaping.storage import demonstrations
-from shaping.storage.demonstrations import Episode
+from shaping.storage.demonstrations import RecordedEpisode
 from shaping.utils.errors import ShapingError
 from shaping.utils.progress import progress_bar
 from shaping.utils.settings import Seed, Size
@@ -58,7 +58,7 @@ def _attempt(
     policy: Policy | None,
     settings: Settings,
     random: np.random.Generator,
-) -> Episode:
+) -> RecordedEpisode:
     harmless = task.noise or range(demonstrations.choices(env.action_space))
     seed = int(random.integers(TRAINING_SEEDS))
     noise = random.choice(list(NOISE), p=list(NOISE.values())) * settings.noise
@@ -86,10 +86,10 @@ def _attempt(
         observations.append(copy.deepcopy(step.obs))
         actions.append(step.action)
         rewards.append(step.reward)
-    return Episode(instruction, seed, observations, actions, rewards, step.terminated)
+    return RecordedEpisode(instruction, seed, observations, actions, rewards, step.terminated)
 
 
-def _first_success(attempts: Iterator[Episode]) -> Episode:
+def _first_success(attempts: Iterator[RecordedEpisode]) -> RecordedEpisode:
     for episode in itertools.islice(attempts, PATIENCE):
         if sum(episode.rewards) > 0:
             return episode

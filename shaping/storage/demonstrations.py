@@ -23,7 +23,7 @@ from shaping.utils.spaces import default_encoding, is_text, leaves
 INSTRUCTION = "instruction"  # its key in an episode's metadata
 
 
-class Episode(NamedTuple):
+class RecordedEpisode(NamedTuple):
     """An episode to write, with one more raw observation than it has actions."""
 
     instruction: str
@@ -74,7 +74,7 @@ def write(
     path: Path,
     observation_space: Space[Any],
     action_space: Space[Any],
-    episodes: Iterable[Episode],
+    episodes: Iterable[RecordedEpisode],
     metadata: Mapping[str, Any],
 ) -> None:
     """Make a dataset. Nothing stands at ``path`` until it is complete."""
@@ -204,7 +204,7 @@ def _storable(space: Space[Any]) -> Space[Any]:
     return spaces.Text(LONGEST, min_length=0, charset=string.printable) if is_text(space) else space
 
 
-def _buffer(space: Space[Any], episode: Episode) -> Any:
+def _buffer(space: Space[Any], episode: RecordedEpisode) -> Any:
     from minari.data_collector import EpisodeBuffer
 
     def column(part: Space[Any], *values: Any) -> Any:

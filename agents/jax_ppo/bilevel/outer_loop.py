@@ -20,7 +20,7 @@ from agents.jax_ppo.update import (
 )
 from shaping.core.combinators import Member
 from shaping.core.contract import Metrics, Shaper, State, Streams, Transition
-from shaping.methods.learned.bilevel import BiLevel, Reward
+from shaping.methods.learned.bilevel import BiLevel, BiLevelState
 from shaping.runtime.bound_shaper import BoundShaper
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
@@ -98,7 +98,7 @@ class Levels:
     learner: TrainState
     method: BiLevel
     stream: str
-    reward: Reward
+    reward: BiLevelState
     batch: Batch
 
     @property

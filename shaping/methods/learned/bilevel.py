@@ -71,7 +71,7 @@ class Heads(nn.Module):
         return common + own(x) / x.shape[1] ** self.damping
 
 
-class Reward(struct.PyTreeNode):
+class BiLevelState(struct.PyTreeNode):
     """The shared state.
 
     Attributes:
@@ -147,7 +147,7 @@ class BiLevel(Learned):
         statistics, sizes = normalizing.init_statistics(observations), Moments.create((2,))
         gamma = jnp.float32(DEFAULT_GAMMA if spec.gamma is None else spec.gamma)
         optimizer = _adam().init(params)
-        return State(Reward(params, optimizer, statistics, sizes, none, none, gamma, network))
+        return State(BiLevelState(params, optimizer, statistics, sizes, none, none, gamma, network))
 
     def first_params(self, weights: Tree) -> Tree:
         return {"network": weights}
@@ -156,11 +156,11 @@ class BiLevel(Learned):
         """Return the penalties' part of a step. It bypasses Adam, and so fits any task."""
         return jax.tree.map(jnp.zeros_like, params)
 
-    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+    def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
         """Say what the reward makes of ``[N]`` steps, for logs."""
         return {}
 
-    def observe(self, reward: Reward, rollout: Transition) -> Reward:
+    def observe(self, reward: BiLevelState, rollout: Transition) -> BiLevelState:
         """Add a rollout to the statistics, before its rewards are computed."""
         aux = rollout.next_features.get("aux", jnp.zeros_like(rollout.reward))
         return reward.replace(
@@ -169,7 +169,7 @@ class BiLevel(Learned):
             rollouts=reward.rollouts + 1,
         )
 
-    def ascend(self, reward: Reward, gradient: Tree, pace: Array = 1.0) -> Reward:
+    def ascend(self, reward: BiLevelState, gradient: Tree, pace: Array = 1.0) -> BiLevelState:
         """Take an outer step, unless the task has never paid or the gradient is not finite.
 
         ``pace`` is the share of its first rate at which the learner now learns.
@@ -183,7 +183,7 @@ class BiLevel(Learned):
         return reward.replace(skipped=reward.skipped + (paid & ~finite))
 
     def diagnostics(self, state: State) -> Metrics:
-        reward: Reward = state.shared
+        reward: BiLevelState = state.shared
         waiting = (reward.root_mean_squares[0] == 0) & (reward.rollouts >= PATIENCE)
         return {"skipped_steps": reward.skipped, "awaiting_reward": waiting}
 
@@ -215,7 +215,7 @@ class BiPaRS(BiLevel, kw_only=True, stored_as="BiPaRS"):
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return state.shared.heads(transition)[0] * transition.next_features["aux"]
 
-    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+    def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
         return {"heuristic_weight": _where_it_pays(reward.heads(steps)[0], steps)}
 
 
@@ -279,14 +279,14 @@ class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
         psi = -self.decay * params["psi"] - self.impatience * self.learn_discount
         return {"network": network, "psi": psi}
 
-    def describe(self, reward: Reward, steps: Transition) -> Metrics:
+    def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
         _, f2, f3 = self._weights(reward, steps)
         weights = {"heuristic_weight": _where_it_pays(f3, steps), "task_weight": f2.mean()}
         weights["heuristic_size"] = reward.root_mean_squares[1]  # one that overflows ends the run
         discount = self.discount(State(reward))
         return weights | ({} if discount is None else {"discount": discount})
 
-    def _weights(self, reward: Reward, steps: Transition) -> tuple[jax.Array, ...]:
+    def _weights(self, reward: BiLevelState, steps: Transition) -> tuple[jax.Array, ...]:
         f1, log_f2, f3 = reward.heads(steps)
         return f1, jnp.exp(log_f2), f3
 
@@ -295,7 +295,7 @@ def _is_output(path: Any, layers: int) -> bool:
     return path[1].key in ("common", f"Dense_{layers}")
 
 
-def _units(reward: Reward) -> jax.Array:
+def _units(reward: BiLevelState) -> jax.Array:
     return jnp.where(reward.root_mean_squares > 0, reward.root_mean_squares, 1.0)
 
 

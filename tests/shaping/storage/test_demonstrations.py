@@ -8,7 +8,7 @@ import shaping
 from shaping.core.words import MISSION
 from shaping.methods.instructions import preprocessing
 from shaping.storage import archives, demonstrations
-from shaping.storage.demonstrations import Episode
+from shaping.storage.demonstrations import RecordedEpisode
 from shaping.utils.files import cache_folder
 from tests.manual import blocks
 from tests.shaping.wrappers.test_spaces import OBSERVATIONS
@@ -18,7 +18,10 @@ ACTIONS = spaces.Discrete(2)
 
 
 def clips(count=12, text=lambda i: ("left", "right")[i % 2]):
-    return [Episode(text(i), i, [[0], [1], [2]], [i % 2] * 2, [0, 1], True) for i in range(count)]
+    return [
+        RecordedEpisode(text(i), i, [[0], [1], [2]], [i % 2] * 2, [0, 1], True)
+        for i in range(count)
+    ]
 
 
 def written(path, episodes):
@@ -31,7 +34,7 @@ def test_every_space_is_read_as_it_was_written_and_seen_alike_live(kind, tmp_pat
     space = OBSERVATIONS[kind]
     space.seed(0)
     seen = [space.sample() for _ in range(4)]
-    episode = Episode("Gå, «vite» 走", 3, seen, [1, 0, 1], [0, 0.5, 0.25], False)
+    episode = RecordedEpisode("Gå, «vite» 走", 3, seen, [1, 0, 1], [0, 0.5, 0.25], False)
     demonstrations.write(tmp_path / "a", space, ACTIONS, [episode] * 2, {})
     shown = demonstrations.read(tmp_path / "a")
     assert shown.instructions == [episode.instruction] * 2
