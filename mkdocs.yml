@@ -10,7 +10,11 @@ theme:
   features: [navigation.sections, content.code.copy]
 markdown_extensions:
   - pymdownx.highlight
-  - pymdownx.superfences
+  - pymdownx.superfences:
+      custom_fences:
+        - name: mermaid
+          class: mermaid
+          format: !!python/name:pymdownx.superfences.fence_code_format
   - pymdownx.arithmatex: {generic: true}
   - toc: {permalink: true}
 extra_javascript:
@@ -28,42 +32,59 @@ plugins:
             show_bases: false
             members_order: source
 nav:
-  - Start:
-      - index.md
-      - choosing.md
-      - running.md
-      - wrapping.md
-      - sb3.md
+  - index.md
+  - Tutorials:
+      - tutorials/own-environment.md
+      - tutorials/oni-on-nethack.md
+      - tutorials/write-audit-sweep.md
+  - How-to guides:
+      - guides/install.md
+      - guides/choosing.md
+      - guides/wrapping.md
+      - guides/sb3.md
+      - guides/jax-loop.md
+      - guides/running.md
+      - guides/resuming.md
+      - guides/adding-a-task.md
+      - guides/compiled.md
+      - guides/writing-a-method.md
+      - guides/not-learning.md
+      - guides/audit.md
+      - guides/sweeps.md
+      - guides/benchmark.md
+      - guides/clusters.md
+      - guides/labels.md
+      - guides/servers.md
+      - guides/demonstrations.md
   - Methods:
-      - potentials.md
-      - bonuses.md
-      - oni.md
-      - caption-baselines.md
-      - episode-judge.md
-      - generated-code.md
-      - language.md
-      - learned-rewards.md
-      - guards.md
-      - writing-a-method.md
-  - Tools:
-      - audit.md
-      - sweeps.md
-      - benchmark.md
-      - clusters.md
-      - servers.md
-      - labels.md
-      - demonstrations.md
-  - Tasks:
-      - compiled.md
-      - minigrid.md
-      - instructions.md
-      - nethack.md
-  - Results:
-      - results.md
-      - bonus-results.md
-      - learned-results.md
-      - judge-model.md
-      - speed.md
+      - methods/index.md
+      - methods/potentials.md
+      - methods/bonuses.md
+      - methods/oni.md
+      - methods/judge.md
+      - methods/caption-baselines.md
+      - methods/episode-judge.md
+      - methods/generated-code.md
+      - methods/language.md
+      - methods/learned-rewards.md
+      - methods/guards.md
   - Reference:
-      - api.md
-      - architecture.md
+      - reference/glossary.md
+      - reference/api.md
+      - reference/commands.md
+      - reference/settings.md
+      - reference/minigrid.md
+      - reference/instructions.md
+      - reference/nethack.md
+      - reference/architecture.md
+      - reference/formats.md
+  - Results:
+      - results/index.md
+      - results/potentials.md
+      - results/bonuses.md
+      - results/language-models.md
+      - results/judge.md
+      - results/instructions.md
+      - results/learned-rewards.md
+      - results/benchmark.md
+      - results/speed.md

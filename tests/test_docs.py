@@ -7,7 +7,7 @@ import pytest
 from experiments.cli.command_line import parse
 from experiments.runs import run_config
 from shaping.runtime.on_host import OnHost
-from tests.manual import PAGES, blocks
+from tests.manual import PAGES, ROOT, blocks
 from tests.toys import play_episode
 
 SNIPPETS = [pytest.param(code, id=page.name) for page in PAGES for code in blocks(page, "python")]
@@ -27,8 +27,10 @@ def test_each_snippet_runs(code):
     exec(code, names)
     if "env" in names:
         assert names["env"].shaper.method is not None
-    elif not names.keys() & {"reward", "report"}:  # those snippets check themselves
+    elif "Corridor" in names:
         assert play_episode(OnHost(names["Corridor"]())) == [0] * 50
+    else:
+        assert "assert " in code, "A snippet that makes no environment must check itself."
 
 
 @pytest.mark.parametrize(("module", "arguments"), COMMANDS)
@@ -49,3 +51,11 @@ def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(
+        r"`((?:shaping|agents|experiments|paper_figs)/[\w/]+\.py)`", page.read_text("utf-8")
+    )
+    assert [name for name in named if not (ROOT / name).exists()] == []

@@ -36,6 +36,7 @@ def test_the_main_job_runs_outside_the_checkout(tmp_path, source, monkeypatch):
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     where = call(python, "-c", "import shaping; print(shaping.__file__)", capture_output=True)
     assert str(packages) in os.fsdecode(where.stdout)
+    assert (packages / "shaping/py.typed").is_file()
 
     (tmp_path / "envs").mkdir()
     command = [python, "-m", "experiments.run"]

@@ -24,7 +24,7 @@ def combine(**members: Shaper) -> Shaper:
     for name, member in members.items():
         if not isinstance(member, Shaper):
             raise ShapingError(
-                f"combine got {name}={member!r}, which is no shaper. Pass shaping.make(name)."
+                f"combine got {name}={member!r}, which is not a shaper. Pass shaping.make(name)."
             )
         if name in RESERVED or "/" in name:
             raise ShapingError(f"A stream cannot be called {name!r}. Choose another name.")
@@ -154,7 +154,7 @@ class Sum(Composite):
 
 
 class Merged(Sum):
-    """Members whose rewards make one stream."""
+    """Members whose rewards are merged into one stream."""
 
     def merge(self, rewards: list[Array]) -> Array:
         raise NotImplementedError
@@ -199,7 +199,7 @@ class Product(Merged):
 
 @dataclasses.dataclass(frozen=True)
 class Member(Generic[S]):
-    """A method that stands alone, or under ``key`` in a sum."""
+    """Locates a method that is either the whole shaper or the member ``key`` of a sum."""
 
     method: S
     key: str | None = None
@@ -219,7 +219,7 @@ class Member(Generic[S]):
 
     @property
     def prefix(self) -> str:
-        """What the names of its metrics, and of its saved arrays, begin with."""
+        """The prefix of its metrics' and its saved arrays' names."""
         return f"{self.key}/" if self.key else ""
 
     def state(self, whole: State) -> State:

@@ -1,4 +1,4 @@
-"""The shaper contract: what a method implements, and what every adapter may rely on.
+"""The shaper contract: what a method implements, and what wrappers and trainers may rely on.
 
 ``B`` is the number of environments and ``T`` the number of steps in a rollout.
 """
@@ -27,16 +27,16 @@ _TRAITS |= {name: name for name in ("discounts", "learns", "has_service")}
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """What a shaper may know about its surroundings.
+    """What a shaper is told about the environments and the agent, at set-up.
 
     Attributes:
-        observation_space: The space of ``Transition.obs``, which holds no text.
+        observation_space: The space of ``Transition.obs``, from which any text was removed.
         action_space: The space of ``Transition.action``.
-        num_envs: ``B``.
-        gamma: The learner's discount, or None if the user of a wrapper did not state it.
-        bootstraps: Whether the learner adds ``V(s')`` when a time limit cuts an episode.
-        offers: What the adapter can serve beyond transitions; see ``Shaper.needs``.
-        task_weight: What the learner multiplies the task's reward by. Only ``bind`` is told.
+        num_envs: The number of environments, ``B``.
+        gamma: The agent's discount, or None if the user of a wrapper did not state it.
+        bootstraps: Whether the agent bootstraps from ``V(s')`` when an episode is truncated.
+        offers: What the trainer can supply besides transitions; see ``Traits.needs``.
+        task_weight: The weight of the task reward. It is set only in the call of ``bind``.
     """
 
     observation_space: gym.Space[Any]
@@ -52,9 +52,9 @@ class Transition(struct.PyTreeNode):
     """One step of each environment, ``[B, ...]``, or a rollout of them, ``[T, B, ...]``.
 
     Attributes:
-        reward: The task's own reward.
+        reward: The task reward.
         next_obs: The true successor of ``obs``, never the next episode's first observation.
-        valid: False where an environment only reset, which is no transition.
+        valid: False where a vector environment used the step to reset, so that nothing happened.
         features: The values of ``Shaper.features`` at ``obs``.
         next_features: The same at ``next_obs``.
     """
@@ -78,8 +78,8 @@ class State(struct.PyTreeNode):
     """Everything that a shaper remembers.
 
     Attributes:
-        shared: Outlives episodes and does not depend on ``B``. It is what is saved and frozen.
-        episodic: Belongs to each environment's current episode.
+        shared: Lifelong memory, which is saved and frozen. Its shapes do not depend on ``B``.
+        episodic: The memory of each environment's current episode, ``[B, ...]``.
     """
 
     shared: Tree = ()
@@ -90,18 +90,19 @@ class Checklist(struct.PyTreeNode):
     """A part of the episodic state that ``experiments.play`` shows."""
 
     def items(self, row: int) -> list[tuple[str, bool]]:
-        """Return what one environment's episode is to achieve, and whether it has."""
+        """Return the subgoals of one environment's episode, and whether each is reached."""
         raise NotImplementedError
 
 
 class Extras(struct.PyTreeNode):
-    """The learner's view of a rollout, each ``[T, B]``.
+    """What the agent knows about a rollout, for ``Shaper.relabel``. Arrays are ``[T, B]``.
 
     Attributes:
-        value: By head. If a shaper needs the ``"critic"``, each stream has one, and so does the
-            ``"task"`` alone.
-        next_value: The same at the true successor. It is not zeroed at termination.
-        task_reward: The task's reward, as weighted and clipped for the learner.
+        value: The critic's values, by value head. If a shaper needs the ``"critic"``, there is one
+            for each reward stream and one for ``"task"``.
+        next_value: The same at the next observation. It is not set to zero at termination.
+        log_prob: The log-probability of each action under the policy that took it.
+        task_reward: The task reward, after weighting and clipping.
     """
 
     value: Streams
@@ -117,21 +118,21 @@ class Service:
     """
 
     def prepare(self, state: State) -> State:
-        """Do what must precede the first step, unless what was restored has it done."""
+        """Before the first step: prepare the state, unless it was restored and is ready."""
         return state
 
     def annotate(self, steps: Transition) -> Tree:
-        """Return the ``next_features`` of ``[B]`` or ``[T, B]`` steps, with the ``Served`` ones."""
+        """Return the ``next_features`` of ``[B]`` or ``[T, B]`` steps, ``Served`` ones too."""
         return steps.next_features
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
-        """Between rollouts: read the last one, and hand finished results to the state."""
+        """Between rollouts: read the last one, and put finished results into the state."""
         return state, {}
 
     def summary(self) -> dict[str, Any]:
-        """Return what a closing report should say, as JSON data."""
+        """Return entries for the run's summary, as JSON data."""
         return {}
 
     def snapshot(self) -> Any:
@@ -142,7 +143,7 @@ class Service:
         """Continue from ``snapshot``."""
 
     def episodes(self) -> Any:
-        """Return what it knows of the episodes under way, which a copy needs and a file not."""
+        """Return its memory of unfinished episodes, for a pickled or copied environment."""
         return None
 
     def resume_episodes(self, episodes: Any) -> None:
@@ -155,7 +156,7 @@ class Service:
 def static(
     default: Any = dataclasses.MISSING, help: str = "it is required", from_task: bool | None = None
 ) -> Any:
-    """Declare a setting that is no pytree leaf: a size, a switch, a text or a function.
+    """Declare a setting that is not a pytree leaf: a size, a switch, a text or a function.
 
     Args:
         default: Its default. Without one, the setting is required.
@@ -219,11 +220,11 @@ class Shaper(PyTreeDataclass):
         )
 
     def bind(self, spec: Spec) -> Self:
-        """Return the shaper fitted to ``spec``, or refuse one that it cannot work with."""
+        """Return the shaper adapted to ``spec``, or raise ``ShapingError`` if it cannot be."""
         return self
 
     def features(self) -> Tree:
-        """Name the ``Feature``s that must be computed beside each environment."""
+        """Return a dict of the ``Feature``s that are to be computed beside each environment."""
         return {}
 
     def read_features(
@@ -240,23 +241,23 @@ class Shaper(PyTreeDataclass):
         return jax.vmap(read)(obs, info or {})
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        """Make the state."""
+        """Return the initial state."""
         return State()
 
     def start_service(self, seed: int) -> Service:
-        """Start the host-side half of the method."""
+        """Start the part of the method that runs as ordinary Python."""
         return Service()
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        """Start episodes where ``mask``: clear episodic memory, and show it the first ``obs``."""
+        """Clear the episodic memory where ``mask`` is true. ``obs`` starts the new episodes."""
         return state
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        """Advance memory by the valid transitions; return a record of what history contributed."""
+        """Add the valid transitions to memory. Return the state, and a record for ``score``."""
         return state, ()
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        """Return the reward ``[B]``. Replay calls it again later, so it reads no episodic state."""
+        """Return the reward ``[B]``. A replay buffer calls this too, so read no episodic state."""
         raise NotImplementedError
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
@@ -270,7 +271,7 @@ class Shaper(PyTreeDataclass):
         return state, streams
 
     def diagnostics(self, state: State) -> Metrics:
-        """Describe the state, for logs."""
+        """Return numbers that describe the state, to be logged."""
         return {}
 
     def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
@@ -279,7 +280,7 @@ class Shaper(PyTreeDataclass):
         if jnp.shape(reward) != jnp.shape(transition.reward):
             raise ShapingError(
                 f"{type(self).__name__}.score returned shape {jnp.shape(reward)}, which would "
-                f"broadcast. Return one reward an environment: {jnp.shape(transition.reward)}."
+                f"broadcast. Return one reward per environment: {jnp.shape(transition.reward)}."
             )
         return {self.name: jnp.where(transition.valid, reward, 0.0)}
 

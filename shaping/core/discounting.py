@@ -1,4 +1,4 @@
-"""What methods with a guarantee must know of the learner: its discount, and where it stops."""
+"""What policy-invariant methods must know of the agent: its discount and its bootstrapping."""
 
 import dataclasses
 import warnings
@@ -11,17 +11,17 @@ from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array
 
 
-def agreed_gamma(method: str, own: float | None, learners: float | None) -> float:
+def agreed_gamma(method: str, own: float | None, agents: float | None) -> float:
     """Return the discount that either states, and refuse two that differ."""
-    stated = [gamma for gamma in (own, learners) if gamma is not None]
+    stated = [gamma for gamma in (own, agents) if gamma is not None]
     if stated and abs(stated[0] - stated[-1]) > 1e-7:
         raise ShapingError(
-            f"{method} uses gamma={own} but the learner uses {learners}, which can change the "
-            f"optimal policy. Pass gamma={learners} to {method}, or leave it out."
+            f"{method} uses gamma={own} but the agent uses {agents}, which can change the "
+            f"optimal policy. Pass gamma={agents} to {method}, or leave it out."
         )
     if not stated:
         warnings.warn(
-            f"{method} takes your learner's discount to be {DEFAULT_GAMMA}, unless that is a "
+            f"{method} assumes that your agent's discount is {DEFAULT_GAMMA}, unless it is a "
             "stable-baselines3 model. With another discount it can change the optimal policy. "
             "State it: shaping.wrap(..., gamma=...).",
             stacklevel=1,
@@ -30,7 +30,7 @@ def agreed_gamma(method: str, own: float | None, learners: float | None) -> floa
 
 
 def with_discount(shaper: Shaper, gamma: float) -> Shaper:
-    """Return a bound shaper with ``gamma`` wherever it assumes the learner's discount."""
+    """Return a bound shaper with ``gamma`` wherever it assumes the agent's discount."""
 
     def change(node: object) -> object:
         return with_discount(node, gamma) if isinstance(node, Shaper) else node
@@ -50,7 +50,7 @@ def bootstrap_flags(spec: Spec) -> jax.Array:
 
 
 def is_final(transition: Transition, bootstraps: jax.Array) -> jax.Array:
-    """Whether the learner values ``s'`` at nothing. At a time limit it may bootstrap instead."""
+    """Whether the agent values ``s'`` at zero: at termination, or if it does not bootstrap."""
     return jnp.where(bootstraps, transition.terminated, transition.done)
 
 

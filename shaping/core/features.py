@@ -1,4 +1,4 @@
-"""Features: how users' functions and values from ``info`` reach a pure shaper, as arrays."""
+"""Features: how users' functions and values from ``info`` reach a shaper as arrays."""
 
 import dataclasses
 import functools
@@ -28,13 +28,13 @@ NO_OUTCOME = Metric(
 
 
 def traceable(function: F) -> F:
-    """Mark a function that JAX can compile, so that it does not move a run to the host.
+    """Mark a function that JAX can compile, so that a run which uses it stays compiled.
 
     It still takes one unbatched value, and still works on host environments.
     """
 
     @functools.wraps(function)
-    def marked(*arguments: Any) -> Any:  # a method's include its object
+    def marked(*arguments: Any) -> Any:  # a method also receives its object
         return function(*arguments)
 
     marked.traceable = True  # type: ignore[attr-defined]
@@ -42,7 +42,7 @@ def traceable(function: F) -> F:
 
 
 class Choice(struct.PyTreeNode):
-    """``options[index]``: how compiled code reports a value that is no array, such as a caption."""
+    """Stands for ``options[index]``, so that compiled code can report text, such as a caption."""
 
     index: Array
     options: tuple[Any, ...] = static()
@@ -58,12 +58,14 @@ class Feature:
     """A value read beside one environment, and how it becomes arrays of a fixed shape.
 
     Attributes:
+        source: A function of one observation, or a key of ``info``.
+        encode: Converts one value to arrays whose shapes and types never change.
         of_transition: Whether ``source`` takes one unbatched ``Transition``, of raw observations.
             Its value is then among the ``next_features``.
-        at_reset: Stands in at an episode's start, where there is no transition yet and ``info``
-            may lack the key. None makes the key required.
-        encode_rows: Does ``encode`` for each row of an array of numbers, in less time.
-        optional: Whether ``at_reset`` also stands in at any step whose ``info`` lacks the key.
+        at_reset: The value at an episode's start, where there is no transition yet and ``info``
+            may lack the key. With None, the key is required.
+        encode_rows: A faster ``encode`` for a whole array of values, one in each row.
+        optional: Whether ``at_reset`` is also used at any step whose ``info`` lacks the key.
     """
 
     source: Source
@@ -75,7 +77,7 @@ class Feature:
 
     @property
     def why_on_host(self) -> str:
-        """What keeps it out of compiled code, if anything does."""
+        """Why it cannot be read in compiled code, or "" if it can."""
         if callable(self.source) and not getattr(self.source, "traceable", False):
             return f"t{self.name[1:]} is not marked with shaping.traceable"
         return ""
@@ -137,7 +139,7 @@ class Feature:
 
 
 class Served(Feature):
-    """A stand-in, which the shaper's service replaces before each step is scored."""
+    """A feature that is only a placeholder until ``Service.annotate`` fills it in."""
 
     @property
     def why_on_host(self) -> str:
@@ -169,7 +171,7 @@ def number(value: Any) -> Array:
 
 
 def numbers(rows: np.ndarray) -> np.ndarray:
-    """Do ``number`` for each row."""
+    """Encode one finite number in each row."""
     result = rows.astype(np.float32).ravel()
     fine = len(result) == len(rows) and all(map(math.isfinite, result.tolist()))
     return result if fine else np.array([*map(number, rows)])

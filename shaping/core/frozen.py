@@ -42,24 +42,24 @@ def check_task_reward(shaper: Shaper, is_whole: bool) -> None:
 
 
 def check_discount(shaper: Shaper, gamma: float | None) -> None:
-    """A reward that was learned together with a discount needs a learner that has it."""
+    """A reward that was learned together with a discount needs an agent with that discount."""
     for part in jax.tree.leaves(shaper, is_leaf=lambda part: isinstance(part, Frozen)):
         if isinstance(part, Frozen) and part.strict and not part.agrees_with(gamma):
             raise ShapingError(
                 f"This reward was learned together with the discount {part.gamma:.6g}, but the "
-                f"learner uses {gamma}. Give the learner and shaping.wrap gamma=reward.gamma, or "
+                f"agent uses {gamma}. Give the agent and shaping.wrap gamma=reward.gamma, or "
                 "pass reward.replace(strict=False) to keep yours."
             )
 
 
 class Frozen(Composite):
-    """Pays what ``method`` would with the state ``shared``, for good.
+    """The reward of ``method`` with the state ``shared``, which no longer changes.
 
     Attributes:
         encoding: From raw observations to those that ``method`` was trained on.
         observation_space, action_space: The raw ones that it was trained on.
-        task_weight: That of the task's reward, beside which it was learned.
-        strict: Whether it refuses a learner whose discount is not its ``gamma``.
+        task_weight: The weight that the task reward had while it was learned.
+        strict: Whether it refuses an agent whose discount is not its ``gamma``.
     """
 
     name: ClassVar[str] = "learned"
@@ -86,7 +86,7 @@ class Frozen(Composite):
         )
 
     def agrees_with(self, gamma: float | None) -> bool:
-        """Whether a learner's discount is the learned one, if both are known."""
+        """Whether an agent's discount is the learned one, if both are known."""
         own = self.gamma
         return own is None or gamma is None or abs(own - gamma) <= GAMMA_TOLERANCE
 
@@ -127,5 +127,5 @@ class Frozen(Composite):
 
 
 def _outline(space: Space[Any]) -> Tree:
-    """Bounds are left out, in which a compiled task may differ from its original."""
+    """Return the shapes alone, since a compiled task's bounds may differ from the original's."""
     return jax.tree.map(lambda s: s if isinstance(s, spaces.Discrete) else s.shape, leaves(space))

@@ -19,7 +19,7 @@ class HistoryPotential(Shaper):
     The sum over an episode telescopes as for any potential, so optimal policies are unchanged.
 
     Attributes:
-        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
     """
 
     gamma: Fraction | None = None
@@ -30,7 +30,7 @@ class HistoryPotential(Shaper):
         return ()
 
     def first(self, features: Tree) -> jax.Array | float:
-        """Return the potential there."""
+        """Return the potential at an episode's start."""
         return 0.0
 
     def follow(self, memory: Tree, transition: Transition) -> tuple[Tree, jax.Array]:

@@ -9,7 +9,7 @@ from shaping.utils.pytree import Array, PyTreeDataclass, Tree
 
 
 class JaxEnv(PyTreeDataclass):
-    """One environment, as pure functions of its state. The trainer maps it and restarts it.
+    """One environment, as pure functions of its state. The trainer batches and resets it.
 
     Its fields are inputs of the compiled program, unless they are declared with ``static``.
     """

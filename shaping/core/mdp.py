@@ -17,12 +17,12 @@ def has_table(env: gym.Env[Any, Any]) -> bool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MDP:
-    """``S`` states and ``A`` actions. A policy is its chances ``[S, A]``.
+    """``S`` states and ``A`` actions. A policy is an array of probabilities ``[S, A]``.
 
     Attributes:
-        onward: Sparse ``[S * A, S]``, the chance of each successor. What it lacks of 1 terminates.
+        onward: Sparse ``[S * A, S]``, the next states' probabilities. Termination has the rest.
         reward: ``[S, A]``, expected.
-        start: ``[S]``, the chance of each first state.
+        start: ``[S]``, the probability of each first state.
     """
 
     onward: Any
@@ -43,7 +43,7 @@ class MDP:
 
     @classmethod
     def from_outcomes(cls, outcomes: Sequence[Any], shape: tuple[int, int], start: Any) -> Self:
-        """Each is a state, an action, a chance, the successor, the reward and ``terminated``."""
+        """Each outcome is (state, action, probability, next state, reward, terminated)."""
         from scipy import sparse
 
         s, a, chance, successor, reward, terminated = np.array(outcomes, float).T

@@ -1,8 +1,8 @@
 """Potentials in double precision, for programs that compute in single precision.
 
 A potential near 1e8 that gains 1 does not change as a ``float32``. On the host, each is therefore
-split into four: three whose sum it is, largest first, and what rounding ``gamma`` takes from
-``gamma * phi``. A potential that JAX itself computes has no more digits to keep, and stays whole.
+split into four numbers: three that add up to it, largest first, and the error in ``gamma * phi``
+from rounding ``gamma``. A potential that JAX itself computes has no more digits, and stays whole.
 """
 
 from typing import Any
@@ -26,7 +26,7 @@ def split(gamma: Any, value: Any) -> Array:
 
 
 def split_rows(gamma: Any, rows: np.ndarray) -> np.ndarray:
-    """Do ``split`` for each row."""
+    """Encode one finite potential in each row."""
     parts = np.zeros((len(rows), DIGITS + 1), np.float32)
     parts[:, 0] = numbers(rows)
     exact = rows.astype(np.float64).ravel()

@@ -17,7 +17,7 @@ RETURN_GAMMA = 0.99  # of the running sums, as in RND
 
 
 class Clock(struct.PyTreeNode):
-    """A count of steps, which neither wraps round nor stalls as one 32-bit number would."""
+    """A count of steps, which neither overflows nor stalls as one 32-bit number would."""
 
     laps_and_rest: jax.Array
 
@@ -36,11 +36,11 @@ class Clock(struct.PyTreeNode):
 
 
 class Scaled(ShaperWrapper):
-    r"""What is paid for the raw bonus ``b`` of ``inner``, after ``t`` steps.
+    r"""The reward for the raw bonus ``b`` of ``inner``, after ``t`` steps.
 
     .. math:: w \, 2^{-t / h} \, (b - c) / \sigma
 
-    The statistics include the present step, so that even the first is in scale.
+    The statistics include the present step, so that even the first bonus is normalised.
 
     Attributes:
         weight: ``w``.
@@ -49,7 +49,7 @@ class Scaled(ShaperWrapper):
             running standard deviation of a discounted running sum of ``b``.
         half_life: ``h``, in steps of all environments together. None never decays.
         until: If set, the weight also falls in a straight line, to zero at this step.
-        window: The steps that the statistics remember.
+        window: The number of steps that the statistics cover.
     """
 
     weight: Finite = 1.0

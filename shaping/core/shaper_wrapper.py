@@ -1,4 +1,4 @@
-"""The base of shapers that change what another shaper pays."""
+"""The base of shapers that change another shaper's reward."""
 
 import warnings
 from typing import Any, Self
@@ -39,7 +39,7 @@ class ShaperWrapper(Composite):
     def refuse_needs(self, guard: str, but: frozenset[str] = frozenset()) -> None:
         if needs := self.inner.needs - but:
             raise ShapingError(
-                f"{self.name} works on the learner's {' and '.join(sorted(needs))}, which "
+                f"{self.name} works on the agent's {' and '.join(sorted(needs))}, which "
                 f"{guard} cannot follow. Leave out {guard}."
             )
 
@@ -53,7 +53,7 @@ class ShaperWrapper(Composite):
         return self
 
     def signals(self) -> dict[str, Tree]:
-        """Name its own features. With any, those of ``inner`` lie under ``"inner"``."""
+        """Return its own features. If it has any, those of ``inner`` move under ``"inner"``."""
         return {}
 
     def seen(self, steps: Transition) -> Transition:
@@ -98,21 +98,21 @@ def with_inner(state: State, inner: State) -> State:
 
 
 class _InnerService(Service):
-    def __init__(self, modifier: ShaperWrapper, service: Service) -> None:
-        self._modifier, self._service = modifier, service
+    def __init__(self, wrapper: ShaperWrapper, service: Service) -> None:
+        self._wrapper, self._service = wrapper, service
 
     def prepare(self, state: State) -> State:
         return with_inner(state, self._service.prepare(inner_of(state)))
 
     def annotate(self, steps: Transition) -> Tree:
-        inner = self._service.annotate(self._modifier.seen(steps))
-        return steps.next_features | {"inner": inner} if self._modifier.signals() else inner
+        inner = self._service.annotate(self._wrapper.seen(steps))
+        return steps.next_features | {"inner": inner} if self._wrapper.signals() else inner
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
         inner, metrics = self._service.exchange(
-            inner_of(state), self._modifier.seen(rollout), streams
+            inner_of(state), self._wrapper.seen(rollout), streams
         )
         return with_inner(state, inner), metrics
 

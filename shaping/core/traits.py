@@ -46,11 +46,11 @@ class Traits:
         stored_as: Identifies the method in saved files, which load only into the same method.
         needs: What it needs from the trainer: ``"rollouts"``, ``"critic"`` or ``"gradients"``.
         head: The value head that it asks for. A trainer without value heads ignores it.
-        learns: Whether rollouts must be collected for it, for ``update`` or for a service.
+        learns: Whether ``update`` or a service needs rollouts to be collected.
         has_service: Whether ``start_service`` starts anything.
         discounts: The discounts that it assumes the trainer to use. They are checked at set-up.
         policy_invariant: Whether it guarantees that the optimal policy stays the task's.
-        replaces_task_reward: Whether it subtracts the task reward, to put its own in that place.
+        replaces_task_reward: Whether it cancels the task reward, so that only its own is left.
         metrics: Which of its metrics raise a warning or are shown, by their names.
         summands: The traits of each reward stream of a sum. Other shapers have None.
     """
@@ -77,7 +77,7 @@ class Traits:
         return dataclasses.replace(self, **changes)
 
     def assuming(self, gamma: float | None, **changes: Any) -> Self:
-        """Do ``replace``, and add ``gamma`` to the discounts unless it is None."""
+        """Call ``replace``, and add ``gamma`` to the discounts unless it is None."""
         return self.replace(discounts=self.discounts + (gamma,) * (gamma is not None), **changes)
 
     def reporting(self, **metrics: Metric) -> Self:

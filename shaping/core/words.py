@@ -73,8 +73,8 @@ class Vocabulary:
 @functools.lru_cache(maxsize=2**14)
 def _encode(vocabulary: Vocabulary, text: str) -> np.ndarray:
     words, length = split(text), vocabulary.length
-    if strangers := [word[:40] for word in words if word not in vocabulary.numbers]:
-        warnings.warn(f"The word {strangers[0]!r} is unknown, and is not read.", stacklevel=1)
+    if new := [word[:40] for word in words if word not in vocabulary.numbers]:
+        warnings.warn(f"The word {new[0]!r} is unknown, and is not read.", stacklevel=1)
     words = _without_prohibitions(vocabulary, text)
     unknown = [i for i, word in enumerate(words) if word not in vocabulary.numbers]
     # A word's place matters. An unknown one keeps its own, unless that would push another out.

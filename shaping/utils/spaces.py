@@ -71,7 +71,7 @@ def is_text(space: Space[Any]) -> bool:
 def leaves(space: Space[Any]) -> Tree:
     """Return a pytree with the structure of an observation, and a space at each leaf.
 
-    Whatever reads observations or actions as arrays asks this, so it refuses shapeless ones.
+    Code that reads observations or actions as arrays calls this, so shapeless spaces are refused.
     """
 
     def readable(part: Space[Any]) -> Space[Any]:
