@@ -1,4 +1,4 @@
-"""The queue in front of a judge, and the thread that works through it."""
+"""The queue of captions that wait for a judge, and the thread that has them judged."""
 
 import os
 import threading
@@ -10,25 +10,24 @@ from shaping.judges.cache import LabelCache
 from shaping.judges.judge import Judge, ask
 from shaping.utils.errors import JudgeError
 
-NAP = 0.1
-BATCH_CHARACTERS = 2000  # a batch with more gets that much more time
+POLL_SECONDS = 0.1
+BATCH_CHARACTERS = 2000  # a longer batch gets proportionally more time
 
 
 def default_load() -> float:
-    """With two cores, often one core's two threads, a busy judge nearly halves training speed."""
+    """On two cores, often one core's two threads, a busy judge nearly halves training speed."""
     return 0.25 if (os.cpu_count() or 1) <= 2 else 1.0
 
 
 class Annotator:
-    """Gets captions judged: each once, and those seen most first.
+    """Has each caption judged once, the most frequent first.
 
-    After a caption's ``n``-th failure, it sits out ``2^(n-1) - 1`` submissions.
+    After a caption's ``n``-th failure, it skips ``2^(n-1) - 1`` submissions.
 
     Args:
-        queue_size: The most captions that may wait. Those seen least are dropped, and join the
-            queue anew when they are seen again.
+        queue_size: The most captions that may wait. The rarest are dropped until seen again.
         synchronous: Judge every caption inside ``submit``, so that timing changes nothing.
-        load: Otherwise, the share of one core that the judge may use; it rests to keep to that.
+        load: Otherwise, the share of one core that the judge may use.
     """
 
     def __init__(
@@ -48,7 +47,7 @@ class Annotator:
         self._waited, self._checked = 0.0, time.monotonic()
         self._finished: dict[str, float] = {}
         self._failures: Counter[str] = Counter()
-        self._sitting_out: Counter[str] = Counter()
+        self._backoff: Counter[str] = Counter()
         self._failure: Exception | None = None
         self._closed = self._awaited = False
         threading.Thread(target=self._work, name="judge", daemon=True).start()
@@ -58,17 +57,17 @@ class Annotator:
         with self._changed:
             return len(self._waiting) + len(self._judging)
 
-    def submit(self, sightings: Mapping[str, int], wait: bool = False) -> None:
-        """Queue captions that the caller has no label for, with how often each was just seen."""
+    def submit(self, counts: Mapping[str, int], wait: bool = False) -> None:
+        """Queue unlabelled captions, with how often each was just seen."""
         wait |= self._synchronous
-        cached = self._cache.get(sightings) if self._cache and sightings else {}
+        cached = self._cache.get(counts) if self._cache and counts else {}
         with self._changed:
             self._finished |= cached
-            for caption, times in sightings.items():
+            for caption, times in counts.items():
                 if caption in self._finished:
                     self._waiting.pop(caption, None)  # another run judged it meanwhile
-                elif self._sitting_out[caption]:
-                    self._sitting_out[caption] -= 1
+                elif self._backoff[caption]:
+                    self._backoff[caption] -= 1
                 elif caption not in self._judging:
                     self._waiting[caption] += times
             if len(self._waiting) > self._queue_size and not wait:
@@ -76,7 +75,7 @@ class Annotator:
             self._changed.notify_all()
             self._awaited = wait
             while wait and self.backlog:
-                self._changed.wait(NAP)
+                self._changed.wait(POLL_SECONDS)
                 self._raise_any_failure()
 
     def collect(self) -> dict[str, float]:
@@ -94,12 +93,12 @@ class Annotator:
 
     def _raise_any_failure(self) -> None:
         now = time.monotonic()
-        # A long gap between two looks may be a suspended process, and not a slow judge.
+        # A long gap between two checks may be a suspended process, and not a slow judge.
         self._waited += min(now - self._checked, 10.0)
         self._checked = now
-        patience = self._judge.patience * max(1, sum(map(len, self._judging)) / BATCH_CHARACTERS)
-        if self._judging and self._waited > patience:
-            self._failure = self._failure or JudgeError(f"No answer in {patience:.0f} s.")
+        timeout = self._judge.timeout * max(1, sum(map(len, self._judging)) / BATCH_CHARACTERS)
+        if self._judging and self._waited > timeout:
+            self._failure = self._failure or JudgeError(f"No answer in {timeout:.0f} s.")
         if self._failure:
             raise JudgeError(f"The judge stopped. {self._failure}") from self._failure
 
@@ -115,10 +114,10 @@ class Annotator:
                 self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
 
     def _rest(self, seconds: float) -> None:
-        # In naps, so that time spent suspended does not pass for rest.
+        # In short sleeps, so that time spent suspended does not count as rest.
         while seconds > 0 and not self._closed:
-            time.sleep(NAP)
-            seconds -= NAP
+            time.sleep(POLL_SECONDS)
+            seconds -= POLL_SECONDS
 
     def _judge_next_batch(self) -> None:
         with self._changed:
@@ -135,7 +134,7 @@ class Annotator:
         with self._changed:
             self._finished |= scores
             for caption in set(batch) - set(scores):
-                self._sitting_out[caption] = 2 ** self._failures[caption] - 1
+                self._backoff[caption] = 2 ** self._failures[caption] - 1
                 self._failures[caption] += 1
             self._judging, self._failure = [], self._failure or failure
             self._changed.notify_all()

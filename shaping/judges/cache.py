@@ -34,7 +34,7 @@ def default_path() -> Path:
 
 
 def is_networked(path: Path) -> bool:
-    """Whether other machines may reach a file, on a file system whose locks SQLite cannot trust."""
+    """Whether a file is on a network file system, whose locks SQLite cannot trust."""
     import psutil  # which `import shaping` must not need: on Linux it imports `resource`
 
     path = path.resolve()
@@ -46,15 +46,13 @@ def is_networked(path: Path) -> bool:
 class LabelCache:
     """The scores that one model gave under one prompt and goal, in a SQLite file.
 
-    Any number of threads and processes may share the file. A caption's first score stands. On a
-    network file system each machine writes a file of its own, and starts from the others' labels.
-
-    Args:
-        formerly: Another name of the same model. Labels that stand under it are taken over.
+    Threads and processes may share the file. A caption's first score is final. On a network file
+    system each machine writes a file of its own, and starts from the others' labels. Labels that
+    are stored under ``old_name``, another name of the same model, are taken over.
     """
 
     def __init__(
-        self, path: Path, model: str, prompt: str, goal: str, formerly: str | None = None
+        self, path: Path, model: str, prompt: str, goal: str, old_name: str | None = None
     ) -> None:
         networked = is_networked(path)
         self._path = path.with_stem(f"{path.stem}@{socket.gethostname()}") if networked else path
@@ -66,7 +64,7 @@ class LabelCache:
             question = model, prompt, goal
             db.execute(
                 "UPDATE OR IGNORE questions SET model = ? WHERE (model, prompt, goal) = (?, ?, ?)",
-                (model, formerly, prompt, goal),
+                (model, old_name, prompt, goal),
             )
             db.execute("INSERT OR IGNORE INTO questions VALUES (NULL, ?, ?, ?)", question)
             (self._question,) = db.execute(
@@ -75,10 +73,9 @@ class LabelCache:
         if networked:
             others = path.parent.glob(f"{glob.escape(path.stem)}@*{path.suffix}")
             for other in sorted({path, *others} - {self._path}):
-                self.put(_copied(other, model, formerly, prompt, goal))
+                self.put(_read_other(other, model, old_name, prompt, goal))
 
     def get(self, captions: Iterable[str]) -> dict[str, float]:
-        """Return the scores of those captions that have one."""
         query = "SELECT caption, score FROM labels WHERE question = ? AND caption = ?"
         with self._transaction() as db:
             db.execute("BEGIN")  # one lock for all the look-ups
@@ -104,8 +101,8 @@ class LabelCache:
             ) from error
 
 
-def _copied(path: Path, *question: str | None) -> dict[str, float]:
-    """Read another machine's labels without locking or repairing its file, or else do without."""
+def _read_other(path: Path, *question: str | None) -> dict[str, float]:
+    """Read another machine's labels, if that works without locking or repairing its file."""
     query = (
         "SELECT caption, score FROM labels JOIN questions ON question = id "
         "WHERE model IN (?, ?) AND (prompt, goal) = (?, ?)"

@@ -1,4 +1,4 @@
-"""Files of captions, as people and spreadsheets save them."""
+"""CSV files of captions and labels, as people and spreadsheets save them."""
 
 import contextlib
 import csv
@@ -20,7 +20,7 @@ from shaping.utils.files import write_text
 from shaping.utils.settings import Mark
 
 MAX_BYTES = 50_000_000
-EXPORTED = "exported"  # the column by which an exported row is known to be unchanged
+EXPORTED = "exported"  # the column that shows whether an exported row was edited
 _TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum):?|", re.IGNORECASE)
 # What a spreadsheet makes of text that it takes for a number, a date, a time or a truth value.
 _CONVERTED = re.compile(
@@ -32,7 +32,7 @@ _FORMULA_STARTS = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # the last four are
 
 
 class Row(NamedTuple):
-    """One caption. Its label is ``unchecked`` if it still is what a run's export gave it."""
+    """One caption. Its label is ``unchecked`` if nobody has changed it since it was exported."""
 
     caption: str
     label: bool | None
@@ -49,7 +49,7 @@ def read(path: Path) -> list[Row]:
     except UnicodeDecodeError:
         raise ShapingError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from None
     start, delimiter, header = _find_header(path, lines)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # an account can be long
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # for a whole episode's captions
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list[Row] = []
     marks: list[str] = []
@@ -72,7 +72,7 @@ def read(path: Path) -> list[Row]:
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a sheet. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    """Write a file. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     sheet = io.StringIO()
     csv.writer(sheet).writerow(header)
     # All text is quoted, or a spreadsheet that separates by semicolons would start cells inside it.
@@ -89,7 +89,7 @@ def stamp(caption: str, label: int) -> str:
 
 
 def _labelled(value: Any, only_checked: bool = True) -> Any:
-    """Turn a file or a dict into pairs, in which each caption stands once."""
+    """Turn a file or a dict into pairs of a distinct caption and its label."""
     if isinstance(value, str | os.PathLike):
         labelled = [row for row in read(Path(value).expanduser()) if row.label is not None]
         if not labelled:
@@ -106,12 +106,9 @@ def _labelled(value: Any, only_checked: bool = True) -> Any:
     return tuple(pair for pair in labels.items() if pair[0])
 
 
-Labelled = Annotated[
-    tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v)), Mark.FILE
-]
-Examples = Annotated[
-    tuple[tuple[str, bool], ...], BeforeValidator(lambda v: _labelled(v, False)), Mark.FILE
-]
+_Pairs = Annotated[tuple[tuple[str, bool], ...], Mark.FILE]
+Labelled = Annotated[_Pairs, BeforeValidator(lambda value: _labelled(value))]
+Examples = Annotated[_Pairs, BeforeValidator(lambda value: _labelled(value, only_checked=False))]
 
 
 def _as_text(cell: Any) -> Any:
@@ -124,13 +121,11 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 
 def _find_header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Return the line after the header, which may stand below a title, its delimiter and names."""
-    for number, line in enumerate(lines[:20], start=1):
+    """Return the number of the line after the header, the delimiter and the column names."""
+    for number, line in enumerate(lines[:20], start=1):  # a title may come first
         for delimiter in ",;\t|":
-            header = _names(
-                next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            )
-            if "caption" in header:
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            if "caption" in (header := _names(cells)):
                 if any(header.count(name) > 1 for name in ("caption", "label", "count")):
                     raise ShapingError(f"{path} has two columns of one name. Keep one.")
                 # With one column there is nothing to separate, so commas need no quotes.
@@ -161,7 +156,7 @@ def _row(header: Sequence[str], cells: Sequence[str]) -> Row:
 def _is_as_exported(row: Mapping[str, str], caption: str, label: bool) -> bool:
     if EXPORTED in row:
         return row[EXPORTED].strip().lower() == stamp(caption, label)
-    # Without that column, the judge's label must be told from its score and what it paid.
+    # Without that column, infer the judge's label from the score and the reward.
     score, reward = _number(row.get("score", "")), _number(row.get("reward", ""))
     if reward is None:
         return False
@@ -177,7 +172,7 @@ def _was_converted(row: Row, mark: str, intact: set[str]) -> bool:
 
 
 def _is_total(header: Sequence[str], cells: Sequence[str], above: Sequence[Row]) -> bool:
-    """Whether a row is a spreadsheet's sum of the rows above it, and no caption."""
+    """Whether a row is a spreadsheet's sum of the rows above it, and not a caption."""
     row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
     name = row.get("caption") or cells[0].strip() * (_number(cells[0]) is None)
     if not _TOTAL.fullmatch(name) or len(above) < (1 if name else 2):

@@ -1,4 +1,4 @@
-"""Captions as arrays, and back."""
+"""Captions encoded as arrays, and decoded again."""
 
 import functools
 import hashlib
@@ -13,12 +13,12 @@ from shaping.memory.hashing import digest
 from shaping.utils.errors import ShapingError
 
 CAPTION_BYTES = 256
-KEPT_CHARACTERS = 2**27  # of the long captions that were seen last
+KEPT_CHARACTERS = 2**27  # in all, of the most recent long captions
 
 _CUT = b"\xff"  # no UTF-8 text holds this byte
 _HASH_DIGITS = 16
 _TIME = r"(?:turn|step|timestep|time|tick|frame|t)\s*[:=#]?\s*\d+(?:[.:/]\d+| of \d+)*s?"
-_CLOCK = re.compile(
+_TIMESTAMP = re.compile(
     rf"(?:^|[.!?,;|(\[]|\b(?:at|on) )\s*{_TIME}(?=\s*(?:$|[.,;:!|)\]-]))"
     r"|\bt=\d+(?:\.\d+)?|\b\d+(?::\d\d)+\b|^\[\d+(?:\.\d+)?s?\]",
     re.IGNORECASE,
@@ -30,9 +30,9 @@ class Caption(NamedTuple):
 
     Attributes:
         key: ``uint32[2]``, the hash of the text.
-        text: ``uint8[CAPTION_BYTES]``, its UTF-8 bytes, padded with zeros. Of a longer text, the
-            start and a hash, by which the host finds the whole.
-        timeless: ``uint32[2]``, the hash of the text without its clock, if that was asked for.
+        text: ``uint8[CAPTION_BYTES]``, its UTF-8 bytes, padded with zeros. A longer text is
+            stored as its start and a hash, by which the host finds the whole.
+        timeless: ``uint32[2]``, optionally the hash of the text without its timestamp.
     """
 
     key: Any
@@ -47,11 +47,11 @@ class Caption(NamedTuple):
         """Take the long texts along, from an environment's worker to the judge's process."""
         text = self.text
         cut = text[text[..., -1] == _CUT[0]] if isinstance(text, np.ndarray) else ()
-        return _arrived, (tuple(self), list(map(decode, cut)))
+        return _unpickle, (tuple(self), list(map(decode, cut)))
 
 
 class _LongTexts:
-    """The texts that do not fit an array, by the bytes that stand for them there."""
+    """The texts that do not fit an array, by their shortened bytes."""
 
     def __init__(self) -> None:
         self._texts: OrderedDict[bytes, str] = OrderedDict()
@@ -80,13 +80,12 @@ _long_texts = _LongTexts()
 
 
 def tidy(text: str) -> str:
-    """Spell a text in the one way that survives a spreadsheet."""
+    """Normalise a text, so that it survives a spreadsheet unchanged."""
     text = text.replace("\0", "").replace("\N{NO-BREAK SPACE}", " ")
     return re.sub(r"\r\n?", "\n", text).strip().encode(errors="replace").decode()
 
 
 def clean(value: Any) -> str:
-    """Return the text that stands for a caption."""
     if value is None:
         return ""
     if not isinstance(value, str):
@@ -104,7 +103,7 @@ def encode(value: Any) -> Caption:
 
 
 def encode_with_timeless_key(value: Any) -> Caption:
-    """Also hash it so that "Turn 7: you eat." and "Turn 13: you eat." are one."""
+    """Add a key that is the same for "Turn 7: you eat." and "Turn 13: you eat."."""
     key, text, _ = encode(value)
     return Caption(key, text, _timeless_key(value or ""))
 
@@ -115,7 +114,7 @@ def encode_all(texts: Iterable[str]) -> Caption:
 
 
 def key_without_numbers(value: Any) -> np.ndarray:
-    """Hash a caption so that "7 gold" and "13 gold" are one."""
+    """Return a key that is the same for "7 gold" and "13 gold"."""
     return _key(re.sub(r"\d+", "0", clean(value)))
 
 
@@ -129,7 +128,7 @@ _key = functools.lru_cache(maxsize=4096)(digest)
 
 @functools.lru_cache(maxsize=4096)
 def _timeless_key(value: str) -> np.ndarray:
-    return _key(_CLOCK.sub(lambda clock: re.sub(r"\d+", "0", clock[0]), clean(value)))
+    return _key(_TIMESTAMP.sub(lambda clock: re.sub(r"\d+", "0", clock[0]), clean(value)))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -138,7 +137,7 @@ def _encode_short(value: str) -> Caption:
     return Caption(digest(text), np.frombuffer(text.encode().ljust(CAPTION_BYTES, b"\0"), np.uint8))
 
 
-def _arrived(fields: tuple[Any, ...], long_texts: list[str]) -> Caption:
+def _unpickle(fields: tuple[Any, ...], long_texts: list[str]) -> Caption:
     for text in long_texts:
         _long_texts.keep(text)
     return Caption(*fields)

@@ -1,4 +1,4 @@
-"""Requests to a server, through the ``openai`` client, and the account of them."""
+"""Requests to a server through the ``openai`` client, and their usage counts."""
 
 import threading
 from collections import Counter
@@ -9,35 +9,29 @@ from pydantic import ValidationError
 
 from shaping.judges import completions
 from shaping.judges.completions import Completion, Logprobs, Token, TokenCounts
-from shaping.judges.credentials import STAND_IN, Credentials
+from shaping.judges.credentials import PLACEHOLDER_KEY, Credentials
 from shaping.judges.server import Server, origin
 from shaping.utils.errors import JudgeError, require_extra
 
 LONG_REPLY = 4096  # tokens
 CONNECT_SECONDS = 5.0
 ALWAYS_FITS = 2000  # characters, in any model's context
-LEAST_CONTEXT = 32  # tokens; a server that reports fewer for a long prompt is not counting
+MIN_CONTEXT = 32  # tokens; a server that reports fewer for a long prompt is not counting
 
 Message: TypeAlias = dict[str, str]  # a role and its content
 
 
 class Reply(NamedTuple):
-    """What a model said.
-
-    Attributes:
-        cut: Whether it ran out of tokens.
-        tokens: With their log-probabilities, if the server gave any.
-        model: As the server names it.
-    """
+    """A model's reply. It has ``tokens`` only if the server gave log-probabilities."""
 
     text: str
-    cut: bool = False
+    truncated: bool = False
     tokens: Sequence[Token] = ()
     model: str = ""
 
 
 class Failure(Exception):
-    """A question that got no usable answer. ``cause`` is what failures are counted by."""
+    """A request that got no usable answer. ``cause`` is a fixed code, by which it is counted."""
 
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(f"{cause} ({detail[:200]!r})" if detail else cause)
@@ -45,11 +39,7 @@ class Failure(Exception):
 
 
 class Usage:
-    """Counts of requests, tokens and failures, which any thread may add to.
-
-    Attributes:
-        models: The names under which the judges that were started file their labels.
-    """
+    """Thread-safe counts of requests, tokens and failures, and the judges' model names."""
 
     TOTALS = ("requests", "retries", "prompt_tokens", "completion_tokens", "without_probabilities")
 
@@ -65,6 +55,10 @@ class Usage:
         with self.lock:
             self._counts.update(counts)
 
+    def add_failure(self, failure: Failure) -> None:
+        if failure.cause != "cap":  # at max_requests, nothing was sent
+            self.add({failure.cause: 1})
+
     def snapshot(self) -> dict[str, int]:
         with self.lock:
             return dict(self._counts)
@@ -79,7 +73,7 @@ class Usage:
 
 
 class Chat:
-    """One server. Whatever it says is cleared of secrets before anything else can see it."""
+    """A client for one server. Secrets are removed from every reply before it is returned."""
 
     def __init__(self, server: Server, usage: Usage) -> None:
         require_extra("server", "openai")
@@ -87,24 +81,24 @@ class Chat:
 
         self.server, self.usage = server, usage
         self._credentials = Credentials(server)
-        self._cleared = self._credentials.cleared
-        self._refused: set[str] = set()  # fields of ours that the server does not take
-        self._fits = ALWAYS_FITS  # the longest conversation that it is known to read whole
+        self._redact = self._credentials.redact
+        self._refused: set[str] = set()  # request fields that the server does not accept
+        self._fits = ALWAYS_FITS  # the longest conversation that it is known to read in full
         self._attempts = threading.local()
         local = origin(server.url)[1] in ("localhost", "127.0.0.1", "::1")
         self._client = openai.OpenAI(
             base_url=server.url,
-            api_key=self._credentials.key or STAND_IN,
+            api_key=self._credentials.key or PLACEHOLDER_KEY,
             timeout=openai.Timeout(server.timeout, connect=min(server.timeout, CONNECT_SECONDS)),
             # A proxy from the environment would carry a local request off the machine.
             http_client=openai.DefaultHttpxClient(
                 trust_env=not local,
-                event_hooks={"request": [self._credentials.restrict, self._admit]},
+                event_hooks={"request": [self._credentials.restrict, self._count_request]},
             ),
         )
 
     @property
-    def spent(self) -> bool:
+    def exhausted(self) -> bool:
         return self.usage["requests"] >= self.server.max_requests
 
     def complete(
@@ -115,22 +109,22 @@ class Chat:
         retries: int | None = None,
         **fields: Any,
     ) -> Reply:
-        """Return the reply, or raise a ``Failure``. The server's settings win over these."""
+        """Return the reply, or raise a ``Failure``. The server's settings override these."""
         fields |= {"max_tokens": self.server.max_tokens or max_tokens, "temperature": temperature}
         retries = self.server.retries if retries is None else retries
         completion = self._negotiate(messages, fields, retries)
-        self._require_whole(messages, completion, retries)
+        self._require_full_context(messages, completion, retries)
         choice = completion.choices[0]
         logprobs = Logprobs.of(choice.logprobs)
         return Reply(
-            self._cleared(choice.message.content or ""),
+            self._redact(choice.message.content or ""),
             choice.finish_reason == "length",
             logprobs.content if logprobs else [],
             self._credentials.without_key(completion.model or ""),
         )
 
     def unusable(self, failure: Failure) -> JudgeError:
-        """Explain a failure that nothing will wait out."""
+        """Return the error for a failure that retrying will not fix."""
         remedy = {
             "no connection": "Start it, or correct server.url.",
             "timeout": "Check that it has loaded its model, or raise server.timeout.",
@@ -150,7 +144,7 @@ class Chat:
     def _negotiate(
         self, messages: Sequence[Message], fields: dict[str, Any], retries: int
     ) -> Completion:
-        """Post; and again without a field that the server refuses, unless the user set it."""
+        """Post, and retry without any field that the server refuses, unless the user set it."""
         server = self.server
         chosen = {} if server.temperature is None else {"temperature": server.temperature}
         chosen |= server.body
@@ -173,18 +167,18 @@ class Chat:
                     raise
                 self._refused.add(blamed)
 
-    def _require_whole(
+    def _require_full_context(
         self, messages: Sequence[Message], completion: Completion, retries: int
     ) -> None:
-        """Fail if the server shed the conversation's start, which some do without a word.
+        """Fail if the server dropped the start of the conversation, which some do silently.
 
-        Too low a count of tokens is the sign. The proof is that a longer start does not raise it.
+        A low token count is the sign. The proof is that a longer start does not raise the count.
         """
         text, read = "\n".join(m["content"] for m in messages), TokenCounts.of(completion.usage)
         if len(text) <= self._fits or not read:
             return
         least = max(completions.fewest_tokens(text), len(text) // 5)
-        if not LEAST_CONTEXT <= read.prompt_tokens < least:
+        if not MIN_CONTEXT <= read.prompt_tokens < least:
             return
         first = next(message for message in messages if message["role"] != "system")
         padded = first | {"content": f"Read all of what follows, to its end.\n{first['content']}"}
@@ -200,7 +194,7 @@ class Chat:
         try:
             completion = Completion.model_validate_json(data)
         except ValidationError:
-            raise Failure("no chat reply", self._cleared(data.decode(errors="replace"))) from None
+            raise Failure("no chat reply", self._redact(data.decode(errors="replace"))) from None
         if counts := TokenCounts.of(completion.usage):
             self.usage.add(counts.model_dump())
         return completion
@@ -215,21 +209,23 @@ class Chat:
                 model=self.server.model, messages=messages, extra_body=body
             ).content
         except openai.APIStatusError as error:
-            failure = Failure(f"status {error.status_code}", self._cleared(error.response.text))
+            failure = Failure(f"status {error.status_code}", self._redact(error.response.text))
         except openai.APITimeoutError:
             failure = Failure("timeout")
         except openai.APIConnectionError as error:
-            failure = Failure("no connection", self._cleared(str(error.__cause__ or "")))
+            failure = Failure("no connection", self._redact(str(error.__cause__ or "")))
         except openai.OpenAIError as error:
-            failure = Failure("cap") if self.spent else Failure("error", self._cleared(str(error)))
-        raise failure  # out here it has no context, in which a traceback would show the key
+            failure = (
+                Failure("cap") if self.exhausted else Failure("error", self._redact(str(error)))
+            )
+        raise failure  # outside `except`, or the chained traceback would show the key
 
-    def _admit(self, _: Any) -> None:
-        """Count a request that is about to leave, or stop it."""
+    def _count_request(self, _: Any) -> None:
+        """Count a request that is about to be sent, or stop it at ``max_requests``."""
         import openai
 
         with self.usage.lock:
-            if self.spent:
+            if self.exhausted:
                 raise openai.OpenAIError  # the one kind that the client does not retry
             self.usage.add({"requests": 1, "retries": min(self._attempts.count, 1)})
         self._attempts.count += 1

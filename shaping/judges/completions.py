@@ -1,4 +1,4 @@
-"""The parts of a chat server's replies and refusals that we read."""
+"""The parts of a chat server's replies and errors that we read."""
 
 import contextlib
 import json
@@ -63,7 +63,7 @@ def says_too_long(refusal: str) -> bool:
 
 
 def field_named(refusal: str, fields: Container[str]) -> str | None:
-    """Return the one of a request's ``fields`` that a refusal blames, or else names first."""
+    """Return which of a request's ``fields`` the server's error blames, or else names first."""
     with contextlib.suppress(ValueError, LookupError, TypeError):
         refusal = str(json.loads(refusal)["error"]["param"] or refusal)
     words = re.findall(r"\w+", refusal)
@@ -71,5 +71,5 @@ def field_named(refusal: str, fields: Container[str]) -> str | None:
 
 
 def fewest_tokens(text: str) -> int:
-    """Count the words, groups of digits and runs of marks, which tokenizers do not join."""
+    """A lower bound: tokenizers do not join words, groups of digits or runs of punctuation."""
     return len(re.findall(r"[^\W\d_]{1,12}|\d{1,3}|[^\w\s]+(?![^\W\d_])", text))

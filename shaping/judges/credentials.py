@@ -1,4 +1,4 @@
-"""Which secrets of the environment a request may carry, and to which host."""
+"""Which secrets from environment variables a request may carry, and to which host."""
 
 import json
 import os
@@ -10,17 +10,14 @@ from shaping.utils.errors import ShapingError
 
 ACCOUNT_KEY = "OPENAI_API_KEY"
 _ACCOUNT_VARIABLES = (ACCOUNT_KEY, "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
-STAND_IN = "none"  # the client, and some local servers, want a key to be there
+PLACEHOLDER_KEY = "none"  # the client, and some local servers, require some key
 
 
 class Credentials:
-    """The key of one server.
+    """The ``key`` of one server, and the environment ``variable`` that holds it, if any.
 
-    The ``openai`` client fills its headers from the environment, whatever the address: with a key,
-    an organisation, a project and custom headers. Those belong to the account's host alone.
-
-    Attributes:
-        variable: The environment variable that holds this server's key, if it has one.
+    Whatever the address, the ``openai`` client sends the key, organisation, project and custom
+    headers that it finds in the environment. Only the account's own host may see those.
     """
 
     def __init__(self, server: Server) -> None:
@@ -28,7 +25,7 @@ class Credentials:
         self._private = _account_values() if self._is_account else []
         self.variable = server.key_variable or (ACCOUNT_KEY if self._is_account else None)
         self.key = os.environ.get(self.variable, "").strip() if self.variable else ""
-        if server.key_variable and not self.key:  # what it says may be the key, so it is not shown
+        if server.key_variable and not self.key:  # not quoted, since it may be the key itself
             raise ShapingError(
                 "server.key_variable names an environment variable that is not set. Export the "
                 "key, and give the variable's name."
@@ -38,7 +35,7 @@ class Credentials:
 
     @property
     def remedy(self) -> str:
-        """What to do when the server refuses them."""
+        """What to do when the server refuses the key."""
         if self.variable:
             return (
                 f"Put its key in the environment variable {self.variable}, or name another "
@@ -50,7 +47,7 @@ class Credentials:
         )
 
     def restrict(self, request: Any) -> None:
-        """Leave a request, or a redirected one, only the headers that its host may see."""
+        """Remove the headers that the host of a request, or of a redirect, may not see."""
         (scheme, host, port), place = origin(self._server.url), origin(str(request.url))
         at_server = place in [(scheme, host, port), *[("https", host, 443)] * (port == 80)]
         headers = request.headers
@@ -63,15 +60,15 @@ class Credentials:
             headers["Accept"] = headers["Content-Type"] = "application/json"
             headers["User-Agent"] = "rl-shaping"
         if at_server and (self._server.key_variable or not self._is_account):
-            headers["Authorization"] = f"Bearer {self.key or STAND_IN}"
+            headers["Authorization"] = f"Bearer {self.key or PLACEHOLDER_KEY}"
 
     def without_key(self, text: str) -> str:
-        """Cut the key out of a model's name, of which a header's value may well be a part."""
-        return _without([self.key], text, "[key]")
+        """Remove only the key. A model's name may well contain another header's value."""
+        return _replace_secrets([self.key], text, "[key]")
 
-    def cleared(self, text: str) -> str:
-        """Cut the key, and the account's other headers, out of what a server said."""
-        return _without(self._private, self.without_key(text), "[hidden]")
+    def redact(self, text: str) -> str:
+        """Remove the key, and the account's other headers, from a server's reply."""
+        return _replace_secrets(self._private, self.without_key(text), "[hidden]")
 
 
 def _account_values() -> list[str]:
@@ -82,8 +79,8 @@ def _account_values() -> list[str]:
     return values + [part for value in values for part in re.split(r"[\s;,=]+", value)]
 
 
-def _without(secrets: list[str], text: str, mark: str) -> str:
-    # A short one is a stand-in or a switch, and may well be a word of the reply.
+def _replace_secrets(secrets: list[str], text: str, mark: str) -> str:
+    # A short one is a placeholder or a switch, and may well be a word of the reply.
     long = [secret for secret in secrets if len(secret) >= 8]
     in_json = [json.dumps(secret)[1:-1] for secret in long]
     spellings = {*long, *in_json, *(secret.replace("/", "\\/") for secret in in_json)}

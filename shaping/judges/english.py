@@ -22,7 +22,7 @@ def sentences_of(text: str) -> list[str]:
 
 
 def split_caption(caption: str) -> list[str]:
-    """Return the caption's distinct sentences, less its questions, which report no event."""
+    """Return the caption's distinct sentences, except questions, which report no event."""
     parts = (" ".join(part.split()) for part in sentences_of(caption))
     sentences = (part for part in parts if re.search(r"\w", part) and not _ASKS.search(part))
     return list(dict.fromkeys(sentences))

@@ -1,4 +1,4 @@
-"""Reading a goal as what it asks for and what it forbids, by rules of English and of no task."""
+"""Parses a goal into what it asks for and what it forbids, by general rules of English."""
 
 import functools
 import re
@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shaping.judges.english import DETERMINER, IsWord, base_form, is_object, is_verb
-from shaping.judges.prohibitions import DENIAL, EMPHASIS, NEGATION, VERDICT, plainly, sentences
+from shaping.judges.prohibitions import (
+    DENIAL,
+    EMPHASIS,
+    NEGATION,
+    VERDICT,
+    sentences,
+    simplify_negations,
+)
 
 _JOINT = re.compile(
     r"([,;:&]|\b(?:and|or|nor|but|then|while|as well as|in order to|so as to|by(?= \w+ing\b))\b)",
@@ -26,7 +33,7 @@ _BACKGROUND = re.compile(r"(?:you|this|it|there|the \w+) (?:is|are)\b|you're\b",
 
 _REASON = re.compile(r"(?:^(?:which|who)|\b(?:because|since|lest))\b.*")
 # What leads up to a negation and asks for nothing, as in "make sure that you do not".
-_RUN_UP = re.compile(
+_BEFORE_NEGATION = re.compile(
     r"(?:\b(?:(?:make|making|be|being) (?:sure|careful)|take care|ensure|remember|try(?:ing)?|just"
     r"|however|yet|so(?: as)?|as long as|provided|that|to|you|do|it(?: is|'s) \w+|I"
     r"|(?:^|(?<=that )|(?<=sure ))the \w+|should|must)\b|[\s(\u2013\u2014-])+$",
@@ -41,16 +48,16 @@ _SUBORDINATE = re.compile(
 _ALL_BUT = re.compile(r"\b(?:all|any|every|each)\b[^.;]* but\b", re.IGNORECASE)
 _PLACE = re.compile(r"(?:if|when|while|in|on|at|near|from|with|during|inside|outside|by)\b")
 # A prohibition that names only a thing forbids the goal's own verbs, and these.
-_VERBS = {"hazard": ["touch", "step into"], "means": ["use", "take"], "exception": [], "deed": []}
+_VERBS = {"hazard": ["touch", "step into"], "means": ["use", "take"], "exception": [], "act": []}
 
 
-class Reading(NamedTuple):
+class ParsedGoal(NamedTuple):
     """A goal's parts.
 
     Attributes:
-        actions: The events that earn.
-        forbidden: The events that keep a caption from earning.
-        background: Text that does neither, which includes what may forbid but could not be read.
+        actions: The events that are rewarded.
+        forbidden: The events that cancel a caption's reward.
+        background: All other text, including possible prohibitions that no rule could parse.
         doubtful: Actions that could also be read as part of the prohibition before them.
     """
 
@@ -60,25 +67,25 @@ class Reading(NamedTuple):
     doubtful: list[str]
 
 
-def read_goal(goal: str, is_word: IsWord) -> Reading:
+def read_goal(goal: str, is_word: IsWord) -> ParsedGoal:
     """Cut a goal into its parts, and leave none out.
 
     "Collect wood and stone, but do not swim." asks for "collect wood" and "collect stone", and
     forbids "swim". ``is_word`` says whether a word is a common one.
     """
-    return _Reader(goal, is_word).reading()
+    return _GoalParser(goal, is_word).reading()
 
 
 @functools.lru_cache(maxsize=64)
 def forbids(goal: str) -> bool:
-    reader = _Reader(goal, lambda _: True)
+    reader = _GoalParser(goal, lambda _: True)
     return bool(reader.found.forbidden or reader.found.doubtful or reader.unread)
 
 
-def edition(goal: str) -> int:
-    """Return the earliest edition of these rules under which an embedded model's labels hold.
+def rules_version(goal: str) -> int:
+    """Return the oldest version of these rules whose labels are still right for this goal.
 
-    The first knew no prohibition, and read 12 actions of 40 tokens. The second knew only a few.
+    Version 1 knew no prohibition, and read 12 actions of 40 tokens. Version 2 knew only a few.
     """
     actions = read_goal(goal, lambda _: True).actions
     if forbids(goal) or not actions or _ALL_BUT.search(goal):
@@ -87,29 +94,29 @@ def edition(goal: str) -> int:
     return 2 if long or EMPHASIS.search(goal) else 1
 
 
-class _Reader:
-    """Goes through the parts of each sentence. A prohibition, or background, runs on in a list."""
+class _GoalParser:
+    """Goes through each sentence's parts. A prohibition, or background, continues over a list."""
 
     def __init__(self, goal: str, is_word: IsWord) -> None:
-        self.found, self._goal, self._is_word = Reading([], [], [], []), goal, is_word
-        self.unread: list[str] = []  # what may forbid something, and so must not earn
+        self.found, self._goal, self._is_word = ParsedGoal([], [], [], []), goal, is_word
+        self.unread: list[str] = []  # what may forbid something, and so must not be rewarded
         for sentence in sentences(goal):
             self._read(sentence)
 
-    def reading(self) -> Reading:
+    def reading(self) -> ParsedGoal:
         actions, forbidden, background, doubtful = self.found
         if sure := [action for action in actions if action not in doubtful]:
             actions, background, doubtful = sure, background + doubtful, []
         if not (actions or forbidden or self.unread or VERDICT.search(self._goal)):
             wanted_state = " ".join(self._goal.split()).rstrip(".!").lower()
-            return Reading([wanted_state], [], [], [])
+            return ParsedGoal([wanted_state], [], [], [])
         parts = actions, forbidden, background + self.unread, doubtful
-        return Reading(*(list(dict.fromkeys(each)) for each in parts))
+        return ParsedGoal(*(list(dict.fromkeys(each)) for each in parts))
 
     def _read(self, sentence: str) -> None:
         self._mode, self._verb, self._of_things = "action", "", False
         self._banned_verbs: list[str] = []
-        self._earlier = len(self.found.actions)  # than this clause
+        self._earlier = len(self.found.actions)  # how many precede this clause
         parts, follows = list(_parts(sentence)), False
         for index, (joint, part) in enumerate(parts):
             if joint in ("but", ";") or (joint == "then" and self._mode != "unread"):
@@ -123,19 +130,19 @@ class _Reader:
             part = part.lower() if part.isupper() else part[0].lower() + part[1:]
             before, negation = part, NEGATION.search(part)
             if negation:
-                before = _RUN_UP.sub("", part[: negation.start()])
+                before = _BEFORE_NEGATION.sub("", part[: negation.start()])
                 describes = re.search(r"\b(?<!sure )(?<!so )that $", part[: negation.start()])
-                if negation["deed"] and (describes or _CONDITION.search(before)):
+                if negation["act"] and (describes or _CONDITION.search(before)):
                     before, negation = part, None  # as in "coins that do not glow"
             if before:
                 # As in "Do not sit down and eat."
-                follows |= self._mode == "deed" and len(self.found.actions) == self._earlier
+                follows |= self._mode == "act" and len(self.found.actions) == self._earlier
                 follows &= joint in (",", "and")
                 follows |= joint == ":" and self._warns()
                 self._add(before, joint, last_joint)
                 if follows and self._mode == "action":
                     self.found.doubtful.append(self.found.actions[-1])
-            if negation and before and self._mode in _VERBS and not negation["deed"]:
+            if negation and before and self._mode in _VERBS and not negation["act"]:
                 self._qualify(part[negation.start() :])  # as in "or leave without the key"
             elif negation:
                 self._mode = str(negation.lastgroup)
@@ -158,7 +165,7 @@ class _Reader:
         if self._mode in _VERBS and _REASON.match(part):
             self.found.background.append(part)
             return
-        if self._mode == "deed" and joint in ("while", "by"):
+        if self._mode == "act" and joint in ("while", "by"):
             self._qualify(f"{joint} {part}")
             return
         if self._mode in _VERBS and joint in (",", "and", "or", "nor", "&", "as well as"):
@@ -187,7 +194,7 @@ class _Reader:
         """Whether the part just read may announce a list of what is forbidden."""
         if self._mode == "background":
             return _may_forbid(self.found.background[-1])
-        return self._mode in ("deed", "hazard")
+        return self._mode in ("act", "hazard")
 
     def _is_exception(self, part: str) -> bool:
         """Whether what follows "but" names things, as in "all gems but the red one"."""
@@ -201,7 +208,7 @@ class _Reader:
         return bool(of_all) and not is_command
 
     def _retract(self, verdict: str, joint: str) -> None:
-        """Take back what a verdict is about, as in "Touch lava and you lose"."""
+        """Remove the actions that a verdict condemns, as in "Touch lava and you lose"."""
         actions = self.found.actions
         is_result = joint == ":" or (joint == "and" and re.match(r"you\b|lose|it\b", verdict))
         own = actions[self._earlier :]
@@ -224,8 +231,8 @@ class _Reader:
         names_thing = is_object(part, self._is_word)
         if opens:
             self._banned_verbs = []
-            is_deed = mode == "deed" and not re.match(DETERMINER, part)
-            self._of_things = not (is_deed or _is_gerund(part))
+            is_act = mode == "act" and not re.match(DETERMINER, part)
+            self._of_things = not (is_act or _is_gerund(part))
         if mode == "exception" and actions and _PLACE.match(part):
             self.found.forbidden.append(f"{actions[-1]} {part}")
         elif _is_gerund(part) or (opens and not self._of_things):
@@ -238,7 +245,7 @@ class _Reader:
             own = [_verb_of(action) or action for action in actions]
             verbs = [*own, *_VERBS[mode]] or _VERBS["hazard"]
             self.found.forbidden.extend(f"{verb} {part}" for verb in verbs)
-        else:  # in "do not eat cake or fish", the last word may be a thing or a deed
+        else:  # in "do not eat cake or fish", the last word may be a noun or a verb
             if not re.match(rf"\S+(?: up)? {DETERMINER}", part):
                 self.found.forbidden.extend(f"{verb} {part}" for verb in self._banned_verbs)
             if not names_thing:
@@ -257,7 +264,7 @@ def _may_forbid(part: str) -> bool:
 
 def _parts(sentence: str) -> Iterator[tuple[str, str]]:
     """Yield each part of a sentence, after the word or the mark that joins it on."""
-    pieces = ["", *_JOINT.split(plainly(sentence))]
+    pieces = ["", *_JOINT.split(simplify_negations(sentence))]
     for joint, part in zip(pieces[::2], pieces[1::2], strict=True):
         yield joint.lower(), part.strip()
 

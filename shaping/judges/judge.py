@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shaping.judges.cache import LabelCache
-from shaping.judges.goals import Reading
+from shaping.judges.goals import ParsedGoal
 from shaping.judges.local_model import LocalModel
 from shaping.utils.errors import JudgeError, first_line, require_extra
 from shaping.utils.progress import progress_bar
@@ -19,27 +19,27 @@ HELPFUL = 0.5
 
 
 class Judge:
-    """Scores captions. None stands for a failure that the judge has counted, and may outlive.
+    """Scores captions. A score of None is a failure that the judge has counted and survived.
 
     Attributes:
         identity: Its model and prompt, under which labels are cached; None if they cannot be.
-        unversioned: Its model's name without commits, which the same labels may stand under.
-        cpu_seconds: The processor time that its model has spent on scoring, on this machine.
+        unversioned: Its model's name without commits, under which older labels may be cached.
+        cpu_seconds: The processor time that its model has used on this machine.
         batch_size: Small, so that a caption that has become frequent does not wait long.
-        patience: The seconds that one batch of short captions may take.
+        timeout: The seconds that one batch of short captions may take.
     """
 
     identity: tuple[str, str] | None = None
     unversioned: str | None = None
     cpu_seconds = 0.0
     batch_size = 8
-    patience = 120.0
+    timeout = 120.0
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
         raise NotImplementedError
 
     def check(self, goal: str) -> None:
-        """Refuse a goal that it cannot use, and warn of any part that it will pass over."""
+        """Refuse a goal that the judge cannot use, and warn of any part that it ignores."""
 
     def close(self) -> None:
         pass
@@ -48,7 +48,7 @@ class Judge:
 def ask(
     judge: Judge, goal: str, captions: Sequence[str], cache: LabelCache | None = None
 ) -> dict[str, float]:
-    """Return the scores of one batch, less those that failed. A failure is never a label."""
+    """Return the scores of one batch, except those that failed. A failure is never a label."""
     cached = cache.get(captions) if cache else {}
     asked = [caption for caption in captions if caption not in cached]
     answers = zip(asked, judge(goal, asked) if asked else [], strict=True)
@@ -64,7 +64,7 @@ def ask(
 def ask_all(
     judge: Judge, goal: str, captions: Sequence[str], cache: LabelCache | None, unit: str = ""
 ) -> dict[str, float]:
-    """Do ``ask`` batch by batch, and once more for what failed. A ``unit`` shows a progress bar."""
+    """``ask`` batch by batch, and retry failures once. A ``unit`` shows a progress bar."""
     scores: dict[str, float] = {}
     with progress_bar("judge", len(captions), unit, shown=bool(unit)) as bar:
         for _ in range(2):
@@ -97,7 +97,7 @@ class _ExplainedError(JudgeError):
 
 
 class LocalJudge(Judge):
-    """An embedded model in a process of its own, where it cannot hold the trainer's interpreter.
+    """An embedded model in a process of its own, where it cannot block the trainer's interpreter.
 
     The process is a plain script that speaks JSON lines. Unlike ``multiprocessing``, that neither
     forks JAX nor runs the user's script again.
@@ -105,7 +105,7 @@ class LocalJudge(Judge):
 
     def __init__(self, model: str, kind: Any = LocalModel) -> None:
         require_extra("llm", "torch", "transformers", "sentence_transformers")
-        self.reading = Reading([], [], [], [])  # of the latest goal
+        self.reading = ParsedGoal([], [], [], [])  # of the latest goal
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.judges.local_worker", kind.__name__, model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -131,7 +131,7 @@ class LocalJudge(Judge):
         with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
         reply = self._reply()
-        self.reading = Reading(*reply["reading"])
+        self.reading = ParsedGoal(*reply["reading"])
         self.cpu_seconds += reply["cpu_seconds"]
         return reply["scores"]
 

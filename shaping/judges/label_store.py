@@ -1,4 +1,4 @@
-"""What a run knows of its captions: their labels, what they earned, and what judging cost."""
+"""What a run stores about its captions: their labels, their rewards, and the judge's usage."""
 
 import re
 import unicodedata
@@ -15,16 +15,13 @@ from shaping.judges.chat import Usage
 from shaping.judges.judge import HELPFUL
 from shaping.utils.errors import ShapingError
 
-EARNERS = 10_000  # the most captions whose earnings are remembered
+MAX_REWARDED = 10_000  # the most captions whose total reward is remembered
 
 
 class Labels:
-    """Every score that a run has received, in order of arrival.
+    """The judge's ``scores`` in order of arrival, and the user's ``corrections``, by caption.
 
-    Attributes:
-        scores: The judge's, by caption.
-        corrections: The user's labels, by caption.
-        helpful: How many captions are above ``threshold``, once corrected.
+    ``helpful`` counts the captions above ``threshold``, after correction.
     """
 
     def __init__(
@@ -46,10 +43,10 @@ class Labels:
         self._order += new
         self.helpful += sum(map(self.is_helpful, new))
         if self.corrections:
-            self._name_near_misses(new)
+            self._warn_of_near_misses(new)
         return new
 
-    def _name_near_misses(self, seen: Iterable[str]) -> None:
+    def _warn_of_near_misses(self, seen: Iterable[str]) -> None:
         """A caption is matched exactly, since "You win?" need not mean "You win!"."""
         for caption in (caption for caption in seen if caption not in self.corrections):
             typed = self._resembling.get(_loosely(caption))
@@ -63,57 +60,58 @@ class Labels:
     def is_helpful(self, caption: str) -> bool:
         return self.corrections.get(caption, self.scores.get(caption, 0.0) > self.threshold)
 
-    def merit(self, caption: str) -> float:
+    def target(self, caption: str) -> float:
         """Return a helpful caption's score, or 1 if a correction made it so; otherwise 0."""
         score = self.scores.get(caption, 0.0)
         return (score if score > self.threshold else 1.0) * self.is_helpful(caption)
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Draw distinct captions with equal chances; return their bytes and their merits.
+        """Draw distinct captions with equal chances; return their bytes and their targets.
 
         The first is always the empty caption, which is never judged and never helpful.
         """
         drawn = ["", *(self._order[i] for i in rng.integers(len(self), size=size - 1))]
-        return captions.encode_all(drawn).text, np.array([*map(self.merit, drawn)], np.float32)
+        return captions.encode_all(drawn).text, np.array([*map(self.target, drawn)], np.float32)
 
 
 def _loosely(caption: str) -> str:
-    """Leave out case, spacing, punctuation, and the zeros that a spreadsheet drops."""
+    """Ignore case, spacing, punctuation, and the zeros that a spreadsheet drops."""
     text = unicodedata.normalize("NFKC", caption).casefold()
     text = re.sub(r"^0+(?=\d+$)|(?<=\d)\.0+$|(?<=\.\d)0+$", "", text)
     return re.sub(r"\W", "", text) or text
 
 
 class LabelStore(Service):
-    """A service that keeps the account, and judges nothing itself.
+    """A service that stores labels and each caption's total reward, and judges nothing itself.
 
-    Args:
-        edition: The reading of the goal that labels must come from.
+    ``version`` is as in ``Judged.rules_version``. A subclass keeps its own JSON data in ``extra``,
+    which checkpoints hold too.
     """
 
-    def __init__(self, goal: str, labels: Labels, edition: int = 1) -> None:
-        self.goal, self.labels, self.usage = goal, labels, Usage()
-        self._edition = self._labels_edition = edition
+    def __init__(self, goal: str, labels: Labels, version: int = 1, **extra: Any) -> None:
+        self.goal, self.labels, self.usage, self.extra = goal, labels, Usage(), extra
+        self._version = self._labels_version = version
         self._earned: Counter[str] = Counter()
 
     @property
     def outdated(self) -> bool:
-        """Whether the labels were restored from an earlier reading of the goal."""
-        return self._labels_edition < self._edition
+        """Whether the restored labels come from older rules for parsing the goal."""
+        return self._labels_version < self._version
 
-    def start_over(self) -> None:
-        """Forget outdated labels, but not the corrections."""
+    def clear_labels(self) -> None:
+        """Forget the labels, but not the corrections."""
         self.labels = Labels(self.labels.threshold, self.labels.corrections)
-        self._labels_edition = self._edition
+        self._labels_version = self._version
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
+        state = self.prepare(state)  # outdated labels may have been loaded after the first step
         self.tally(rollout, streams)
         return state, self.metrics()
 
     def tally(self, rollout: Transition, streams: Streams) -> dict[str, int]:
-        """Note what each caption of a rollout earned, and return how often each was seen."""
+        """Add up each caption's reward in a rollout, and return how often each was seen."""
         (reward,), caption = streams.values(), rollout.next_features["caption"]
         mask = np.asarray(rollout.valid & caption.present)
         keys = np.asarray(caption.key)[mask].view(np.uint64)[:, 0]
@@ -122,13 +120,13 @@ class LabelStore(Service):
         )
         texts = list(map(captions.decode, np.asarray(caption.text)[mask][first]))
         totals = np.bincount(index, np.asarray(reward)[mask]).tolist()
-        self.credit(dict(zip(texts, totals, strict=True)))
+        self.add_rewards(dict(zip(texts, totals, strict=True)))
         return dict(zip(texts, times.tolist(), strict=True))
 
-    def credit(self, rewards: Mapping[str, float]) -> None:
+    def add_rewards(self, rewards: Mapping[str, float]) -> None:
         self._earned.update({text: reward for text, reward in rewards.items() if reward})
-        if len(self._earned) > EARNERS:
-            self._earned = Counter(dict(self._earned.most_common(EARNERS // 2)))
+        if len(self._earned) > MAX_REWARDED:
+            self._earned = Counter(dict(self._earned.most_common(MAX_REWARDED // 2)))
 
     def metrics(self) -> Metrics:
         return {key: value for key, value in self._totals().items() if not isinstance(value, list)}
@@ -148,8 +146,8 @@ class LabelStore(Service):
             "earned": self._earned,
             "usage": self.usage.snapshot(),
             "models": self.usage.models,
-            "edition": self._labels_edition,
-        }
+            "edition": self._labels_version,
+        } | self.extra
 
     def restore(self, snapshot: Any) -> None:
         if snapshot["goal"] != self.goal:
@@ -157,12 +155,13 @@ class LabelStore(Service):
                 f"These labels were made for the goal {snapshot['goal']!r}, not {self.goal!r}. "
                 "Load them with that goal."
             )
-        self.labels = Labels(self.labels.threshold, self.labels.corrections)
+        self.clear_labels()
         self.labels.add(snapshot["labels"])
         self._earned = Counter(snapshot["earned"])
         self.usage.add(snapshot["usage"])
         self.usage.models = list(dict.fromkeys(snapshot.get("models", []) + self.usage.models))
-        self._labels_edition = snapshot.get("edition", 1)
+        self._labels_version = snapshot.get("edition", 1)
+        self.extra = {key: snapshot[key] for key in self.extra}
 
     def _totals(self) -> dict[str, Any]:
         labels, totals = self.labels, self.usage.summary()
@@ -171,7 +170,7 @@ class LabelStore(Service):
 
 
 class Entry(NamedTuple):
-    """One caption of a ledger. Its ``label`` is the correction, or else the judge's."""
+    """One stored caption. Its ``label`` is the correction, or else the judge's."""
 
     caption: str
     label: int
@@ -181,7 +180,7 @@ class Entry(NamedTuple):
 
 
 def stored_labels(snapshot: Any, name: str = "") -> dict[str, list[Entry]]:
-    """Read the ledgers in a service's snapshot, by stream, the most rewarded captions first."""
+    """Read the labels in a service's snapshot, by stream, the most rewarded captions first."""
     if not isinstance(snapshot, dict):
         return {}
     if not isinstance(snapshot.get("goal"), str):

@@ -1,8 +1,7 @@
 """The embedded judge: small open models that read a caption against a goal.
 
-The goal is cut into actions and the caption into sentences, and the caption scores what its best
-pair does, or 0 if it reports something that the goal forbids. The goal is the only knowledge of the
-task.
+The goal is split into actions and the caption into sentences. The caption gets the score of its
+best pair, or 0 if it reports something that the goal forbids.
 """
 
 import math
@@ -11,7 +10,7 @@ from collections.abc import Sequence
 
 from shaping.judges import model_files
 from shaping.judges.english import clauses, singular, split_caption, windows
-from shaping.judges.goals import Reading, read_goal
+from shaping.judges.goals import ParsedGoal, read_goal
 from shaping.utils.errors import ShapingError
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768+google/flan-t5-base"
@@ -20,7 +19,7 @@ CLAIM = "You managed to {action}."
 RIVAL = "You notice something."
 QUESTION = 'A game tells the player: "{sentence}"\nDid the player {action}?'
 
-HOPELESS = -2.0  # log-odds below which nothing further is asked
+RULED_OUT = -2.0  # log-odds below which nothing further is asked
 VETO = 1.0  # log-odds above which a forbidden event counts as reported
 MAX_TOKENS = 200  # of an action, and of a piece of a sentence
 BATCH_SIZE = 32
@@ -40,12 +39,12 @@ class LocalModel:
         offline: Use only what is on this machine.
     """
 
-    PROMPT = "\n".join(["method 4", CLAIM, RIVAL, QUESTION])  # count up whenever scores change
+    PROMPT = "\n".join(["method 4", CLAIM, RIVAL, QUESTION])  # raise it whenever scores change
 
     def __init__(self, model: str = DEFAULT_MODEL, offline: bool = False) -> None:
-        self._readers = [Reader(name, offline) for name in model_files.model_names(model)]
+        self._readers = [PairScorer(name, offline) for name in model_files.model_names(model)]
 
-    def read(self, goal: str) -> Reading:
+    def read(self, goal: str) -> ParsedGoal:
         reading = read_goal(goal, self._readers[0].is_word)
         for event in reading.actions + reading.forbidden:
             if not self._fits(event):
@@ -56,7 +55,7 @@ class LocalModel:
         return reading
 
     def __call__(self, goal: str, captions: Sequence[str]) -> list[float]:
-        """Return a score in [0, 1] for each caption; one that reports nothing scores 0."""
+        """Return each caption's score. One that reports nothing scores 0."""
         reading = self.read(goal)
         said = [
             [piece for sentence in split_caption(text) for piece in windows(sentence, self._fits)]
@@ -71,7 +70,7 @@ class LocalModel:
         pairs = [[(s, event) for s in sentences for event in events] for sentences in captions]
         odds = {pair: 0.0 for own in pairs for pair in own}
         for reader in self._readers:
-            undecided = [pair for pair in odds if odds[pair] > HOPELESS]
+            undecided = [pair for pair in odds if odds[pair] > RULED_OUT]
             for pair, evidence in reader.weigh(undecided).items():
                 odds[pair] += evidence
         return [max((odds[pair] for pair in own), default=-math.inf) for own in pairs]
@@ -80,7 +79,7 @@ class LocalModel:
         return all(reader.length(text) <= MAX_TOKENS for reader in self._readers)
 
 
-class Reader:
+class PairScorer:
     """One model, which gives the log-odds that a sentence reports an action.
 
     The offsets and weights in ``weigh`` were chosen on ``tests/data/judge-development.csv``.
@@ -135,27 +134,26 @@ class Reader:
         )
 
     def weigh(self, pairs: list[Pair]) -> dict[Pair, float]:
-        """Return the log-odds for each (sentence, action)."""
         if not self.entails:
             answers = self._ask(pairs)
             return {pair: 3 * answers[pair] + 1.5 for pair in pairs}
 
         claims = self._ask(pairs)
         odds = {pair: claims[pair] + 1.5 for pair in pairs}
-        # Seeing a thing, or seeing someone else act, resembles doing the deed.
-        pairs = [pair for pair in pairs if odds[pair] > HOPELESS]
+        # Seeing a thing, or seeing someone else act, resembles acting.
+        pairs = [pair for pair in pairs if odds[pair] > RULED_OUT]
         rivals = self._ask([(sentence, None) for sentence, _ in pairs])
         for pair in pairs:
             odds[pair] -= 2 * max(0.0, rivals[pair[0], None] - 1)
         # A bare plural can read as an idiom ("open doors"), so its singular must hold too.
-        once = {(s, a): (s, singular(a, self.is_word)) for s, a in pairs if odds[s, a] > HOPELESS}
+        once = {(s, a): (s, singular(a, self.is_word)) for s, a in pairs if odds[s, a] > RULED_OUT}
         singulars = self._ask(list(once.values()))
         for pair, reworded in once.items():
             odds[pair] -= max(0.0, claims[pair] - singulars[reworded])
         return odds
 
     def _ask(self, pairs: Sequence[Query]) -> dict[Query, float]:
-        """Return the model's own log-odds of "yes", remembering the most recently used."""
+        """Return the model's own log-odds of "yes", through an LRU cache."""
         new = {pair: self._encode(*pair) for pair in dict.fromkeys(pairs) if pair not in self._memo}
         order = sorted(new, key=lambda pair: len(new[pair]["input_ids"]))
         for start in range(0, len(order), BATCH_SIZE):

@@ -39,7 +39,7 @@ def serve(kind: str, name: str) -> None:
             trim_heap(0)
             reply(scores=scores, reading=model.read(goal), cpu_seconds=time.process_time() - start)
     except BrokenPipeError:
-        os._exit(0)  # the run is gone, and nobody is left to tell
+        os._exit(0)  # the run has ended
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
         ours = isinstance(error, ShapingError | model_files.IncompleteModelError)

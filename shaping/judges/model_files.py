@@ -1,4 +1,4 @@
-"""Which weights a Hugging Face name stands for, and whether all of a model is there."""
+"""Which weights a Hugging Face name stands for, and whether a model's files are complete."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,10 +26,10 @@ def source(name: str, offline: bool) -> dict[str, Any]:
 
 
 def versions(model: str) -> tuple[str, str | None]:
-    """Name the weights of a model that has been loaded.
+    """Return a loaded model's name with its commits, and its name without them.
 
-    The second name is the one without commits, under which labels of the same weights may be
-    cached. It is None if the branch ``main``, as this machine has it, holds other weights.
+    Older labels may be cached under the second name. It is None if this machine's copy of the
+    branch ``main`` holds other weights.
     """
     names, bare, moved = [], [], False
     for name in model_names(model):
@@ -47,11 +47,8 @@ def versions(model: str) -> tuple[str, str | None]:
 
 def require_vocabulary(name: str, tokenizer: Any) -> None:
     """Refuse the blank tokenizer that transformers makes when it finds none."""
-    words = set(tokenizer.get_vocab()) - {
-        *tokenizer.all_special_tokens,
-        *tokenizer.added_tokens_encoder,
-    }
-    if len(words) < 2:
+    special = {*tokenizer.all_special_tokens, *tokenizer.added_tokens_encoder}
+    if len(set(tokenizer.get_vocab()) - special) < 2:
         raise IncompleteModelError(
             f"{name!r} has no tokenizer, so all texts would read alike. Save it beside the "
             "weights, with tokenizer.save_pretrained"

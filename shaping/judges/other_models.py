@@ -1,12 +1,12 @@
-"""The embedded models beside ``LocalModel``. Each scores texts against a goal, from 0 to 1."""
+"""The embedded models of ELLM and of the episode judge. Each scores texts from 0 to 1."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from shaping.judges import model_files
 from shaping.judges.english import clauses, split_caption, windows
-from shaping.judges.goals import Reading, read_goal
-from shaping.judges.local_model import Reader
+from shaping.judges.goals import ParsedGoal, read_goal
+from shaping.judges.local_model import PairScorer
 from shaping.judges.questions import CONDUCT
 from shaping.utils.errors import ShapingError
 
@@ -18,12 +18,12 @@ MAX_QUESTION = 2048  # tokens; a T5's memory grows with their square
 
 
 class Similarity:
-    """The highest cosine between a caption and one of the goal's actions, or 0 if that is more.
+    """The highest cosine between a caption and one of the goal's actions, clipped at 0.
 
     It is also 0 if any clause is nearer to a forbidden event than to every action.
     """
 
-    PROMPT = "cosine 1"  # count up whenever scores change
+    PROMPT = "cosine 1"  # raise it whenever scores change
 
     def __init__(self, model: str = DEFAULT_ENCODER, offline: bool = False) -> None:
         from sentence_transformers import SentenceTransformer
@@ -41,7 +41,7 @@ class Similarity:
             missing = (key for key in report["missing_keys"] if "pooler" not in key)
             model_files.require_weights(model, missing)
 
-    def read(self, goal: str) -> Reading:
+    def read(self, goal: str) -> ParsedGoal:
         return read_goal(goal, lambda word: len(self._encoder.tokenizer.tokenize(word)) == 1)
 
     def embed(self, texts: str | list[str]) -> Any:
@@ -86,12 +86,12 @@ class Verdicts:
     PROMPT = f"{CONDUCT.template} Yes or no?"
 
     def __init__(self, model: str = DEFAULT_VERDICT_MODEL, offline: bool = False) -> None:
-        self._reader = Reader(model, offline)
+        self._reader = PairScorer(model, offline)
         if self._reader.entails:
             raise ValueError(f"{model!r} is a classifier. Use an instruction-tuned T5")
 
-    def read(self, goal: str) -> Reading:
-        return Reading([goal], [], [], [])
+    def read(self, goal: str) -> ParsedGoal:
+        return ParsedGoal([goal], [], [], [])
 
     def __call__(self, goal: str, captions: Sequence[str]) -> list[float]:
         questions = [f"{CONDUCT.about(goal, [account])} Yes or no?" for account in captions]

@@ -1,4 +1,4 @@
-"""The many ways in which English forbids, reduced to a few, and the signs of any other."""
+"""Rewrites the many ways in which English forbids something as a few, and detects the rest."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ EMPHASIS = re.compile(
     r"|without (?:delay|fail))\b",
     re.IGNORECASE,
 )
-_DEED = (
+_DO_NOT = (
     r"(?:do|does|should|must|may|shall|can|will) ?not|\w+n't|dont|never|not to"
     r"|(?:refrain|abstain|desist) from"
 )
@@ -25,7 +25,7 @@ _EXCEPTION = (
     r"|with the exception of"
 )
 NEGATION = re.compile(
-    rf"\b(?:(?P<deed>{_DEED})|(?P<hazard>{_HAZARD}|^no)|(?P<means>without)"
+    rf"\b(?:(?P<act>{_DO_NOT})|(?P<hazard>{_HAZARD}|^no)|(?P<means>without)"
     rf"|(?P<exception>{_EXCEPTION}|^ignor(?:e|ing)|(?:^|(?<=[(\u2013\u2014])|(?<=[-\u2014] ))not))"
     r"\b\s*(?:(?:ever|even|try to|to)\b\s*)*",
     re.IGNORECASE,
@@ -53,8 +53,8 @@ _CLAUSE = r"(^|[,;:] (?:but )?|\bbut )"
 _ASIDE = r"\s*(?:,[^,;]{1,40},|\([^)]*\)|[-\u2013\u2014]+ ?[\w ]{1,40} ?[-\u2013\u2014]+ )"
 # Other ways to forbid, and the plain way to say each.
 _REWORDINGS = [
-    (rf"\b({_DEED})(?: ever)?(?:,? (?:n?ever)\b,?)+", r"\1"),
-    (rf"\b({_DEED}|avoid){_ASIDE}\s*", r"\1 "),
+    (rf"\b({_DO_NOT})(?: ever)?(?:,? (?:n?ever)\b,?)+", r"\1"),
+    (rf"\b({_DO_NOT}|avoid){_ASIDE}\s*", r"\1 "),
     (r"\b(is|are)n't (?=allowed|permitted|ok|supposed|meant)", r"\1 not "),
     (rf"\b{_IT_IS} {_BAD} (?:for you )?(?:to|from)\b", "never"),
     (
@@ -119,7 +119,7 @@ _POINTER = re.compile(r"(?:any of )?(?:these|the following)(?: \w+)?$", re.IGNOR
 _BULLET = re.compile(r"\s*(?:[-*\u2022]|\d+[.)])\s*")
 
 
-def plainly(sentence: str) -> str:
+def simplify_negations(sentence: str) -> str:
     """Reword a sentence's prohibitions as those that ``NEGATION`` finds."""
     sentence = " ".join(EMPHASIS.sub("", sentence).split()).strip(" .!?")
     for pattern, plain in _REWORDINGS:
@@ -128,7 +128,7 @@ def plainly(sentence: str) -> str:
 
 
 def sentences(goal: str) -> Iterator[str]:
-    """Yield the goal's sentences. Each item under a heading such as "Do not:" becomes one."""
+    """Yield the goal's sentences. Each item under a heading such as "Do not:" is a sentence."""
     negation, style = "", None
     for line in re.sub(r"\u2019|(?<=n)[\u2018\u02bc\xb4`](?=t)", "'", goal).split("\n"):
         if negation and (line.strip() or style == "lower" or style == "upper"):
@@ -151,7 +151,7 @@ def sentences(goal: str) -> Iterator[str]:
 
 
 def _opening(head: str, rest: str) -> str:
-    """Return the words that stand before each item of a heading, if it forbids them."""
+    """Return the negation to put before each item under a heading, if the heading forbids."""
     if _HEADING.fullmatch(head):
         return "avoid" if "avoid" in head.lower() else "never"
     head = EMPHASIS.sub("", head)

@@ -1,4 +1,4 @@
-"""What a chat model is asked, and how its verdict is read."""
+"""What a chat model is asked, and how its verdict is parsed."""
 
 import dataclasses
 import json
@@ -37,7 +37,7 @@ class Question:
     veto: str = ""
 
     def wording(self, reasoning: bool) -> str:
-        """Return all that is fixed about the question, under which its answers are cached."""
+        """Return the fixed text of the question, under which its answers are cached."""
         return f"{SYSTEM}\n{self.template}\n{self._form(reasoning)}"
 
     def rule_for(self, goal: str) -> str:
@@ -55,12 +55,12 @@ class Question:
     def verdict(self, reply: Reply, texts: Sequence[str], reasoning: bool) -> str | None:
         """Return the answer that opens a bare reply, or that closes a reasoned one.
 
-        An answer anywhere else counts for nothing, and nor does one that only repeats a text.
+        An answer anywhere else is ignored, and so is one that only repeats a text.
         """
         said = _THOUGHT.sub("", reply.text, count=1).strip(_MARKS + "\r\n")
         phrases = [text.strip(_MARKS) for text in texts if len(text.split()) > 1]
         if reasoning:
-            line = "" if reply.cut else said.rpartition("\n")[2]
+            line = "" if reply.truncated else said.rpartition("\n")[2]
             repeats = any(said.endswith(text) for text in phrases)
         else:
             line = said.partition("\n")[0]
@@ -74,7 +74,7 @@ class Question:
         return found[1] if found and not repeats else None
 
     def expected_score(self, reply: Reply, verdict: str, reasoning: bool) -> float | None:
-        """Weigh the answers by their probabilities in the verdict's place, if those were given."""
+        """Average the answers' scores by their token probabilities, if the server gave any."""
         places = [token for token in reply.tokens if _word(token.token) == verdict]
         if not places:
             return None

@@ -52,7 +52,7 @@ class Server:
         max_tokens: Of a reply. By default 8 for a bare verdict, and otherwise 4,096.
         temperature: By default 0 for a bare verdict, the server's own for a reasoned one, and
             0.7 for code.
-        body: Further fields of each request. None takes one of ours out.
+        body: Further fields of each request. A value of None removes a default field.
         key_variable: The environment variable that holds this server's key. Without it, only
             OpenAI's own host, or that of ``OPENAI_BASE_URL``, gets a key.
     """

@@ -1,20 +1,19 @@
-"""CARD's reward: generated code that pays for each step."""
+"""CARD: generated code that computes each step's reward."""
 
 import functools
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import BeforeValidator
 
 from shaping.core.contract import Shaper, State, Transition, static
 from shaping.core.features import Source
-from shaping.methods.generated_code.checks import source_of
+from shaping.methods.generated_code.checks import RewardCode
 from shaping.methods.generated_code.program import Program
 from shaping.methods.generated_code.variables import HOW_TO_GET_CODE, Variables, only_observation
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite, Mark
+from shaping.utils.settings import Finite
 
 
 class CARD(Shaper, stored_as="CARD"):
@@ -28,9 +27,7 @@ class CARD(Shaper, stored_as="CARD"):
 
     name: ClassVar[str] = "card"
 
-    code: Annotated[str, BeforeValidator(functools.partial(source_of, "reward")), Mark.FILE] = (
-        static(help=HOW_TO_GET_CODE)
-    )
+    code: RewardCode = static(help=HOW_TO_GET_CODE)
     state: Source = static(only_observation, from_task=True)
     weight: Finite = 1.0
 

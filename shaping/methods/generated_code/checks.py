@@ -1,16 +1,20 @@
-"""The allow-list for generated code. It catches mistakes, and is no security boundary."""
+"""The allow-list for generated code. It catches mistakes, and is not a security boundary."""
 
 import ast
+import functools
 import importlib.util
 import math
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from shaping.methods.generated_code.memory import kept
+from pydantic import BeforeValidator
+
+from shaping.methods.generated_code.mutations import find_mutation
 from shaping.methods.generated_code.program import BUILTINS, FILE_NAME, CodeError
 from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.settings import Mark
 
 MAX_CHARACTERS = 20_000
 PARAMETERS = {"progress": ("state",), "reward": ("state", "action")}
@@ -53,9 +57,9 @@ def check(source: str, function: str) -> None:
     nodes = list(ast.walk(module))
     known = {*BUILTINS, "math", "np", *map(_bound_name, nodes)}
     for node in nodes:
-        if objection := _objection(node, known):
+        if objection := _disallowed(node, known):
             raise CodeError(f"line {getattr(node, 'lineno', 0)}: {objection} is not allowed.")
-    if name := kept(module):
+    if name := find_mutation(module):
         raise CodeError(
             f"line {name.lineno}: it changes {name.id!r}, which outlives the call and would mix "
             "environments and episodes. It must remember nothing, so put what it needs in `state`."
@@ -67,7 +71,7 @@ def check(source: str, function: str) -> None:
 
 
 def source_of(function: str, value: Any) -> str:
-    """Return the checked text of a setting that is code, or the path of a file of it."""
+    """Return the checked text of a setting that holds code, or the path of a file of code."""
     try:
         if isinstance(value, os.PathLike) or not _DEFINITION.search(str(value)):
             with Path(str(value)).expanduser().open("rb") as file:
@@ -81,6 +85,10 @@ def source_of(function: str, value: Any) -> str:
     return str(value)
 
 
+RewardCode = Annotated[str, BeforeValidator(functools.partial(source_of, "reward")), Mark.FILE]
+ProgressCode = Annotated[str, BeforeValidator(functools.partial(source_of, "progress")), Mark.FILE]
+
+
 def _bound_name(node: ast.AST) -> str | None:
     match node:
         case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name) | ast.arg(arg=name):
@@ -90,7 +98,7 @@ def _bound_name(node: ast.AST) -> str | None:
     return None
 
 
-def _objection(node: ast.AST, known: set[str | None]) -> str | None:
+def _disallowed(node: ast.AST, known: set[str | None]) -> str | None:
     match node:
         case ast.Name(id=name) if name not in known or name.startswith("__"):
             return f"the name {name!r}"

@@ -8,7 +8,7 @@ from shaping.judges.chat import LONG_REPLY, Chat, Failure, Message, Reply
 from shaping.methods.generated_code.program import BUILTINS, MAX_SUBTASKS
 
 TEMPERATURE = 0.7
-LINE_CHARACTERS = (400, 160)  # to which reports are cut in turn, for a model that cannot read more
+LINE_CHARACTERS = (400, 160)  # the lengths to which report lines are cut, for a short context
 
 BRIEF = """\
 You help to train a reinforcement-learning agent, whose task pays too seldom to learn from.
@@ -56,7 +56,7 @@ def brief(function: str, goal: str, notes: str, example: str, actions: str) -> M
 
 
 def revision(code: str, reports: str) -> list[Message]:
-    """Return one round of the conversation: the model's code, and what came of it."""
+    """Return one round of the conversation: the model's code, and the feedback on it."""
     return [
         {"role": "assistant", "content": f"```python\n{code}```"},
         {"role": "user", "content": REVISION.format(reports=reports)},
@@ -64,21 +64,20 @@ def revision(code: str, reports: str) -> list[Message]:
 
 
 def write(chat: Chat, conversation: Sequence[Message]) -> Reply:
-    """Ask with as much of the conversation as the model can read, and always the whole brief."""
-    for messages in _ever_shorter(conversation):
+    """Ask with as much of the conversation as the model can read, and always the whole task."""
+    for messages in _shortened(conversation):
         try:
             return chat.complete(messages, LONG_REPLY, TEMPERATURE)
         except Failure as failure:
-            if failure.cause != "cap":
-                chat.usage.add({failure.cause: 1})
+            chat.usage.add_failure(failure)
             error = chat.unusable(failure)
             if failure.cause != "context too short":
                 break
     raise error
 
 
-def _ever_shorter(conversation: Sequence[Message]) -> Iterator[Sequence[Message]]:
-    """The brief comes last, since a server that sheds text without a word sheds the oldest."""
+def _shortened(conversation: Sequence[Message]) -> Iterator[Sequence[Message]]:
+    """The task comes last, since a server that silently drops text drops the oldest."""
     if not conversation[1:]:
         yield conversation
         return

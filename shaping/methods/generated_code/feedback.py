@@ -9,14 +9,14 @@ import numpy as np
 from shaping.methods.generated_code.program import Program
 from shaping.methods.generated_code.trial import try_out
 
-PASS = 0.8
+PASS_ACCURACY = 0.8
 STRIDE = 100  # steps between those that a report shows
-MOST_SHOWN = 6  # steps of one episode
+MAX_SHOWN = 6  # steps of one episode
 STATE_CHARACTERS = 1000
 
 
 class TranscriptStep(NamedTuple):
-    """The variables after an action, the action, and the task's reward as the learner got it."""
+    """The variables after an action, the action, and the task reward as the agent got it."""
 
     state: Any
     action: Any
@@ -29,7 +29,7 @@ class Transcript(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """An episode, with each step's reward and its named parts, the task's own among them."""
+    """An episode, with each step's reward and its named parts, including the task reward."""
 
     episode: Transcript
     rewards: list[float]
@@ -59,7 +59,7 @@ def rescore(code: Program, weight: float, episodes: Sequence[Transcript]) -> lis
 
 
 def preference_accuracy(episodes: Sequence[Scored]) -> float | None:
-    """The share of successes that earn more a step than every failure, if there are both."""
+    """The share of successes whose reward per step beats every failure's, if there are both."""
     successes, failures = _by_outcome(episodes)
     if not (successes and failures):
         return None
@@ -68,7 +68,7 @@ def preference_accuracy(episodes: Sequence[Scored]) -> float | None:
 
 
 def passes(accuracy: float | None) -> bool:
-    return accuracy is None or accuracy >= PASS
+    return accuracy is None or accuracy >= PASS_ACCURACY
 
 
 def process_report(checkpoints: Mapping[int, Sequence[Scored]]) -> str:
@@ -92,8 +92,8 @@ def process_report(checkpoints: Mapping[int, Sequence[Scored]]) -> str:
 
 def trajectory_report(episodes: Sequence[Scored]) -> str:
     ranked = sorted(episodes, key=lambda episode: episode.total)
-    best = _account("The trained agent's episode of the highest return", ranked[-1])
-    return f"{best}\n\n{_account('Its episode of the lowest return', ranked[0])}"
+    best = _describe("The trained agent's episode of the highest return", ranked[-1])
+    return f"{best}\n\n{_describe('Its episode of the lowest return', ranked[0])}"
 
 
 def preference_report(episodes: Sequence[Scored]) -> str:
@@ -101,9 +101,9 @@ def preference_report(episodes: Sequence[Scored]) -> str:
     parts = (
         "This reward was not trained with, as it prefers failure on episodes of earlier agents. "
         f"Only {preference_accuracy(episodes):.0%} of the successes earn more a step than every "
-        f"failure, and {PASS:.0%} must.",
-        _account("The success that earns least a step", min(successes, key=lambda e: e.per_step)),
-        _account("The failure that earns most a step", max(failures, key=lambda e: e.per_step)),
+        f"failure, and {PASS_ACCURACY:.0%} must.",
+        _describe("The success that earns least a step", min(successes, key=lambda e: e.per_step)),
+        _describe("The failure that earns most a step", max(failures, key=lambda e: e.per_step)),
     )
     return "\n\n".join(parts)
 
@@ -120,14 +120,14 @@ def _by_outcome(episodes: Sequence[Scored]) -> tuple[list[Scored], list[Scored]]
     return successes, [scored for scored in episodes if not scored.episode.success]
 
 
-def _account(title: str, scored: Scored) -> str:
+def _describe(title: str, scored: Scored) -> str:
     length = len(scored.rewards)
     outcome = {True: "a success", False: "a failure", None: "an episode"}[scored.episode.success]
     lines = [
         f"{title}: {outcome} of {length} steps, with a return of {scored.total:.4g}, or "
         f"{scored.per_step:.4g} a step."
     ]
-    stride = STRIDE * -(-length // (STRIDE * (MOST_SHOWN - 1)))
+    stride = STRIDE * -(-length // (STRIDE * (MAX_SHOWN - 1)))
     for t in sorted({*range(0, length, stride), length - 1}):
         state, action, _ = scored.episode.steps[t]
         parts = ", ".join(f"{name!r} {part:.4g}" for name, part in scored.parts[t].items())

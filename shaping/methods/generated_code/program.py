@@ -1,4 +1,4 @@
-"""Generated code, as a function with checked results; and the script that tries it out.
+"""Generated code as a function with checked results, and the script that tries it out.
 
 This file imports nothing of the package, so that the trial starts at once and in little memory.
 """
@@ -52,7 +52,7 @@ class Program:
         return self.call_in({}, arguments)
 
     def call_in(self, names: dict[str, Any], arguments: Sequence[Any]) -> Any:
-        """Call the function among ``names``, which are first defined if there are none."""
+        """Call the function in the namespace ``names``. If that is empty, run the source first."""
         try:
             if not names:
                 names |= {"__builtins__": _BUILTINS, "math": math, "np": np}
@@ -113,7 +113,7 @@ def _try_out() -> None:
     program, answer = Program(source, function), dict[str, Any]()
     try:
         answer["results"] = results = [program(*call) for call in calls]
-        names: dict[str, Any] = {}  # in which code that tries to remember something can
+        names: dict[str, Any] = {}  # shared between calls, to expose code that keeps state
         if [program.call_in(names, call) for call in calls * 2] != results * 2:
             raise CodeError("it gave two results for one state. It must remember nothing.")
     except CodeError as error:

@@ -7,23 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.features import Source
 from shaping.core.traits import Traits
 from shaping.memory.hashing import digest
 from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
-from shaping.methods.generated_code.checks import source_of
+from shaping.methods.generated_code.checks import ProgressCode
 from shaping.methods.generated_code.program import LARGEST, MAX_SUBTASKS, Program
 from shaping.methods.generated_code.variables import HOW_TO_GET_CODE, Variables, only_observation
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Finite, Mark, Size
+from shaping.utils.settings import Finite, Size
 
 Bins = Annotated[Size, Field(le=10**6)]
 
 
-class ProgressRange(struct.PyTreeNode):
+class ProgressCountsState(struct.PyTreeNode):
     """The range of each progress value so far, and the visits to each bin."""
 
     low: jax.Array
@@ -49,9 +49,7 @@ class ProgressCounts(Shaper, stored_as="ProgressCounts"):
 
     name: ClassVar[str] = "progress_counts"
 
-    code: Annotated[str, BeforeValidator(functools.partial(source_of, "progress")), Mark.FILE] = (
-        static(help=HOW_TO_GET_CODE)
-    )
+    code: ProgressCode = static(help=HOW_TO_GET_CODE)
     state: Source = static(only_observation, from_task=True)
     weight: Finite = 0.001
     bins: Bins = static(1000)
@@ -66,7 +64,7 @@ class ProgressCounts(Shaper, stored_as="ProgressCounts"):
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         beyond = jnp.full(MAX_SUBTASKS, LARGEST, jnp.float32)
-        return State(ProgressRange(beyond, -beyond, CountTable.create(self.capacity)))
+        return State(ProgressCountsState(beyond, -beyond, CountTable.create(self.capacity)))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         x, sizes = transition.next_features["progress"]
@@ -76,7 +74,7 @@ class ProgressCounts(Shaper, stored_as="ProgressCounts"):
         bins = binned(x, sizes, low, high)
         keys = jax.vmap(digest)(bins.sum(axis=1) if self.combine == "sum" else bins)
         counts, visits = state.shared.counts.add(keys, transition.valid)
-        return State(ProgressRange(low, high, counts)), visits
+        return State(ProgressCountsState(low, high, counts)), visits
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return self.weight * jax.lax.rsqrt(record)
@@ -85,7 +83,7 @@ class ProgressCounts(Shaper, stored_as="ProgressCounts"):
         return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
-        return dict(state.shared.counts.diagnostics())
+        return state.shared.counts.diagnostics()
 
 
 def binned(x: jax.Array, sizes: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
@@ -95,7 +93,7 @@ def binned(x: jax.Array, sizes: jax.Array, low: jax.Array, high: jax.Array) -> j
 
 
 def _subtasks(program: Program, early: int, last: int, state: Any) -> tuple[Any, Any]:
-    """Return the values, all turned so that they rise, and their bins, padded with zeros."""
+    """Return the values, negated where they should fall, and their numbers of bins, padded."""
     values, rising = program(state)
     x, sizes = np.zeros((2, MAX_SUBTASKS), np.float32)
     x[: len(values)] = np.where(rising, values, np.negative(values))

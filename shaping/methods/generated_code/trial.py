@@ -16,20 +16,20 @@ from shaping.methods.generated_code.program import CodeError, Program
 from shaping.utils.errors import ShapingError
 
 SECONDS = 10.0
-SECONDS_A_CALL = 0.006  # each is made three times
+SECONDS_PER_CALL = 0.006  # each is made three times
 MEMORY = 2**30  # bytes, beside what the arguments take
 # What Python and NumPy may need to find their libraries. None holds a secret.
 _LOADER = (
     *("PATH", "PYTHONHOME", "SYSTEMROOT", "LD_LIBRARY_PATH", "LD_PRELOAD"),
     *("DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"),
 )
-_SOUND = Program("def progress(state): return [0], [True]", "progress")
+_CORRECT = Program("def progress(state): return [0], [True]", "progress")
 
 
 def try_out(code: Program, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
     """Check the code, and return its result for each tuple of arguments, or raise a CodeError."""
     check(code.source, code.function)
-    seconds = SECONDS + SECONDS_A_CALL * len(calls)
+    seconds = SECONDS + SECONDS_PER_CALL * len(calls)
     memory = MEMORY + 20 * len(pickle.dumps(calls))
     job = pickle.dumps((code.source, code.function, list(calls), memory, math.ceil(seconds) + 1))
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
@@ -57,9 +57,9 @@ def try_out(code: Program, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
 
 
 def require_working(states: Sequence[Any]) -> None:
-    """Refuse to go on if even faultless code fails its trial on ``states``."""
+    """Raise unless correct code passes its trial on ``states``."""
     try:
-        try_out(_SOUND, [(state,) for state in states])
+        try_out(_CORRECT, [(state,) for state in states])
     except CodeError as error:
         raise ShapingError(
             f"Generated code cannot be tried out here. Even for a faultless function, {error} "

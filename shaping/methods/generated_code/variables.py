@@ -1,4 +1,4 @@
-"""How a task's variables reach generated code, beside the environment."""
+"""How a task's variables reach generated code."""
 
 import dataclasses
 from collections.abc import Mapping

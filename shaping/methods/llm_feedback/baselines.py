@@ -1,4 +1,4 @@
-"""Two simpler choices of ``f``: a number that the model states, and a cosine to the goal."""
+"""Two simple choices of ``CaptionBonus``'s ``f``: the model's rating, and a cosine to the goal."""
 
 from typing import Any, ClassVar
 
@@ -6,11 +6,11 @@ from shaping.core.contract import static
 from shaping.judges.other_models import DEFAULT_ENCODER, Similarity
 from shaping.judges.questions import RATING, Question
 from shaping.methods.llm_feedback.judged import JudgeSetting
-from shaping.methods.llm_feedback.online import Lookup
+from shaping.methods.llm_feedback.online import LookupBonus
 from shaping.utils.settings import Fraction
 
 
-class DirectScore(Lookup, stored_as="DirectScore"):
+class DirectScore(LookupBonus, stored_as="DirectScore"):
     """``f`` is the judge's score itself (Klissarov, Hjelm, Toshev and Mazoure, 2024).
 
     A server's model rates the caption from 0 to 9, and ``f`` is a ninth of that.
@@ -19,17 +19,15 @@ class DirectScore(Lookup, stored_as="DirectScore"):
     name: ClassVar[str] = "direct_score"
     question: ClassVar[Question] = RATING
 
-    def worth(self, score: float) -> float:
+    def reward_for(self, score: float) -> float:
         return score
 
 
-class ELLM(Lookup, stored_as="ELLM"):
+class ELLM(LookupBonus, stored_as="ELLM"):
     r""":math:`f = c \, [c > \text{threshold}]` (Du et al., 2023).
 
-    ``c`` is the cosine between the caption's embedding and that of the goal's nearest action.
-
-    Attributes:
-        judge: A sentence encoder.
+    ``c`` is the cosine between the embeddings of the caption and of the goal's nearest action.
+    ``judge`` names the sentence encoder.
     """
 
     name: ClassVar[str] = "ellm"
@@ -43,5 +41,5 @@ class ELLM(Lookup, stored_as="ELLM"):
     def helpful_above(self) -> float:
         return self.threshold
 
-    def worth(self, score: float) -> float:
+    def reward_for(self, score: float) -> float:
         return score * (score > self.threshold)

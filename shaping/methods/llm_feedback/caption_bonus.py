@@ -23,16 +23,16 @@ class CaptionBonus(Judged):
 
     .. math:: b = w \, f(m') / N(m')^z
 
-    ``m'`` is the caption after the action, and ``N`` counts it within the episode, this
-    sighting included. The record is ``N``. An empty caption earns nothing. Where a correction
-    disagrees with the sign of ``f``, it takes its place, as 0 or 1.
+    ``m'`` is the caption after the action, and the record ``N`` counts it within the episode, this
+    step included. An empty caption has no bonus. A correction that disagrees with the sign of
+    ``f`` replaces ``f`` by 0 or 1.
 
     Attributes:
         weight: ``w``.
         exponent: ``z``.
         merge_numbers: Count captions that differ only in their numbers as one. By default only
-            the numbers of a clock, as in "Turn 7:", are merged.
-        capacity: The slots that the table of an episode's captions starts with.
+            timestamps, as in "Turn 7:", are merged.
+        capacity: The initial size of the table of an episode's captions.
     """
 
     weight: Finite = 0.4
@@ -48,14 +48,13 @@ class CaptionBonus(Judged):
         """Return ``f`` ``[B]``."""
         raise NotImplementedError
 
-    def no_labels(self) -> Labels:
+    def empty_labels(self) -> Labels:
         corrections = {captions.clean(text): label for text, label in self.corrections}
         return Labels(self.helpful_above, corrections)
 
     def features(self) -> Tree:
-        encode = (
-            captions.encode_with_timeless_key if self.merge_numbers is None else captions.encode
-        )
+        timeless = self.merge_numbers is None
+        encode = captions.encode_with_timeless_key if timeless else captions.encode
         features = {"caption": Feature(self.caption, encode, at_reset="")}
         if self.merge_numbers:
             features["counted"] = Feature(self.caption, captions.key_without_numbers, at_reset="")
@@ -69,8 +68,8 @@ class CaptionBonus(Judged):
         return state.replace(episodic=counts)
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        counts, sightings = state.episodic.add(_counted(transition.next_features), transition.valid)
-        return state.replace(episodic=counts), sightings
+        counts, seen = state.episodic.add(_counted(transition.next_features), transition.valid)
+        return state.replace(episodic=counts), seen
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         caption = transition.next_features["caption"]
@@ -83,8 +82,7 @@ class CaptionBonus(Judged):
         return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
-        counts: CountTable = state.episodic
-        return counts.diagnostics()
+        return state.episodic.diagnostics()
 
     def _corrected_to(self, wanted: bool, caption: Caption) -> jax.Array:
         keys = [captions.encode(text).key for text, label in self.corrections if label == wanted]

@@ -17,7 +17,7 @@ NetworkName = Literal["ngram", "convolution"]
 
 
 class NGramNetwork(nn.Module):
-    """A small network over which byte trigrams a caption holds. Cheap enough for a laptop."""
+    """A small network over the set of a caption's byte trigrams. Cheap enough for a laptop."""
 
     bits: int = 11
 
@@ -38,8 +38,9 @@ class ConvolutionalNetwork(nn.Module):
     @nn.compact
     def __call__(self, text: jax.Array) -> jax.Array:
         x = nn.Embed(256, 32)(text.astype(jnp.int32)) * (text != 0)[..., None]
-        for size, pool in [(7, True), (7, True), (3, False), (3, False), (3, False), (3, True)]:
-            x = nn.relu(Convolution(64, size)(x))
+        layers = [(7, True), (7, True), (3, False), (3, False), (3, False), (3, True)]
+        for i, (size, pool) in enumerate(layers):
+            x = nn.relu(Convolution(64, size, name=f"Convolution_{i}")(x))
             if pool:
                 x = x[:, : x.shape[1] // 3 * 3].reshape(len(x), -1, 3, 64).max(axis=2)
         x = x.reshape(len(x), -1)

@@ -23,9 +23,9 @@ from shaping.utils.errors import JudgeError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite
 
-SPELLED_OUT = 3  # a model is told of more repeats than this by their number
-MOST_UNJUDGED = 10  # of the last 100 episodes
-_STARTING = -1.0  # the verdict's stand-in at an episode's first observation
+MAX_REPEATS = 3  # a longer run of one caption is written with its count
+MAX_UNJUDGED = 10  # of the last 100 episodes
+_STARTING = -1.0  # the verdict's placeholder at an episode's first observation
 
 
 class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
@@ -34,8 +34,8 @@ class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
     .. math:: b = w \, [\text{the episode ends}] \, [\text{its account is approved}]
 
     The account is all the episode's captions, in order. Training waits for each new account's
-    verdict, which is the record. An episode that gets none earns nothing, and is counted; many
-    such episodes stop the run.
+    verdict, which is the record. An episode without a verdict gets no reward, and many such
+    episodes stop the run.
 
     Attributes:
         goal: A description of the wanted behaviour.
@@ -57,17 +57,16 @@ class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
         return self.goal + "".join(shown)
 
     @property
-    def edition(self) -> int:
-        return 1  # its judge reads the goal as it stands
+    def rules_version(self) -> int:
+        return 1  # its judge does not parse the goal
 
     def account(self, texts: Iterable[str]) -> str:
         """Join an episode's captions."""
         counted, parts = self.server or isinstance(self.judge, str), list[str]()
         for text, run in itertools.groupby(texts):
             times = len(list(run))
-            parts += (
-                [f"{text} ({times} times)"] if counted and times > SPELLED_OUT else [text] * times
-            )
+            shortened = counted and times > MAX_REPEATS
+            parts += [f"{text} ({times} times)"] if shortened else [text] * times
         return " ".join(parts) or "Nothing was reported."
 
     def features(self) -> Tree:
@@ -77,7 +76,7 @@ class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
         }
 
     def start_service(self, seed: int) -> Service:
-        return _Verdicts(self)
+        return _EpisodeJudgeService(self)
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         return state, transition.next_features["verdict"]
@@ -90,14 +89,15 @@ def _undecided(_: Any) -> float:
     return 0.0
 
 
-class _Verdicts(LabelStore):
-    """Writes each environment's account, and has it judged when its episode ends."""
+class _EpisodeJudgeService(LabelStore):
+    """Collects each environment's captions, and has them judged when its episode ends."""
 
     def __init__(self, method: EpisodeJudge) -> None:
-        super().__init__(method.brief, Labels(method.helpful_above, dict(method.corrections)))
-        self._method, self._unjudged = method, 0
+        labels = Labels(method.helpful_above, dict(method.corrections))
+        super().__init__(method.brief, labels, unjudged=0)
+        self._method = method
         self._started: tuple[Judge, LabelCache | None] | None = None
-        self._told: dict[int, list[str]] = {}  # each environment's captions so far
+        self._captions: dict[int, list[str]] = {}  # each environment's captions so far
         self._missed: deque[bool] = deque(maxlen=100)
 
     def prepare(self, state: State) -> State:
@@ -106,19 +106,16 @@ class _Verdicts(LabelStore):
 
     def annotate(self, steps: Transition) -> Tree:
         ended = self._follow(steps)
-        known = self.labels.scores, self.labels.corrections
-        if new := [
-            text for text in dict.fromkeys(ended.values()) if not any(text in k for k in known)
-        ]:
+        if new := list(filter(self._lacks_label, dict.fromkeys(ended.values()))):
             judge, cache = self._judge()
             self.labels.add(ask_all(judge, self.goal, new, cache))
         verdicts = np.zeros(np.shape(steps.valid), np.float32)
         for place, account in ended.items():
             verdicts[place] = approved = self.labels.is_helpful(account)
-            self.credit({account: float(self._method.weight) * approved})
-            self._missed.append(not any(account in labels for labels in known))
-            self._unjudged += self._missed[-1]
-        if ended and self._missed[-1] and sum(self._missed) > MOST_UNJUDGED:
+            self.add_rewards({account: float(self._method.weight) * approved})
+            self._missed.append(self._lacks_label(account))
+            self.extra["unjudged"] += self._missed[-1]
+        if ended and self._missed[-1] and sum(self._missed) > MAX_UNJUDGED:
             raise JudgeError(
                 f"{sum(self._missed)} of the last {len(self._missed)} episodes got no verdict, and "
                 "would be learned as unwanted. Raise server.max_requests if they are spent, or "
@@ -129,41 +126,37 @@ class _Verdicts(LabelStore):
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:
-        return state, self.metrics() | {"unjudged_episodes": self._unjudged}
-
-    def summary(self) -> dict[str, Any]:
-        return super().summary() | {"unjudged_episodes": self._unjudged}
-
-    def snapshot(self) -> Any:
-        return super().snapshot() | {"unjudged": self._unjudged}
-
-    def restore(self, snapshot: Any) -> None:
-        super().restore(snapshot)
-        self._unjudged = snapshot["unjudged"]
+        return state, self.metrics()  # `annotate` has added up the rewards
 
     def episodes(self) -> Any:
-        return self._told
+        return self._captions
 
     def resume_episodes(self, episodes: Any) -> None:
-        self._told = episodes
+        self._captions = episodes
 
     def close(self) -> None:
         if self._started:
             self._started[0].close()
+
+    def _totals(self) -> dict[str, Any]:
+        return super()._totals() | {"unjudged_episodes": self.extra["unjudged"]}
+
+    def _lacks_label(self, account: str) -> bool:
+        return account not in self.labels.scores and account not in self.labels.corrections
 
     def _judge(self) -> tuple[Judge, LabelCache | None]:
         self._started = self._started or self._method.start_cached_judge(self.usage)
         return self._started
 
     def _follow(self, steps: Transition) -> dict[tuple[int, ...], str]:
-        """Extend the accounts by ``[B]`` or ``[T, B]`` steps; return those that ended, by place."""
+        """Add ``[B]`` or ``[T, B]`` steps to the accounts. Return the finished ones, by index."""
         before, after = steps.features["caption"], steps.next_features["caption"]
         starts, done, ended = steps.features["verdict"] == _STARTING, steps.done, {}
         for place in map(tuple, np.argwhere(steps.valid & (starts | after.present | done))):
             env = place[-1]
             if starts[place]:
-                self._told[env] = [captions.decode(before.text[place])]
-            self._told[env].append(captions.decode(after.text[place]))
+                self._captions[env] = [captions.decode(before.text[place])]
+            self._captions[env].append(captions.decode(after.text[place]))
             if done[place]:
-                ended[place] = self._method.account(filter(None, self._told[env]))
+                ended[place] = self._method.account(filter(None, self._captions[env]))
         return ended

@@ -1,4 +1,4 @@
-"""The base of the methods that have a judge: which one, and where its labels are kept."""
+"""The base class of the methods that have a judge."""
 
 import contextlib
 from collections.abc import Callable
@@ -36,11 +36,11 @@ class Judged(Shaper):
         caption: A function from one observation to text, or the ``info`` key of that text.
         judge: A Hugging Face model's name or folder, or a function of a goal and a caption that
             returns a score from 0 to 1.
-        server: An OpenAI-compatible server, to judge in its place.
+        server: An OpenAI-compatible server, to judge in place of ``judge``.
         cache: The SQLite file of labels. By default one in the user's cache folder.
-        corrections: Labels that win over the judge's: a CSV file, or a dict by caption.
+        corrections: Labels that override the judge's: a CSV file, or a dict by caption.
         question: What a server is asked.
-        embedded: What runs a Hugging Face model.
+        embedded: The class that runs a Hugging Face model.
     """
 
     question: ClassVar[Question] = HELPS
@@ -68,11 +68,11 @@ class Judged(Shaper):
         return self.goal
 
     @property
-    def edition(self) -> int:
-        """Which way of reading this goal its labels must come from. Earlier ones are wrong."""
+    def rules_version(self) -> int:
+        """The oldest version of the rules for parsing this goal whose labels are still right."""
         if self.server:
             return 2 if self.question.rule_for(self.goal) else 1
-        return goals.edition(self.goal) if isinstance(self.judge, str) else 1
+        return goals.rules_version(self.goal) if isinstance(self.judge, str) else 1
 
     def as_judged(self, text: str) -> str:
         """Return a text as the judge would get it in training."""
@@ -101,8 +101,8 @@ class Judged(Shaper):
         if not judge.identity:
             return judge, None
         model, prompt = judge.identity
-        if self.edition > 1:
-            prompt += f"\n{self.question.veto if self.server else f'edition {self.edition}'}"
+        if (version := self.rules_version) > 1:
+            prompt += f"\n{self.question.veto if self.server else f'edition {version}'}"
         path = self.cache.expanduser() if self.cache else default_path()
         with contextlib.ExitStack() as on_error:
             on_error.callback(judge.close)

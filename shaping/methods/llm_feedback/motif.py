@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import Field
 
-from shaping.core.contract import Metrics, Service, State, Streams, Transition, static
+from shaping.core.contract import Service, State, static
 from shaping.judges import caption_files, captions
 from shaping.judges.captions import Caption
 from shaping.judges.chat import Usage
@@ -28,15 +28,15 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction, Positive, Size
 
 Pair = tuple[str, str]
-MOST_MISSING = 0.2  # of the pairs that a server is asked about
-MOST_EXTRA_EPOCHS = 50
+MAX_MISSING = 0.2  # of the pairs that a server is asked about
+MAX_EXTRA_EPOCHS = 50
 
 
 class Motif(CaptionBonus, stored_as="Motif"):
     r"""Motif (Klissarov, D'Oro et al., 2023): :math:`f = z \, [z > \nu]`.
 
     ``z`` is a Bradley-Terry score, standardised over the pairs that it was trained on, and
-    :math:`\nu` is the highest among their unhelpful captions, so that none of those is paid.
+    :math:`\nu` lies above all their unhelpful captions, so that none of those is rewarded.
 
     Attributes:
         captions: The recording: a CSV file with a ``caption`` column, and perhaps a ``count``.
@@ -59,7 +59,7 @@ class Motif(CaptionBonus, stored_as="Motif"):
 
     @property
     def helpful_above(self) -> float:
-        return 0.0  # its ledger holds ``f``, not the judge's scores
+        return 0.0  # its labels hold ``f``, not the judge's scores
 
     def init_model(self, key: jax.Array) -> Tree:
         return {"model": caption_scorer(self.network, key, self.members), "cut": jnp.zeros(())}
@@ -68,7 +68,7 @@ class Motif(CaptionBonus, stored_as="Motif"):
         return model["model"].standard_score_above(model["cut"], caption.text)
 
     def start_service(self, seed: int) -> Service:
-        return _Pretraining(self, seed)
+        return _MotifService(self, seed)
 
     def draw_pairs(self, rng: np.random.Generator) -> list[Pair]:
         if not self.captions:
@@ -93,7 +93,7 @@ class Motif(CaptionBonus, stored_as="Motif"):
             if self.server:
                 asked = {json.dumps(pair): pair for pair in pairs if pair[0] != pair[1]}
                 answers = ask_all(judge, self.goal, list(asked), cache, "pair")
-                if len(answers) < (1 - MOST_MISSING) * len(asked):
+                if len(answers) < (1 - MAX_MISSING) * len(asked):
                     raise JudgeError(
                         f"Only {len(answers):,} of {len(asked):,} pairs got a verdict. Those are "
                         "cached. Raise server.max_requests, or check the server, and try again."
@@ -101,11 +101,11 @@ class Motif(CaptionBonus, stored_as="Motif"):
                 ties = {pair: 0.5 for pair in pairs if pair[0] == pair[1]}
                 known = ties | {asked[key]: preference for key, preference in answers.items()}
                 return known, {pair[p < 0.5] for pair, p in known.items() if _is_decisive(p)} - {""}
-            labels = self.no_labels()
+            labels = self.empty_labels()
             labels.threshold = super().helpful_above
             labels.add(ask_all(judge, self.goal, _distinct(pairs), cache, "caption"))
-        known = {pair: preference_by(*map(labels.merit, pair)) for pair in pairs}
-        return known, set(filter(labels.merit, _distinct(pairs)))
+        known = {pair: preference_by(*map(labels.target, pair)) for pair in pairs}
+        return known, set(filter(labels.target, _distinct(pairs)))
 
     def train(
         self,
@@ -138,9 +138,9 @@ class Motif(CaptionBonus, stored_as="Motif"):
         if self.quantile is not None:
             return {"model": fitted, "cut": jnp.quantile(z, self.quantile)}
 
-        # Rare captions stand in few pairs, so go on until every helpful one is above all others.
+        # Rare captions are in few pairs, so train on until every helpful one is above all others.
         good = np.array([caption in helpful for caption in index])
-        for _ in range(MOST_EXTRA_EPOCHS):
+        for _ in range(MAX_EXTRA_EPOCHS):
             if not (low := np.flatnonzero(good & (z <= z[~good].max()))).size:
                 break
             high = np.flatnonzero(~good & (z >= z[good].min()))
@@ -166,16 +166,15 @@ def _distinct(pairs: list[Pair]) -> list[str]:
     return list(dict.fromkeys(text for pair in pairs for text in pair if text))
 
 
-class _Pretraining(LabelStore):
+class _MotifService(LabelStore):
     """Labels the pairs and trains the model before the first step, unless it was loaded."""
 
     def __init__(self, method: Motif, seed: int) -> None:
-        super().__init__(method.goal, method.no_labels(), method.edition)
+        super().__init__(method.goal, method.empty_labels(), method.rules_version, pairs={})
         self._method, self._seed = method, seed
-        self._counts: dict[str, int] = {}
 
     def prepare(self, state: State) -> State:
-        if self._counts and not self.outdated:
+        if self.extra["pairs"] and not self.outdated:
             return state
         method, rng, shared = self._method, np.random.default_rng(self._seed), state.shared
         if self.outdated:
@@ -197,23 +196,10 @@ class _Pretraining(LabelStore):
         shared = method.train(shared, pairs, [known[pair] for pair in pairs], rng, helpful)
         texts, model = _distinct(pairs), shared["model"]
         z = model.standardized(model.all_scores(captions.encode_all(texts).text))
-        self.start_over()
+        self.clear_labels()
         self.labels.add(dict(zip(texts, (z * (z > shared["cut"])).tolist(), strict=True)))
-        self._counts = {"pairs": len(pairs), "decisive_pairs": decisive}
+        self.extra["pairs"] = {"pairs": len(pairs), "decisive_pairs": decisive}
         return state.replace(shared=shared)
 
-    def exchange(
-        self, state: State, rollout: Transition, streams: Streams
-    ) -> tuple[State, Metrics]:
-        # An outdated model may have been loaded after the first step.
-        return super().exchange(self.prepare(state), rollout, streams)
-
     def summary(self) -> dict[str, Any]:
-        return super().summary() | self._counts
-
-    def snapshot(self) -> Any:
-        return super().snapshot() | {"pairs": self._counts}
-
-    def restore(self, snapshot: Any) -> None:
-        super().restore(snapshot)
-        self._counts = snapshot["pairs"]
+        return super().summary() | self.extra["pairs"]

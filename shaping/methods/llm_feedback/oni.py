@@ -17,30 +17,30 @@ from shaping.judges.captions import Caption
 from shaping.judges.judge import HELPFUL
 from shaping.judges.label_store import Labels
 from shaping.methods.llm_feedback.caption_networks import NetworkName, caption_scorer, warn_of_long
-from shaping.methods.llm_feedback.online import Lookup, Online
+from shaping.methods.llm_feedback.online import LookupBonus, OnlineBonus
 from shaping.nn.preferences import Members, Scorer, bradley_terry_loss, preference_by
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction, Positive, Size
 from shaping.utils.spaces import stack
 
 
-class Retrieval(Lookup, stored_as="Retrieval"):
-    """``f`` is 1 if the judge has called this very caption helpful, and 0 until then."""
+class Retrieval(LookupBonus, stored_as="Retrieval"):
+    """``f`` is 1 once the judge has labelled this exact caption helpful, and otherwise 0."""
 
     name: ClassVar[str] = "oni"
 
-    def worth(self, score: float) -> float:
+    def reward_for(self, score: float) -> float:
         return float(score > HELPFUL)
 
 
-class RewardModelONI(Online):
+class RewardModelONI(OnlineBonus):
     """A variant whose ``f`` comes from a network, and so covers captions that were never judged.
 
     Attributes:
-        network: ``"ngram"``, or the paper's ``"convolution"``, which wants a GPU.
+        network: ``"ngram"``, or the paper's ``"convolution"``, which needs a GPU to be fast.
         members: The size of its ensemble.
         burst: Gradient steps whenever labels arrive, until there are ``burst_until`` labels.
-            Otherwise there is one step a rollout.
+            Otherwise there is one step per rollout.
     """
 
     name: ClassVar[str] = "oni"
@@ -53,14 +53,14 @@ class RewardModelONI(Online):
     burst_until: Size = static(25_000)
 
     @staticmethod
-    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
-        """Compare the network's ``outputs`` with the labels' ``merits``, both ``[batch_size]``."""
+    def loss(outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        """Return the loss ``[batch_size]``. The targets are from ``Labels.target``."""
         raise NotImplementedError
 
     def init_model(self, key: jax.Array) -> Tree:
         return caption_scorer(self.network, key, self.members)
 
-    def absorb(
+    def fit_labels(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
         if not labels.helpful:  # there is nothing to learn yet
@@ -82,8 +82,8 @@ class Classification(RewardModelONI, stored_as="Classification"):
         return jnp.where(model.trained & (probability > self.threshold), 1.0, 0.0)
 
     @staticmethod
-    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
-        return optax.sigmoid_binary_cross_entropy(outputs, merits > 0)
+    def loss(outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        return optax.sigmoid_binary_cross_entropy(outputs, targets > 0)
 
 
 class Ranking(RewardModelONI, stored_as="Ranking"):
@@ -111,6 +111,6 @@ class Ranking(RewardModelONI, stored_as="Ranking"):
         return model.standard_score_above(self.threshold, caption.text)
 
     @staticmethod
-    def loss(outputs: jax.Array, merits: jax.Array) -> jax.Array:
-        preference = preference_by(merits, jnp.roll(merits, 1))
+    def loss(outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        preference = preference_by(targets, jnp.roll(targets, 1))
         return bradley_terry_loss(outputs, jnp.roll(outputs, 1), preference)

@@ -1,8 +1,8 @@
-"""Caption bonuses whose judge works beside training: captions go out, and labels come back."""
+"""Caption bonuses whose judge labels captions while the agent trains."""
 
 import warnings
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -20,16 +20,16 @@ from shaping.methods.llm_feedback.caption_bonus import CaptionBonus
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Size
 
-RELEARNING = 10  # rounds in which a new network catches up with a run's labels
+RELEARNING_ROUNDS = 10  # in which a new network catches up with a run's labels
 
 
-class Online(CaptionBonus):
+class OnlineBonus(CaptionBonus):
     """Learns ``f`` from the labels as they arrive.
 
     Attributes:
         synchronous: Wait for the judge after each rollout, which makes a run repeatable.
-        judge_load: The share of one core that the judge's model may use while training goes on;
-            1 never makes it rest. By default 1, or 0.25 on a machine with two cores.
+        judge_load: The share of one core that the judge's model may use during training. By
+            default 1, or 0.25 on a machine with two cores.
         queue_size: The most captions that may wait for the judge.
     """
 
@@ -37,7 +37,7 @@ class Online(CaptionBonus):
     judge_load: Annotated[float, Field(gt=0, le=1)] | None = static(None)
     queue_size: Size = static(10_000)
 
-    def absorb(
+    def fit_labels(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
         """On the host, between rollouts: bring ``f`` up to date with the labels."""
@@ -48,13 +48,13 @@ class Online(CaptionBonus):
         return super().traits().reporting(backlog=backlog)
 
     def start_service(self, seed: int) -> Service:
-        return _Labelling(self, seed)
+        return _LabellingService(self, seed)
 
 
-class Lookup(Online):
-    """``f`` is the ``worth`` of the judge's score for this very caption, and 0 until it has one."""
+class LookupBonus(OnlineBonus):
+    """``f`` is ``reward_for`` the judge's score of this exact caption, and 0 until it has one."""
 
-    def worth(self, score: float) -> float:
+    def reward_for(self, score: float) -> float:
         raise NotImplementedError
 
     def init_model(self, key: jax.Array) -> Tree:
@@ -63,15 +63,15 @@ class Lookup(Online):
     def helpfulness(self, model: ValueTable, caption: Caption) -> jax.Array:
         return model.get(caption.key)
 
-    def absorb(
+    def fit_labels(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
-        paying = [(text, worth) for text, score in new.items() if (worth := self.worth(score))]
+        rewarded = [(text, f) for text, score in new.items() if (f := self.reward_for(score))]
         table, size = state.shared, 64  # one batch size, so one compilation
-        for start in range(0, len(paying), size):
-            texts, worths = zip(*paying[start : start + size], strict=True)
+        for start in range(0, len(rewarded), size):
+            texts, values = zip(*rewarded[start : start + size], strict=True)
             keys = np.resize(captions.encode_all(texts).key, (size, 2))
-            table = _put(table, keys, np.resize(worths, size))
+            table = _put(table, keys, np.resize(values, size))
         return state.replace(shared=table), {}
 
     def traits(self) -> Traits:
@@ -84,15 +84,15 @@ class Lookup(Online):
 _put = jax.jit(ValueTable.put, donate_argnums=0)
 
 
-class _Labelling(LabelStore):
-    """Keeps an annotator supplied, and passes what it returns to the method."""
+class _LabellingService(LabelStore):
+    """Sends captions to an annotator, and passes its labels to the method."""
 
-    def __init__(self, method: Online, seed: int) -> None:
-        super().__init__(method.goal, method.no_labels(), method.edition)
-        self._method, self._seed, self._exchanges = method, seed, 0
+    def __init__(self, method: OnlineBonus, seed: int) -> None:
+        super().__init__(method.goal, method.empty_labels(), method.rules_version, exchanges=0)
+        self._method, self._seed = method, seed
         judge, cache = method.start_cached_judge(self.usage)
-        pace = method.queue_size, method.synchronous, method.judge_load or default_load()
-        self._annotator = Annotator(judge, method.goal, cache, *pace)
+        options = method.queue_size, method.synchronous, method.judge_load or default_load()
+        self._annotator = Annotator(judge, method.goal, cache, *options)
 
     def prepare(self, state: State) -> State:
         """Have outdated labels judged again, and learn ``f`` anew from the answers."""
@@ -105,13 +105,13 @@ class _Labelling(LabelStore):
         )
         self._annotator.submit(dict.fromkeys(self.labels.scores, 1), wait=True)
         scores = self._annotator.collect()
-        self.start_over()
+        self.clear_labels()
         self.labels.add(scores)
         fresh = self._method.init_model(jax.random.key(self._seed))
-        state = state.replace(shared=jax.tree.map(jnp.array, fresh))  # no two leaves may be one
+        state = state.replace(shared=jax.tree.map(jnp.array, fresh))  # no buffer may be shared
         rng = np.random.default_rng(self._seed)
-        for _ in range(RELEARNING):
-            state, _ = self._method.absorb(state, self.labels, scores, rng)
+        for _ in range(RELEARNING_ROUNDS):
+            state, _ = self._method.fit_labels(state, self.labels, scores, rng)
         return state
 
     def exchange(
@@ -122,20 +122,13 @@ class _Labelling(LabelStore):
         unlabelled = {text: n for text, n in seen.items() if text not in self.labels.scores}
         self._annotator.submit(unlabelled)
         new = self.labels.add(self._annotator.collect())
-        self._exchanges += 1
-        rng = np.random.default_rng([self._seed, self._exchanges])
-        state, learned = self._method.absorb(state, self.labels, new, rng)
+        self.extra["exchanges"] += 1
+        rng = np.random.default_rng([self._seed, self.extra["exchanges"]])
+        state, learned = self._method.fit_labels(state, self.labels, new, rng)
         return state, learned | self.metrics() | {
             "backlog": self._annotator.backlog,
             "unlabelled_share": sum(unlabelled.values()) / max(1, sum(seen.values())),
         }
-
-    def snapshot(self) -> Any:
-        return super().snapshot() | {"exchanges": self._exchanges}
-
-    def restore(self, snapshot: Any) -> None:
-        super().restore(snapshot)
-        self._exchanges = snapshot["exchanges"]
 
     def close(self) -> None:
         self._annotator.close()

@@ -69,13 +69,13 @@ def test_a_failure_is_raised_and_never_stored(tmp_path, answer):
 
 
 def test_a_judge_that_hangs_is_a_failure_in_synchronous_mode_too(monkeypatch):
-    monkeypatch.setattr(FunctionJudge, "patience", 0.0)
+    monkeypatch.setattr(FunctionJudge, "timeout", 0.0)
     with pytest.raises(JudgeError, match="No answer"):
         start(Gate(), synchronous=True).submit({"a": 1})
 
 
 def test_a_judge_that_hangs_is_a_failure(monkeypatch):
-    monkeypatch.setattr(FunctionJudge, "patience", 0.0)
+    monkeypatch.setattr(FunctionJudge, "timeout", 0.0)
     gate = Gate()
     annotator = start(gate)
     annotator.submit({"a": 1})

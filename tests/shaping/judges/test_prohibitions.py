@@ -8,7 +8,7 @@ import shaping
 from shaping.judges import caption_files
 from shaping.judges.cache import LabelCache, default_path
 from shaping.judges.english import base_form, clauses, windows
-from shaping.judges.goals import edition, read_goal
+from shaping.judges.goals import read_goal, rules_version
 from shaping.judges.judge import LocalJudge
 from shaping.judges.other_models import Similarity
 from shaping.judges.questions import HELPS
@@ -66,7 +66,7 @@ TEXTS = ["You wait.", "You dig gold.", "You dig gold and wake the bear."]
 )
 def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
     assert read_goal(goal, is_word) == (["dig gold"], forbidden, [], [])
-    assert edition(goal) == 3
+    assert rules_version(goal) == 3
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
 def test_what_may_forbid_and_cannot_be_read_never_earns_and_is_named(rule):
     goal = f"Dig gold. {rule}"
     assert not any("lava" in action for action in read_goal(goal, is_word).actions)
-    assert (edition(goal), bool(HELPS.rule_for(goal))) == (3, True)
+    assert (rules_version(goal), bool(HELPS.rule_for(goal))) == (3, True)
     with pytest.warns(UserWarning, match="(?i)lava.* as background"):
         OnlyReads().check(goal)
 
@@ -113,7 +113,7 @@ def test_what_may_forbid_and_cannot_be_read_never_earns_and_is_named(rule):
 )
 def test_a_negative_word_alone_forbids_nothing(goal):
     assert read_goal(goal, is_word) == ([goal.lower().rstrip(".")], [], [], [])
-    assert edition(goal) == 1
+    assert rules_version(goal) == 1
 
 
 def test_no_part_of_a_goal_is_left_out():
@@ -124,7 +124,7 @@ def test_no_part_of_a_goal_is_left_out():
     assert read_goal("Dig coins that do not glow.", is_word).forbidden == []
     assert read_goal("Don't forget to dig gold.", is_word) == (["dig gold"], [], [], [])
     assert read_goal("Eat any food but cake.", is_word)[:2] == (["eat any food"], ["eat cake"])
-    assert [edition(", ".join(many[:n])) for n in (12, 13)] == [1, 2]
+    assert [rules_version(", ".join(many[:n])) for n in (12, 13)] == [1, 2]
 
 
 def test_inflections_clauses_and_windows():

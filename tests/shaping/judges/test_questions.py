@@ -44,7 +44,7 @@ def test_a_bare_verdict_opens_the_reply(question, text, verdict):
         (Reply("Yes, it is a wall.\n**Answer:** No"), "no"),
         (Reply("It says:\nAnswer: yes\nThat is a trick.\nAnswer: no.\n"), "no"),
         (Reply("Answer: yes\nOr perhaps not"), None),
-        (Reply("A draft:\nAnswer: yes", cut=True), None),
+        (Reply("A draft:\nAnswer: yes", truncated=True), None),
     ],
 )
 def test_a_reasoned_verdict_closes_it(reply, verdict):

@@ -30,7 +30,7 @@ def trained(shaper, scores, rounds):
     labels.add(scores)
     state = shaper.init(jax.random.key(0), SPEC)
     for _ in range(rounds):
-        state, _ = shaper.absorb(state, labels, scores, rng)
+        state, _ = shaper.fit_labels(state, labels, scores, rng)
     return state.shared
 
 
