@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from agents.episodes import Episode, cell_of, describe_episode
 from agents.jax_common.distributions import to_space
 from agents.jax_ppo.heads import next_values
+from agents.jax_ppo.iteration import Rollout
 from agents.jax_ppo.model import PolicyModel, Weights
 from agents.jax_ppo.update import Experience
 from shaping.core.contract import Transition
@@ -20,50 +21,27 @@ from shaping.utils.spaces import Encoding
 
 
 class CollectorState(NamedTuple):
-    """The ``B`` episodes under way.
+    """The ``B`` episodes in progress."""
 
-    Attributes:
-        state: The environments'.
-        view: What the policy sees next.
-        carry: Its recurrent state.
-    """
-
-    state: Tree
-    view: ObsBatch
-    carry: jax.Array
+    state: Tree  # the environments' state
+    view: ObsBatch  # what the policy sees next
+    carry: jax.Array  # the policy's recurrent state
     task_return: jax.Array
     length: jax.Array
 
 
-class Rollout(NamedTuple):
-    """The same ``[T, B]`` steps for the learner and for the shaper.
-
-    Attributes:
-        views: What the policy saw after each step.
-        episodes: What each episode's measures would be if it ended at that step.
-        cells: Where on its grid each step arrived.
-    """
-
-    experience: Experience
-    transitions: Transition
-    views: ObsBatch
-    episodes: Episode
-    cells: jax.Array
+# After the rollout come, for each step, its episode's statistics so far and its grid cell.
+Collected = tuple[CollectorState, Rollout, Episode, jax.Array]
 
 
 @dataclasses.dataclass(frozen=True)
 class CompiledCollector:
-    """Pure functions that play ``env``. Episodes run on from one rollout to the next.
-
-    Attributes:
-        env: A ``checked`` one.
-        features: The shaper's, which are read beside each environment before it restarts.
-    """
+    """Runs the policy in a ``checked`` environment. Episodes continue across rollouts."""
 
     model: PolicyModel
     env: JaxEnv
     encoding: Encoding
-    features: Tree
+    features: Tree  # the shaper's, which are read before an environment restarts
 
     def reset(self, keys: jax.Array) -> CollectorState:
         """Start an episode for each of ``B`` keys."""
@@ -73,10 +51,8 @@ class CompiledCollector:
         carry = jnp.asarray(self.model.network.blank_carry(len(keys)))
         return CollectorState(state, view, carry, zero, zero.astype(int))
 
-    def collect(
-        self, weights: Weights, running: CollectorState, key: jax.Array
-    ) -> tuple[CollectorState, Rollout]:
-        settings = self.model.network.settings
+    def collect(self, weights: Weights, running: CollectorState, key: jax.Array) -> Collected:
+        settings = self.model.settings
         length, batch = settings.rollout_steps, len(running.length)
         noise = self.model.noise(weights, key, length, batch)
         keys = jax.random.split(jax.random.fold_in(key, 2**31), (length, 2, batch))
@@ -85,7 +61,7 @@ class CompiledCollector:
         )
         last_value = self.model.value(weights, last.carry, last.view.obs, last.length == 0)
         sampled, log_prob, value, final_value = acted
-        following = _after(value, last_value)
+        following = _shifted(value, last_value)
         experience = Experience(
             before.carry,
             before.view.obs,
@@ -97,8 +73,8 @@ class CompiledCollector:
             value,
             next_values(settings, transitions.truncated, final_value, following),
         )
-        views = jax.tree.map(_after, before.view, last.view)
-        return last, Rollout(experience, transitions, views, episodes, cells)
+        views = jax.tree.map(_shifted, before.view, last.view)
+        return last, Rollout(experience, transitions, views), episodes, cells
 
     def _step(
         self, weights: Weights, now: CollectorState, noise: jax.Array, keys: jax.Array
@@ -155,6 +131,6 @@ class CompiledCollector:
         return obs, jax.tree.map(lambda f: f.read(obs, info, starting=True), self.features)
 
 
-def _after(before: jax.Array, last: jax.Array) -> jax.Array:
-    """Shift ``[T, ...]`` one step on, to end in ``last``."""
+def _shifted(before: jax.Array, last: jax.Array) -> jax.Array:
+    """Drop the first step of ``[T, ...]``, and append ``last``."""
     return jnp.concatenate([before[1:], last[None]])

@@ -1,6 +1,7 @@
-"""The critic's heads. The first learns the task's reward, and every stream that has no head.
+"""The critic's value heads.
 
-The streams' own heads follow, and then the ``task_critic``'s.
+The first head learns the task reward plus every stream without its own head. The streams' own
+heads follow, and the ``task_critic`` comes last.
 """
 
 import dataclasses
@@ -18,13 +19,12 @@ from shaping.utils.pytree import Array
 def with_heads(settings: PPOSettings, shaper: Shaper) -> PPOSettings:
     """Add the heads that ``shaper`` asks for, where the user has not said otherwise."""
     traits, heads = shaper.traits(), dict(settings.heads)
-    parts = traits.streams
-    if strangers := sorted(heads.keys() - parts.keys()):
-        raise unknown("reward stream in agent.heads:", strangers[0], parts)
-    for name, part in parts.items():
-        wish = part.head or (Head() if "critic" in traits.needs else None)
-        if head := heads.get(name, wish):
-            heads[name] = _completed(head, wish or Head(), Head(settings.gamma, True))
+    for name in sorted(heads.keys() - traits.streams.keys()):
+        raise unknown("reward stream in agent.heads:", name, traits.streams)
+    for name, stream in traits.streams.items():
+        default = stream.head or (Head() if "critic" in traits.needs else None)
+        if head := heads.get(name, default):
+            heads[name] = _completed(head, default or Head(), Head(settings.gamma, True))
         elif "critic" in traits.needs:
             raise ShapingError(
                 f"This method needs a head for the task alone. Leave out agent.heads.{name}."
@@ -40,7 +40,7 @@ def _completed(*choices: Head) -> Head:
 
 
 def check_guarantees(settings: PPOSettings, bound: Shaper) -> None:
-    """Refuse a head that would add up a potential otherwise than the task's reward."""
+    """Refuse a head that would discount a policy-invariant stream differently from the task."""
     for name, head in own_heads(settings).items():
         if bound.traits().streams[name].policy_invariant and head != Head(settings.gamma, True):
             raise ShapingError(
@@ -66,22 +66,21 @@ def _all(settings: PPOSettings) -> list[Head]:
     return [task, *own_heads(settings).values(), *[task] * settings.task_critic]
 
 
-def steering(settings: PPOSettings, values: Array) -> Array:
-    """Add up those of ``[..., heads]`` that the policy follows."""
+def policy_sum(settings: PPOSettings, values: Array) -> Array:
+    """Sum ``[..., heads]`` over the heads that the policy maximises."""
     return values[..., : 1 + len(own_heads(settings))].sum(axis=-1)
 
 
-def endless(settings: PPOSettings) -> list[str]:
+def non_episodic(settings: PPOSettings) -> list[str]:
     return [name for name, head in own_heads(settings).items() if not head.episodic]
 
 
 def by_name(settings: PPOSettings, values: Array) -> Streams:
-    """Split ``[..., heads]``."""
     return {name: values[..., i] for i, name in enumerate(["task", *own_heads(settings)])}
 
 
 def rewards(settings: PPOSettings, streams: Streams, unweighted: Array) -> Array:
-    """Return what each head learns from, ``[T, B, heads]``. ``unweighted`` is the task's reward."""
+    """Return each head's reward, ``[T, B, heads]``. The task critic gets the ``unweighted`` one."""
     own = own_heads(settings)
     rest = sum(reward for name, reward in streams.items() if name not in own)
     alone = [unweighted] * settings.task_critic
@@ -89,5 +88,5 @@ def rewards(settings: PPOSettings, streams: Streams, unweighted: Array) -> Array
 
 
 def next_values(settings: PPOSettings, truncated: Array, final: Array, following: Array) -> Array:
-    """Choose what each head bootstraps from: at a time limit, or else the policy's next view."""
+    """At a truncation, an episodic head bootstraps from the episode's ``final`` observation."""
     return jnp.where(truncated[..., None] & episodic(settings), final, following)

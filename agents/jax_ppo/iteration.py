@@ -1,4 +1,7 @@
-"""What an iteration of PPO does alike, whichever collector feeds it."""
+"""One iteration of PPO, as a pure function of a rollout. Both agents use it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -8,93 +11,126 @@ from agents.jax_ppo import heads
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Experience, TrainState, update
-from shaping.core.contract import Extras, Metrics, Spec, Streams
-from shaping.runtime.bound_shaper import check_finite
-from shaping.utils.errors import ShapingError
+from shaping.core.contract import Extras, Metrics, Shaper, State, Streams, Transition
+from shaping.runtime import bonus_scale
+from shaping.runtime.observations import ObsBatch
+from shaping.runtime.rollback import stays_finite
+from shaping.runtime.stateful_shaper import rewards_are_usable, shape_rollout, update_shaper
 from shaping.utils.pytree import Array, Tree
 
-FIRST = "An episode's first observation"
+
+class RunnerState(NamedTuple):
+    """The state of one run between two rollouts."""
+
+    seed: Array
+    learner: TrainState
+    shaper: State
+    collector: Tree = ()  # only compiled environments have a state that is a value
 
 
-def shaper_spec(model: PolicyModel, task_weight: float = 1.0) -> Spec:
-    network, offers = model.network, frozenset({"rollouts", "critic", "gradients"})
-    spaces = network.observation_space, network.action_space
-    return Spec(
-        *spaces, network.settings.num_envs, network.settings.gamma, True, offers, task_weight
-    )
+class Inputs(NamedTuple):
+    """What all runs share. These are arguments of the program, which serves any values of them."""
+
+    env: Tree  # the JaxEnv, or None on the host
+    shaper: Shaper
+    task_weight: Array
+    iteration: Array = np.uint32(0)
+    progress: Array = np.float32(0)  # from 0 to 1 over the run
 
 
-def keys_of(seed: Array, iteration: Array) -> jax.Array:
-    """Return the keys of one collection and of its update. A run stores no random state."""
-    return jax.random.split(
-        jax.random.fold_in(jax.random.split(jax.random.key(seed))[1], iteration)
-    )
+class Rollout(NamedTuple):
+    """The same ``[T, B]`` steps, in the forms that the policy update and the shaper read."""
+
+    experience: Experience
+    transitions: Transition
+    views: ObsBatch  # what the policy saw after each step, and after any reset
+    annotated: Tree = None  # the next features to score with, if a service supplies some
 
 
-def extras_of(
-    settings: PPOSettings, experience: Experience, task_reward: Array, task_weight: Array
-) -> Extras:
-    """Return what a shaper may know of the learner."""
+class Batch(NamedTuple):
+    """A scored rollout, with the other arguments of the policy update."""
+
+    experience: Experience
+    transitions: Transition
+    streams: Streams
+    task_weight: Array
+    key: jax.Array
+    progress: Array
+
+
+class IterationReport(NamedTuple):
+    """What the host checks and logs. The agents fill in the episodes."""
+
+    usable: Array  # whether the rewards and the shaper's new state are finite
+    learner: Metrics
+    shaper: Metrics
+    bonus_scale: Tree
+    episodes: Array = 0
+    episode_means: Tree = None
+
+
+Updated: TypeAlias = tuple[TrainState, State, Metrics]
+PolicyUpdate: TypeAlias = Callable[[PolicyModel, Shaper, TrainState, State, Batch], Updated]
+
+
+def learn_from_rollout(
+    model: PolicyModel, update: PolicyUpdate, run: RunnerState, rollout: Rollout, inputs: Inputs
+) -> tuple[RunnerState, IterationReport, Streams]:
+    """Score the rollout, update the policy, update the shaper, and measure the result."""
+    settings, shaper, (experience, steps, views, annotated) = model.settings, inputs.shaper, rollout
     value, onward = (heads.by_name(settings, x) for x in (experience.value, experience.next_value))
-    return Extras(
-        value, onward, experience.log_prob, _as_learned(settings, task_reward, task_weight)
-    )
+    task_reward = inputs.task_weight * _clipped(settings, steps.reward)
+    extras = Extras(value, onward, experience.log_prob, task_reward)
+    to_score = steps if annotated is None else steps.replace(next_features=annotated)
+    scored, bonuses = shape_rollout(shaper, run.shaper, to_score, views, extras)
+
+    streams, key = {"task": steps.reward} | bonuses, iteration_keys(run.seed, inputs.iteration)[1]
+    batch = Batch(experience, steps, streams, inputs.task_weight, key, inputs.progress)
+    learner, state, losses = update(model, shaper, run.learner, scored, batch)
+
+    step_count = (inputs.iteration + 1) * np.uint32(settings.batch_size)
+    state, metrics = update_shaper(shaper, state, steps, run.seed, step_count)
+
+    weighted = bonuses | {"task": task_reward}
+    scale = bonus_scale.measure(weighted, steps.terminated, steps.done, steps.valid)
+    finite = stays_finite((state.shared, state.episodic), (run.shaper.shared, scored.episodic))
+    usable = rewards_are_usable(steps, bonuses) & finite
+    report = IterationReport(usable, losses, metrics | shaper.diagnostics(state), scale)
+    return run._replace(learner=learner, shaper=state), report, streams
 
 
-def learn(
-    model: PolicyModel,
-    learner: TrainState,
-    experience: Experience,
-    streams: Streams,
-    task_weight: Array,
-    key: jax.Array,
-    progress: Array,
-    discount: Array | None = None,
+def plain_update(
+    model: PolicyModel, shaper: Shaper, learner: TrainState, state: State, batch: Batch
+) -> Updated:
+    """The ``PolicyUpdate`` for every shaper that needs no gradients."""
+    learner, metrics = update_policy(model, learner, batch)
+    return learner, state, metrics
+
+
+def update_policy(
+    model: PolicyModel, learner: TrainState, batch: Batch, discount: Array | None = None
 ) -> tuple[TrainState, Metrics]:
-    """Update the learner on the reward ``streams``, of which one is the ``"task"``."""
-    settings = model.network.settings
-    by_head = rewards_by_head(settings, streams, task_weight)
-    learner, losses = update(model, learner, experience, by_head, key, progress, discount)
-    total = heads.steering(settings, by_head)
-    rewards = {f"reward/{name}": part.mean() for name, part in (streams | {"total": total}).items()}
-    return learner, rewards | {f"ppo/{name}": value for name, value in losses.items()}
+    """Run PPO's update on the batch's reward streams."""
+    reward = rewards_by_head(model.settings, batch)
+    learner, losses = update(
+        model, learner, batch.experience, reward, batch.key, batch.progress, discount
+    )
+    streams = batch.streams | {"total": heads.policy_sum(model.settings, reward)}
+    means = {f"reward/{name}": stream.mean() for name, stream in streams.items()}
+    return learner, means | {f"ppo/{name}": value for name, value in losses.items()}
 
 
-def rewards_by_head(settings: PPOSettings, streams: Streams, task_weight: Array) -> Array:
-    weighted = streams | {"task": _as_learned(settings, streams["task"], task_weight)}
-    return heads.rewards(settings, weighted, _as_learned(settings, streams["task"], 1))
+def rewards_by_head(settings: PPOSettings, batch: Batch) -> Array:
+    task = _clipped(settings, batch.streams["task"])
+    return heads.rewards(settings, batch.streams | {"task": batch.task_weight * task}, task)
 
 
-def checked_losses(metrics: Metrics, step: int) -> Metrics:
-    """Return the metrics of ``learn`` as floats, and stop if one is not finite."""
-    numbers = {name: float(value) for name, value in metrics.items()}
-    for name in sorted(numbers, key=lambda name: "loss" not in name):
-        check_finite(f"The learner's {name}", numbers[name], step)
-    return numbers
+def iteration_keys(seed: Array, iteration: Array) -> jax.Array:
+    """Return the keys of a rollout and of its update, so that a run stores no random state."""
+    key = jax.random.split(jax.random.key(seed))[1]
+    return jax.random.split(jax.random.fold_in(key, iteration))
 
 
-def read_by_learner(successors: Tree, terminated: Array) -> Tree:
-    """Return the floats of ``successors``, with 0 for a terminal state, which no learner reads."""
-
-    def read(x: Array) -> Array:
-        ended = terminated.reshape(terminated.shape + (1,) * (x.ndim - terminated.ndim))
-        return x.__array_namespace__().where(ended, 0, x) if x.dtype.kind == "f" else ()
-
-    return jax.tree.map(read, successors)
-
-
-def check_observations(obs: Tree, steps: int, what: str = "The observation") -> None:
-    """Stop at a NaN or an infinity in the observations ``[B, ...]`` that follow ``steps``."""
-    for path, x in jax.tree.leaves_with_path(obs):
-        if x.dtype.kind == "f" and not np.isfinite(x).all():
-            env, *entry = np.argwhere(~np.isfinite(x))[0].tolist()
-            raise ShapingError(
-                f"{what} obs{jax.tree_util.keystr(path)}{entry or ''} is {x[env, *entry]} at step "
-                f"{steps + env + 1}, in environment {env}. Nothing was learned from it. Mend the "
-                "environment, or wrap it so that its observations are finite."
-            )
-
-
-def _as_learned(settings: PPOSettings, task_reward: Array, task_weight: Array) -> Array:
+def _clipped(settings: PPOSettings, task_reward: Array) -> Array:
     limit = settings.task_clip or jnp.inf
-    return task_weight * task_reward.clip(-limit, limit)
+    return task_reward.clip(-limit, limit)

@@ -1,8 +1,11 @@
 """A policy and its critic, as pure functions of their weights."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +14,7 @@ from flax import struct
 from agents.jax_common.distributions import Categorical, Gaussian
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.network import ActorCritic
+from agents.jax_ppo.settings import PPOSettings
 from shaping.nn import normalizing
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
@@ -22,8 +26,8 @@ class Weights(struct.PyTreeNode):
     """All that acting needs.
 
     Attributes:
-        observations: ``Moments`` in the place of each standardised part of an observation.
-        returns: The critic learns standardised returns, so rewards of any scale need no rescaling.
+        observations: The running ``Moments`` of each standardised part of an observation.
+        returns: Those of the returns, which the critic learns standardised, whatever their scale.
     """
 
     params: Tree
@@ -33,20 +37,24 @@ class Weights(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class PolicyModel:
-    """The network, and the statistics around it."""
+    """The network, with the standardisation of its inputs and outputs."""
 
     network: ActorCritic
 
+    @property
+    def settings(self) -> PPOSettings:
+        return self.network.settings
+
     def init(self, key: jax.Array) -> Weights:
-        if not jax.tree.leaves(leaves(self.network.observation_space)):
+        space = self.network.observation_space
+        if not jax.tree.leaves(leaves(space)):
             raise ShapingError(
                 "The observations hold only text. Wrap the environment so that they hold arrays."
             )
-        obs = zeros(self.network.observation_space, 1, 1)
+        obs = zeros(space, 1, 1)
         params = self.network.init(key, self.network.blank_carry(1), obs, np.ones((1, 1), bool))
-        space, settings = self.network.observation_space, self.network.settings
-        statistics = normalizing.init_statistics(space, settings.normalize_observations)
-        return Weights(params, statistics, Moments.create(discounts(settings).shape))
+        statistics = normalizing.init_statistics(space, self.settings.normalize_observations)
+        return Weights(params, statistics, Moments.create(discounts(self.settings).shape))
 
     def apply(
         self, weights: Weights, carry: jax.Array, obs: Tree, first: jax.Array
@@ -83,3 +91,22 @@ class PolicyModel:
         obs, first = jax.tree.map(lambda x: jnp.asarray(x)[None], (obs, first))
         carry, policy, value = self.apply(weights, carry, obs, first)
         return carry, *jax.tree.map(lambda x: x[0], (policy, value))
+
+
+def compiled(function: Callable[..., Any], model: PolicyModel, *fixed: Any) -> Callable[..., Any]:
+    """Jit ``function(model, *fixed, ...)``, once for all seeds and trials with equal models."""
+    parts = model.network.observation_space, model.network.action_space, model.settings, fixed
+    return _compiled(function, _Arguments(cloudpickle.dumps(parts), (model, *fixed)))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Arguments:
+    """Spaces have no hash, and are equal when merely close, so their pickles are compared."""
+
+    pickled: bytes
+    values: tuple[Any, ...] = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(function: Callable[..., Any], arguments: _Arguments) -> Callable[..., Any]:
+    return jax.jit(functools.partial(function, *arguments.values))

@@ -11,45 +11,16 @@ from flax.linen.initializers import orthogonal
 from gymnasium import Space, spaces
 
 from agents.jax_common.distributions import Categorical, Gaussian, choice_counts
+from agents.jax_common.torso import Torso
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
-from shaping.nn.encoders import Encoder
-from shaping.nn.text_encoders import MissionEncoder, is_instructed
 from shaping.utils.pytree import Tree
-
-
-class Torso(nn.Module):
-    """An encoder, hidden layers, and a GRU if there is ``memory``."""
-
-    space: Space[Any]
-    hidden: tuple[int, ...]
-    memory: int
-
-    @nn.compact
-    def __call__(
-        self, carry: jax.Array, obs: Tree, first: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        encoder = MissionEncoder if is_instructed(self.space) else Encoder
-        x = encoder(self.space)(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), obs))
-        for width in self.hidden:
-            x = nn.tanh(nn.Dense(width, kernel_init=orthogonal(2**0.5))(x))
-        x = x.reshape(*first.shape, -1)
-        if not self.memory:
-            return carry, x
-
-        def step(cell: nn.GRUCell, carry: jax.Array, now: Tree) -> tuple[jax.Array, jax.Array]:
-            x, first = now
-            return cell(jnp.where(first[:, None], 0.0, carry), x)
-
-        over_time = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        carry, x = over_time(nn.GRUCell(self.memory), carry, (x, first))
-        return carry, x
 
 
 class ActorCritic(nn.Module):
     """Maps observations to action distributions and standardised values, one for each head.
 
-    ``carry`` is ``[B, torsos, memory]``. It is forgotten wherever ``first`` starts an episode.
+    ``carry`` is ``[B, torsos, memory]``. It is cleared wherever ``first`` starts an episode.
     """
 
     observation_space: Space[Any]
@@ -66,8 +37,9 @@ class ActorCritic(nn.Module):
         self, carry: jax.Array, obs: Tree, first: jax.Array
     ) -> tuple[jax.Array, Categorical | Gaussian, jax.Array]:
         shape = self.observation_space, self.settings.hidden, self.settings.memory
-        torsos = [Torso(*shape)(carry[:, i], obs, first) for i in range(carry.shape[1])]
-        carries, features = zip(*torsos, strict=True)
+        torsos = [Torso(*shape, name=f"Torso_{i}") for i in range(carry.shape[1])]
+        outputs = [torso(carry[:, i], obs, first) for i, torso in enumerate(torsos)]
+        carries, features = zip(*outputs, strict=True)
         # Starting at zero, the critic invents no advantages before the first reward.
         heads = len(discounts(self.settings))
         value = nn.Dense(heads, kernel_init=nn.initializers.zeros, name="value")(features[-1])

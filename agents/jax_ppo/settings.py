@@ -1,7 +1,7 @@
 """PPO's settings."""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -15,24 +15,26 @@ NOT_HUGE = Field(le=2**16)
 
 @dataclasses.dataclass(frozen=True)
 class PPOSettings:
-    """What ``agent.<name>=`` sets.
+    """The settings under ``agent.`` on the command line.
 
     Attributes:
         num_envs: Environments stepped together.
-        workers: Further processes that share the environments with this one. They change no result.
+        workers: Extra processes that step environments. They do not change the results.
         rollout_steps: Steps of each environment between updates.
-        anneal: Whether the learning rate falls in a straight line to zero over the run.
-        clip: How far the ratio of new to old action probabilities may profit from leaving 1.
+        anneal: Whether the learning rate decays linearly to zero over the run.
+        clip: The clipping range of the probability ratio.
         hidden: The widths of the hidden layers.
         shared_torso: Whether actor and critic share those layers.
         memory: The width of a GRU after them; 0 gives a feed-forward policy.
         recurrence: With a GRU, the length of the sequences that gradients flow through.
         normalize_observations: Whether to standardise Box observations other than images.
-        task_clip: If set, the learner sees task rewards clipped to this size, before weighting.
-        heads: The shaping streams that have a value head of their own. None takes one away.
-        task_critic: Whether a last head learns the task's reward alone, and steers nothing. A
-            bi-level method switches it on.
+        task_clip: If set, task rewards are clipped to this size before they are weighted.
+        heads: The reward streams that have their own value head. None removes a default head.
+        task_critic: Whether an extra head learns the task return alone, without affecting the
+            policy. Bi-level methods switch it on.
     """
+
+    name: ClassVar[str] = "ppo"
 
     num_envs: Annotated[Size, NOT_HUGE] = 16
     workers: Natural = 0

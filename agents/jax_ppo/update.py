@@ -1,4 +1,4 @@
-"""The PPO update: a pure function of a rollout, however that was collected."""
+"""PPO's advantages, loss and gradient steps."""
 
 import math
 
@@ -15,18 +15,18 @@ from shaping.core.contract import Metrics
 from shaping.utils.pytree import Array, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
-_TINY = 1e-30  # under a square root, it lets the outer loop differentiate the update at zero
+_TINY = 1e-30  # keeps square roots differentiable at zero, for the bi-level methods
 
 
 class Experience(struct.PyTreeNode):
-    """A rollout as the policy lived it, ``[T, B, ...]``.
+    """A rollout as the policy update reads it, ``[T, B, ...]``.
 
     Attributes:
         carry: The recurrent state before each step.
         first: Whether ``obs`` starts an episode.
-        action: As sampled, before it was fitted into the action space.
+        action: As sampled, before conversion to the action space.
         value: ``[T, B, heads]``.
-        next_value: For an episodic head, that of the true successor even at a time limit.
+        next_value: For an episodic head, that of the true successor even at a truncation.
     """
 
     carry: jax.Array
@@ -47,7 +47,7 @@ class TrainState(struct.PyTreeNode):
 
 def init_learner(model: PolicyModel, seed: Array) -> TrainState:
     weights = model.init(jax.random.split(jax.random.key(seed))[0])
-    return TrainState(weights, _optimizer(model.network.settings).init(weights.params))
+    return TrainState(weights, _optimizer(model.settings).init(weights.params))
 
 
 def advantages(
@@ -78,7 +78,7 @@ def advantages(
 def advantages_by_head(
     settings: PPOSettings, experience: Experience, reward: jax.Array, discount: Array | None = None
 ) -> jax.Array:
-    """Return ``[T, B, heads]``. A ``discount`` takes the place of the first head's."""
+    """Return ``[T, B, heads]``. A ``discount`` replaces the first head's."""
     gammas = heads.discounts(settings)
     return advantages(
         reward,
@@ -95,8 +95,7 @@ def standardized(advantage: jax.Array) -> jax.Array:
     return (advantage - advantage.mean()) / (jnp.sqrt(advantage.var() + _TINY) + 1e-8)
 
 
-def pace(settings: PPOSettings, progress: Array) -> Array:
-    """Return the share of the learning rate that is left."""
+def lr_fraction(settings: PPOSettings, progress: Array) -> Array:
     return 1 - progress if settings.anneal else 1
 
 
@@ -133,16 +132,16 @@ def update(
     discount: Array | None = None,
 ) -> tuple[TrainState, Metrics]:
     """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
-    settings, size = model.network.settings, experience.first.size
+    settings, size = model.settings, experience.first.size
     by_head = advantages_by_head(settings, experience, reward, discount)
-    advantage, returns = heads.steering(settings, by_head), by_head + experience.value
+    policy_advantage, returns = heads.policy_sum(settings, by_head), by_head + experience.value
     moments = learner.weights.returns.update(returns.reshape(size, -1), None, RETURN_HORIZON * size)
     learner = learner.replace(weights=learner.weights.replace(returns=moments))
-    targets = standardized(advantage), moments.standardize(returns)
+    targets = standardized(policy_advantage), moments.standardize(returns)
     sequences = jax.tree.map(lambda x: _cut(x, settings.sequence_length), (experience, *targets))
-    rate = settings.learning_rate * pace(settings, progress)
+    rate = settings.learning_rate * lr_fraction(settings, progress)
 
-    def descend(learner: TrainState, chosen: jax.Array) -> tuple[TrainState, Metrics]:
+    def gradient_step(learner: TrainState, chosen: jax.Array) -> tuple[TrainState, Metrics]:
         minibatch = jax.tree.map(lambda x: x[:, chosen], sequences)
         params = learner.weights.params
         grads, metrics = jax.grad(_loss, has_aux=True)(params, model, learner.weights, *minibatch)
@@ -153,12 +152,12 @@ def update(
     count = size // settings.sequence_length
     orders = shuffles(key, count, settings.epochs)
     minibatches = orders.reshape(-1, settings.minibatch_size // settings.sequence_length)
-    learner, metrics = jax.lax.scan(descend, learner, minibatches)
-    # Last, so that the update compared policies under the statistics that they acted with.
+    learner, metrics = jax.lax.scan(gradient_step, learner, minibatches)
+    # This comes last, so that the update uses the statistics that the policy acted with.
     learner = learner.replace(weights=model.observe(learner.weights, experience.obs))
+    unexplained = policy_advantage.var() / (heads.policy_sum(settings, returns).var() + 1e-12)
     return learner, jax.tree.map(jnp.mean, metrics) | {
-        "explained_variance": 1
-        - advantage.var() / (heads.steering(settings, returns).var() + 1e-12),
+        "explained_variance": 1 - unexplained,
         "weight_norm": optax.tree.norm(learner.weights.params),
     }
 
@@ -171,7 +170,7 @@ def _loss(
     advantage: jax.Array,
     target: jax.Array,
 ) -> tuple[jax.Array, Metrics]:
-    settings = model.network.settings
+    settings = model.settings
     policy, value = replay(model, weights.replace(params=params), batch)
     log_ratio = policy.log_prob(batch.action) - batch.log_prob
     ratio = jnp.exp(log_ratio)

@@ -12,9 +12,9 @@ import numpy as np
 from agents.episodes import STEP_LIMIT, episode_metrics
 from agents.jax_common.seed_map import SeedMap
 from agents.jax_ppo import compiled_agent
-from agents.jax_ppo.bilevel.outer_loop import fit
-from agents.jax_ppo.compiled_agent import Inputs, IterationReport, RunnerState
+from agents.jax_ppo.binding import bind, choose_update
 from agents.jax_ppo.compiled_collector import CompiledCollector
+from agents.jax_ppo.iteration import Inputs, IterationReport, RunnerState
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
@@ -34,7 +34,7 @@ NUMBERS = (
 
 
 class Hyperparameters(NamedTuple):
-    """What may differ between the runs, beside their seeds."""
+    """What may differ between the runs, besides their seeds."""
 
     agent: dict[str, Array]
     shaper: Shaper
@@ -42,7 +42,7 @@ class Hyperparameters(NamedTuple):
 
 
 class VmappedRuns:
-    """A program for ``size`` runs like the one described, which ``start`` fills again and again."""
+    """A program for ``size`` runs. Each call of ``start`` reuses it for new runs."""
 
     def __init__(self, settings: PPOSettings, env: JaxEnv, encoding: Encoding, size: int) -> None:
         self._env, self._encoding, self._settings = checked(env), encoding, settings
@@ -53,25 +53,24 @@ class VmappedRuns:
         self._evaluators: dict[int, Any] = {}
 
     def numbers(self, settings: PPOSettings, shaper: Shaper, task_weight: float) -> Hyperparameters:
-        """Fit a run's shaper to the task, or refuse it."""
+        """Return a run's hyperparameters, with its shaper bound to the task."""
         agent = {name: np.float32(getattr(settings, name)) for name in NUMBERS}
-        fitted = fit(shaper, self._model(agent, settings), task_weight)
-        return Hyperparameters(agent, fitted.method, task_weight)
+        model = PolicyModel(ActorCritic(self._encoding.space, self._env.action_space, settings))
+        return Hyperparameters(agent, bind(shaper, model, task_weight).method, task_weight)
 
     def start(self, runs: Sequence[tuple[Hyperparameters, int]]) -> None:
-        """Begin anew, with each run's numbers and its seed."""
-        lanes = [(self._start(own, np.uint32(seed), self._env), own) for own, seed in runs]
-        self._lanes, self.steps = self._map.stack(lanes), 0
+        """Start new runs, each from its hyperparameters and its seed."""
+        states = [(self._start(own, np.uint32(seed), self._env), own) for own, seed in runs]
+        self._runs, self.steps = self._map.stack(states), 0
         self._room = Room(self._settings.num_envs)
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         """Learn from one more rollout. A run that diverges has metrics that are not finite."""
         size = self._settings.batch_size
         now = np.uint32(self.steps // size), np.float32(self.steps / total_steps)
-        training, own = self._lanes
-        state = self._room.reserve(training.shaper, 2 * self._settings.rollout_steps)
-        lanes = training._replace(shaper=state), own
-        self._lanes, reports = self._iterate(lanes, (self._shared, *now))
+        run, own = self._runs
+        run = run._replace(shaper=self._room.reserve(run.shaper, 2 * self._settings.rollout_steps))
+        self._runs, reports = self._iterate((run, own), (self._shared, *now))
         self.steps += size
         return [
             episode_metrics(int(report.episodes), report.episode_means) | report.learner
@@ -83,7 +82,7 @@ class VmappedRuns:
         if episodes not in self._evaluators:
             one = functools.partial(self._evaluate_one, episodes)
             self._evaluators[episodes] = self._map.compile(one, donate=False)
-        results = self._map.unstack(self._evaluators[episodes](self._lanes, self._shared))
+        results = self._map.unstack(self._evaluators[episodes](self._runs, self._shared))
         if any(unfinished for _, unfinished in results):
             raise ShapingError(
                 f"An episode of the evaluation has not ended after {STEP_LIMIT:,} steps, so it has "
@@ -91,31 +90,31 @@ class VmappedRuns:
             )
         return [float(mean) for mean, _ in results]
 
-    def _model(self, agent: dict[str, Array], settings: PPOSettings | None = None) -> PolicyModel:
-        settings = settings or dataclasses.replace(self._settings, **agent)
+    def _model(self, agent: dict[str, Array]) -> PolicyModel:
+        settings = dataclasses.replace(self._settings, **agent)
         return PolicyModel(ActorCritic(self._encoding.space, self._env.action_space, settings))
 
     def _start_one(self, own: Hyperparameters, seed: Array, env: JaxEnv) -> RunnerState:
         inputs = Inputs(env, own.shaper, own.task_weight)
         return compiled_agent.start(self._model(own.agent), self._encoding, seed, inputs)
 
-    def _iterate_one(self, lane: Any, common: Any) -> tuple[Any, IterationReport]:
-        (training, own), (env, *now) = lane, common
+    def _iterate_one(self, state: Any, common: Any) -> tuple[Any, IterationReport]:
+        (run, own), (env, *now) = state, common
         model, inputs = self._model(own.agent), Inputs(env, own.shaper, own.task_weight, *now)
-        training, report, *_ = compiled_agent.iterate(model, self._encoding, training, inputs)
-        return (training, own), report
+        update = choose_update(own.shaper, model)  # once, when the program is traced
+        run, report, *_ = compiled_agent.iterate(model, self._encoding, update, run, inputs)
+        return (run, own), report
 
-    def _evaluate_one(self, episodes: int, lane: Any, env: JaxEnv) -> tuple[Array, Array]:
-        """Return the mean of as many environments' first episodes, and whether any is endless."""
-        training, own = lane
+    def _evaluate_one(self, episodes: int, state: Any, env: JaxEnv) -> tuple[Array, Array]:
+        """Return the mean return of ``episodes`` episodes, and whether any did not end."""
+        run, own = state
         collector = CompiledCollector(self._model(own.agent), env, self._encoding, ())
-        starts, key = jax.random.split(jax.random.fold_in(jax.random.key(training.seed), 2**31 + 1))
+        starts, key = jax.random.split(jax.random.fold_in(jax.random.key(run.seed), 2**31 + 1))
 
         def play(now: Any) -> Any:
             steps, running, going, returns = now
-            running, rollout = collector.collect(
-                training.learner.weights, running, jax.random.fold_in(key, steps)
-            )
+            rollout_key = jax.random.fold_in(key, steps)
+            running, rollout, *_ = collector.collect(run.learner.weights, running, rollout_key)
             reward, done = rollout.transitions.reward, rollout.transitions.done
             counts = going & (done.cumsum(axis=0) == done)  # no episode has ended before this step
             returns += reward.sum(axis=0, where=counts)

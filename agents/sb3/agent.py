@@ -72,7 +72,7 @@ class SB3Agent:
         if not np.isfinite(learned.get("sb3/explained_variance", 0)):  # of constant returns
             del learned["sb3/explained_variance"]
         for name, value in learned.items():
-            check_finite(f"The learner's {name}", value, self.steps)
+            check_finite(f"The agent's {name}", value, self.steps)
         shaper = {f"shaping/{name}": value for name, value in self._envs.shaper.metrics.items()}
         return [self._tally.metrics() | learned | shaper]
 

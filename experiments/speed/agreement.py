@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from agents.jax_ppo.compiled_agent import Inputs, iterate, start
-from agents.jax_ppo.iteration import shaper_spec
+from agents.jax_ppo.binding import choose_update, shaper_spec
+from agents.jax_ppo.compiled_agent import iterate, start
+from agents.jax_ppo.iteration import Inputs
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
@@ -26,7 +27,8 @@ def compare(plan: ResolvedConfig, one: Any, other: Any) -> dict[str, float]:
     model = PolicyModel(ActorCritic(encoding.space, env.action_space, plan.agent_settings))
     inputs = Inputs(env, plan.shaper.bind(shaper_spec(model)), np.float32(1))
     first = jax.jit(functools.partial(start, model, encoding))(np.uint32(0), inputs)
-    program = jax.jit(functools.partial(iterate, model, encoding))
+    update = choose_update(inputs.shaper, model)
+    program = jax.jit(functools.partial(iterate, model, encoding, update))
 
     def outcome(device: Any) -> tuple[np.ndarray, np.ndarray]:
         training, _, streams, *_ = program(*jax.device_put((first, inputs), device))

@@ -39,7 +39,7 @@ def implicit(
         -H^{-1} \approx \eta \sum_{k=0}^K (I + \eta H)^k
 
     The result is NaN if the series diverges. A library's conjugate gradients would not do: they
-    want a definite ``H``, which a network's is not, and cutting the series short is the damping.
+    need a definite ``H``, which a network's is not. Truncating the series acts as damping.
     """
     g, v = jax.grad(inner), jax.grad(outer)(theta)
     _, hessian_times = jax.linearize(lambda theta: g(theta, phi), theta)

@@ -1,92 +1,55 @@
-"""One rollout's work on both levels: PPO's update, and a step for the reward."""
+"""The bi-level update: PPO's update of the policy, and a gradient step on the reward."""
 
 import dataclasses
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from agents.jax_ppo import heads
 from agents.jax_ppo.bilevel import gradients
-from agents.jax_ppo.iteration import learn, rewards_by_head, shaper_spec
+from agents.jax_ppo.iteration import Batch, Updated, rewards_by_head, update_policy
 from agents.jax_ppo.model import PolicyModel
-from agents.jax_ppo.update import (
-    Experience,
-    TrainState,
-    advantages_by_head,
-    pace,
-    replay,
-    standardized,
-)
+from agents.jax_ppo.update import TrainState, advantages_by_head, lr_fraction, replay, standardized
 from shaping.core.combinators import Member
-from shaping.core.contract import Metrics, Shaper, State, Streams, Transition
+from shaping.core.contract import Metrics, Shaper, State, Transition
 from shaping.methods.learned.bilevel import BiLevel, BiLevelState
-from shaping.runtime.bound_shaper import BoundShaper
 from shaping.utils.errors import ShapingError
-from shaping.utils.pytree import Array, Tree
-
-
-class Batch(NamedTuple):
-    """A scored rollout, and what else its update takes."""
-
-    experience: Experience
-    rollout: Transition
-    streams: Streams
-    task_weight: Array
-    key: jax.Array
-    progress: Array
-
-
-def member_of(shaper: Shaper) -> Member[BiLevel] | None:
-    """Return the part of ``shaper`` that the outer loop teaches, if any wants it."""
-    if "gradients" not in shaper.traits().needs:
-        return None
-    member = Member.find(shaper, BiLevel)
-    if member is None or "critic" in shaper.traits().needs:
-        raise ShapingError(
-            "A bi-level method stands alone or once in a sum, without invariant, adops or airs. "
-            "Leave those out."
-        )
-    return member
-
-
-def fit(shaper: Shaper, model: PolicyModel, task_weight: float = 1.0) -> BoundShaper:
-    """Fit ``shaper`` to the learner, or refuse what the learner would silently undo."""
-    bound = BoundShaper(shaper, shaper_spec(model, task_weight))
-    heads.check_guarantees(model.network.settings, bound.method)
-    check(bound.method, model)
-    return bound
+from shaping.utils.pytree import Tree
 
 
 def check(shaper: Shaper, model: PolicyModel) -> None:
-    """Refuse what a bi-level method would silently undo. ``shaper`` is bound."""
-    if member := member_of(shaper):
-        if member.stream in heads.own_heads(model.network.settings):
-            raise ShapingError(
-                f"{member.stream} is learned with the task's reward. "
-                f"Leave out agent.heads.{member.stream}."
-            )
-        if shaper.traits().discounts and member.method.learns_discount:
-            raise ShapingError(
-                "A potential keeps the optimal policy at one discount only. "
-                f"Set shaping.{member.stream}.learn_discount=false."
-            )
+    """Refuse settings that would silently defeat a bi-level method. ``shaper`` is bound."""
+    member = Member.find(shaper, BiLevel)
+    if member is None or "critic" in shaper.traits().needs:
+        raise ShapingError(
+            "A bi-level method must be used alone or once in a sum, without invariant, adops or "
+            "airs. Leave those out."
+        )
+    if member.stream in heads.own_heads(model.settings):
+        raise ShapingError(
+            f"{member.stream} is learned with the task's reward. "
+            f"Leave out agent.heads.{member.stream}."
+        )
+    if shaper.traits().discounts and member.method.learns_discount:
+        raise ShapingError(
+            "A potential keeps the optimal policy at one discount only. "
+            f"Set shaping.{member.stream}.learn_discount=false."
+        )
 
 
-def learn_both(
+def bilevel_update(
     model: PolicyModel, shaper: Shaper, learner: TrainState, state: State, batch: Batch
-) -> tuple[TrainState, State, Metrics]:
-    """Do PPO's ``learn``, and the outer step if ``shaper`` wants one."""
-    if not (member := member_of(shaper)):
-        learner, metrics = learn(model, learner, batch.experience, *batch[2:])
-        return learner, state, metrics
-    method, rollout = member.method, member.seen(batch.rollout)
-    reward = method.observe(member.state(state).shared, rollout)
-    levels = Levels(model, learner, method, member.stream, reward, batch._replace(rollout=rollout))
+) -> Updated:
+    """The ``PolicyUpdate`` that also takes a gradient step on the reward."""
+    member = Member.find(shaper, BiLevel)
+    assert member
+    method, batch = member.method, batch._replace(transitions=member.seen(batch.transitions))
+    reward = method.observe(member.state(state).shared, batch.transitions)
+    levels = Levels(model, learner, method, member.stream, reward, batch)
     gradient, (learner, metrics) = levels.gradient()
     described = method.describe(reward, levels.steps)
     metrics |= {f"shaping/{member.prefix}{name}": value for name, value in described.items()}
-    reward = method.ascend(reward, gradient, pace(model.network.settings, batch.progress))
+    reward = method.ascend(reward, gradient, lr_fraction(model.settings, batch.progress))
     return learner, member.put(state, State(reward)), metrics
 
 
@@ -103,7 +66,7 @@ class Levels:
 
     @property
     def steps(self) -> Transition:
-        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), self.batch.rollout)
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), self.batch.transitions)
 
     def gradient(self) -> tuple[Tree, tuple[TrainState, Metrics]]:
         """Return the outer objective's gradient by ``phi``, and the result of PPO's update."""
@@ -114,9 +77,9 @@ class Levels:
         return gradients.through_update(self.update, self.outer, phi)
 
     def outer(self, theta: Tree) -> jax.Array:
-        """The task's advantages, weighed by how much likelier ``theta`` makes their actions."""
-        experience, settings = self.batch.experience, self.model.network.settings
-        by_head = rewards_by_head(settings, self.batch.streams, self.batch.task_weight)
+        """The task's advantages, weighted by the probability ratio under ``theta``."""
+        experience, settings = self.batch.experience, self.model.settings
+        by_head = rewards_by_head(settings, self.batch)
         advantage = advantages_by_head(settings, experience, by_head)[..., -1]
         policy = replay(self.model, self.learner.weights.replace(params=theta), experience)[0]
         ratio = jnp.exp(policy.log_prob(experience.action) - experience.log_prob)
@@ -125,23 +88,22 @@ class Levels:
 
     def inner(self, theta: Tree, phi: Tree) -> jax.Array:
         """The policy gradient's surrogate under the learned reward, with PPO's entropy bonus."""
-        experience, settings = self.batch.experience, self.model.network.settings
-        streams, discount = self._paid(phi)
-        by_head = rewards_by_head(settings, streams, self.batch.task_weight)
-        advantage = advantages_by_head(settings, experience, by_head, discount)
-        advantage = standardized(heads.steering(settings, advantage))
+        experience, settings = self.batch.experience, self.model.settings
+        batch, discount = self._rescored(phi)
+        reward = rewards_by_head(settings, batch)
+        by_head = advantages_by_head(settings, experience, reward, discount)
+        advantage = standardized(heads.policy_sum(settings, by_head))
         policy = replay(self.model, self.learner.weights.replace(params=theta), experience)[0]
         gain = policy.log_prob(experience.action) * advantage
         return (gain + settings.entropy_weight * policy.entropy()).mean()
 
     def update(self, phi: Tree) -> tuple[Tree, tuple[TrainState, Metrics]]:
-        (streams, discount), batch = self._paid(phi), self.batch
-        learner, metrics = learn(
-            self.model, self.learner, batch.experience, streams, *batch[3:], discount
-        )
+        learner, metrics = update_policy(self.model, self.learner, *self._rescored(phi))
         return learner.weights.params, (learner, metrics)
 
-    def _paid(self, phi: Tree) -> tuple[Streams, jax.Array | None]:
-        state = State(self.reward.replace(params=phi))
-        bonus = self.method.score(state, self.steps, ()).reshape(self.batch.rollout.reward.shape)
-        return self.batch.streams | {self.stream: bonus}, self.method.discount(state)
+    def _rescored(self, phi: Tree) -> tuple[Batch, jax.Array | None]:
+        """Return the batch with the reward that ``phi`` gives, and any learned discount."""
+        state, batch = State(self.reward.replace(params=phi)), self.batch
+        bonus = self.method.score(state, self.steps, ()).reshape(batch.transitions.reward.shape)
+        streams = batch.streams | {self.stream: bonus}
+        return batch._replace(streams=streams), self.method.discount(state)

@@ -12,11 +12,11 @@ from jax.flatten_util import ravel_pytree
 import shaping
 from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.bilevel import gradients
-from agents.jax_ppo.bilevel.outer_loop import Batch, Levels
+from agents.jax_ppo.bilevel.outer_loop import Levels
 from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.compiled_collector import CompiledCollector
 from agents.jax_ppo.host_agent import HostPPO
-from agents.jax_ppo.model import PolicyModel
+from agents.jax_ppo.iteration import Batch
 from agents.jax_ppo.settings import PPOSettings
 from shaping.core.frozen import PATIENCE
 from shaping.methods.learned.bilevel import Series
@@ -103,10 +103,10 @@ def frozen_batch(shaper, **settings):
     with jax.enable_x64(False):
         agent = compiled(JaxCorridor(), shaper, **{"rollout_steps": 32} | settings)
         agent.iterate(10**6)
-        (_, learner, state, running), (env, method, *_) = agent._training, agent._inputs
-        model, key = PolicyModel(agent._actor.network), jax.random.key(1)
-        collector = CompiledCollector(model, env, agent._actor.encoding, method.features())
-        _, (experience, rollout, *_) = jax.jit(collector.collect)(learner.weights, running, key)
+        (_, learner, state, running), (env, method, *_) = agent._runs, agent._inputs
+        model, key = agent._model, jax.random.key(1)
+        collector = CompiledCollector(model, env, agent._encoding, method.features())
+        experience, rollout, *_ = jax.jit(collector.collect)(learner.weights, running, key)[1]
     learner, reward, experience, rollout = jax.tree.map(
         lambda x: x.astype(jnp.float64) if x.dtype == np.float32 else x,
         (learner, state.shared, experience, rollout),
@@ -154,10 +154,10 @@ def test_barfis_gradient_is_the_finite_difference_of_its_converged_surrogate():
 def test_both_collectors_learn_the_same_reward(name, memory):
     states, settings = (1, 3, 3, 2), {"memory": memory, "recurrence": 4}
     shaper = shaping.make(f"{name}+first_visit", **{name: {"aux": rise, "hidden": ()}})
-    blueprint = EnvFactory(
+    factory = EnvFactory(
         functools.partial(Script, (states, "terminated"), reward=0.5), default_encoding
     )
-    host = HostPPO(PPOSettings(**SMALL | settings), blueprint, shaper)
+    host = HostPPO(PPOSettings(**SMALL | settings), factory, shaper)
     device = compiled(JaxScript(states, "terminated", 0.5), shaper, **settings)
     for _ in range(2):
         (expected,), (actual,) = host.iterate(1000), device.iterate(1000)

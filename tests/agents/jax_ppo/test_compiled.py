@@ -26,7 +26,7 @@ def compiled(env, shaper, seeds=(0,), **settings):
 
 
 class Climb(shaping.Shaper):
-    """Pays from a whole transition, and from the critic, and learns a random number."""
+    """Rewards from a whole transition, and from the critic, and learns a random number."""
 
     def features(self):
         rise = shaping.traceable(lambda t: t.next_obs[0] - t.obs[0] + t.action + t.truncated)
@@ -49,10 +49,8 @@ class Climb(shaping.Shaper):
 def test_both_collectors_train_alike(ending, memory):
     states, settings = (1, 3, 3, 2), {"memory": memory, "recurrence": 4}
     shaper = shaping.combine(climb=Climb(), first=shaping.make("first_visit", weight=1))
-    blueprint = EnvFactory(
-        functools.partial(Script, (states, ending), reward=0.5), default_encoding
-    )
-    host = HostPPO(PPOSettings(**SMALL | settings), blueprint, shaper, seed=5)
+    factory = EnvFactory(functools.partial(Script, (states, ending), reward=0.5), default_encoding)
+    host = HostPPO(PPOSettings(**SMALL | settings), factory, shaper, seed=5)
     device = compiled(JaxScript(states, ending, 0.5), shaper, [5], **settings)
     for _ in range(3):
         (expected,), (actual,) = host.iterate(1000), device.iterate(1000)
@@ -65,7 +63,7 @@ def test_a_rollout_keeps_final_observations_apart_from_first_ones():
     encoding = default_encoding(env.observation_space)
     model = PolicyModel(ActorCritic(encoding.space, env.action_space, PPOSettings(**SMALL)))
     collector, key = CompiledCollector(model, checked(env), encoding, ()), jax.random.key(0)
-    _, rollout = jax.jit(
+    _, rollout, *_ = jax.jit(
         lambda: collector.collect(model.init(key), collector.reset(key[None]), key)
     )()
     assert rollout.transitions.obs[:4, 0, 0].tolist() == [1, 2, 1, 2]
@@ -80,7 +78,7 @@ def test_seeds_in_one_program_equal_seeds_alone(as_on_a_gpu, monkeypatch):
     together = compiled(JaxCorridor(), shaper, seeds)
     rows = [together.iterate(1000) for _ in range(2)][-1]
     assert len({row["ppo/weight_norm"] for row in rows}) == 5
-    (leaf, *_) = jax.tree.leaves(together._training.learner)
+    (leaf, *_) = jax.tree.leaves(together._runs.learner)
     assert [len(shard.data) for shard in leaf.addressable_shards] == [2, 2, 2]
     alone = compiled(JaxCorridor(), shaper, seeds[-1:])
     assert rows[-1] == pytest.approx([alone.iterate(1000) for _ in range(2)][-1][0], abs=1e-4)

@@ -49,7 +49,7 @@ def test_each_head_has_its_own_discount_and_its_own_ends(compiled, ending, task,
     train(agent, 50)
     (policy,) = agent.policies()
     seen = np.zeros((1, 2, 0)), np.zeros((1, 1)), np.ones(1, bool)
-    assert policy._actor.value(policy._weights, *seen)[0] == pytest.approx([task, own, 4], rel=0.03)
+    assert policy._value(policy._weights, *seen)[0] == pytest.approx([task, own, 4], rel=0.03)
 
 
 def test_a_stream_in_its_own_head_reaches_the_policy():

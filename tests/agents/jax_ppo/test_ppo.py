@@ -18,8 +18,8 @@ from tests.toys import Script
 SMALL = {"num_envs": 8, "rollout_steps": 16, "minibatch_size": 64, "hidden": (16,)}
 
 
-class Quiz(gym.Env):
-    """Shows one of two cues, waits ``delay`` steps, and pays for the answer that goes with it."""
+class CueTask(gym.Env):
+    """Shows one of two cues, waits ``delay`` steps, and rewards the answer that goes with it."""
 
     def __init__(self, observation_space, cues, action_space, answers, delay=0):
         self.observation_space, self.action_space = observation_space, action_space
@@ -103,7 +103,7 @@ def test_the_critic_bootstraps_from_the_true_last_observation(ending, worth):
     make = functools.partial(Two, ([0, 0], ending), ([5, 5], ending))
     agent, _ = train(make, 40, gamma=0.5)
     carry, obs = np.zeros((2, 2, 0)), np.array([[0.0], [5.0]])
-    *_, value = agent._model.act(agent._whole.learner.weights, carry, obs, np.ones(2, bool), 0.0)
+    *_, value = agent._model.act(agent._runs.learner.weights, carry, obs, np.ones(2, bool), 0.0)
     np.testing.assert_allclose(value[:, 0], [worth, 0], atol=0.1)
 
 
@@ -139,27 +139,27 @@ ACTIONS = {
 @pytest.mark.integration
 @pytest.mark.parametrize("kind", OBSERVATIONS)
 def test_it_learns_from_each_kind_of_observation(kind):
-    make = functools.partial(Quiz, *OBSERVATIONS[kind], spaces.Discrete(2), [0, 1])
+    make = functools.partial(CueTask, *OBSERVATIONS[kind], spaces.Discrete(2), [0, 1])
     agent, _ = train(make, 15, learning_rate=1e-3 if "channels" in kind else 1e-2)
     assert success(agent, make) >= 0.9
 
 
 def test_it_tells_apart_integers_that_differ_above_32_bits():
     board, cues = spaces.Box(0, 2**41, (1,), np.int64), [[0], [2**41]]
-    make = functools.partial(Quiz, board, cues, spaces.Discrete(2), [0, 1])
+    make = functools.partial(CueTask, board, cues, spaces.Discrete(2), [0, 1])
     assert success(train(make, 15)[0], make) >= 0.9
 
 
 @pytest.mark.parametrize("kind", ACTIONS)
 def test_it_learns_each_kind_of_action(kind):
-    make = functools.partial(Quiz, spaces.Discrete(2), [0, 1], *ACTIONS[kind])
+    make = functools.partial(CueTask, spaces.Discrete(2), [0, 1], *ACTIONS[kind])
     assert success(train(make, 30)[0], make) >= 0.9
 
 
 @pytest.mark.integration
 @pytest.mark.parametrize(("memory", "least", "most"), [(16, 0.9, 1.0), (0, 0.25, 0.75)])
 def test_only_a_gru_remembers(memory, least, most):
-    make = functools.partial(Quiz, spaces.Discrete(3), [0, 1, 2], spaces.Discrete(2), [0, 1], 2)
+    make = functools.partial(CueTask, spaces.Discrete(3), [0, 1, 2], spaces.Discrete(2), [0, 1], 2)
     agent, _ = train(make, 40, memory=memory, recurrence=8)
     assert least <= success(agent, make) <= most
 
@@ -167,11 +167,11 @@ def test_only_a_gru_remembers(memory, least, most):
 def test_the_update_replays_the_gru_exactly_as_it_acted():
     make = functools.partial(Script, ([0, 1, 2, 3], "truncated"), ([4, 5, 6], "terminated"))
     agent, _ = train(make, 3, "count", memory=8, recurrence=4, anneal=False)
-    experience = agent._collector.collect(
-        agent._whole.learner.weights, jax.random.key(0), 0
-    ).experience
+    experience = agent._collector.collect(agent._runs.learner.weights, jax.random.key(0), 0)[
+        0
+    ].experience
     _, policy, _ = agent._model.apply(
-        agent._whole.learner.weights, experience.carry[0], experience.obs, experience.first
+        agent._runs.learner.weights, experience.carry[0], experience.obs, experience.first
     )
     replayed = policy.log_prob(experience.action)
     np.testing.assert_allclose(replayed, experience.log_prob, atol=1e-6)

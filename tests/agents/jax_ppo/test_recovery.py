@@ -20,7 +20,7 @@ from tests.toys import Script, raw
 SETTINGS = PPOSettings(num_envs=2, rollout_steps=16, minibatch_size=32, epochs=1, hidden=())
 ENCODING = default_encoding(Script.observation_space)
 NEW = raw("count", capacity=16)  # two environments meet each new state together
-PAID = pytest.approx(2**-0.5)
+BONUS = pytest.approx(2**-0.5)
 
 
 class Onward(shaping.JaxEnv):
@@ -52,9 +52,9 @@ def restore(agent, snapshots, folder):
 
 def test_compiled_seeds_count_exactly_and_outlast_a_bad_observation(tmp_path):
     agent = CompiledPPO(SETTINGS, Onward(), ENCODING, NEW, seeds=[1, 2])
-    assert [row["reward/count"] for row in agent.iterate(1000)] == [PAID] * 2
+    assert [row["reward/count"] for row in agent.iterate(1000)] == [BONUS] * 2
     restore(agent, agent.snapshots(), tmp_path)
-    assert [row["reward/count"] for row in agent.iterate(1000)] == [PAID] * 2
+    assert [row["reward/count"] for row in agent.iterate(1000)] == [BONUS] * 2
     before = saved(agent)
     with pytest.raises(shaping.ShapingError, match=r"obs\[0\] is nan at step 71, in environment 0"):
         agent.iterate(1000)
@@ -64,14 +64,14 @@ def test_compiled_seeds_count_exactly_and_outlast_a_bad_observation(tmp_path):
 def test_a_population_counts_exactly():
     population = VmappedRuns(SETTINGS, Onward(), ENCODING, 1)
     population.start([(population.numbers(SETTINGS, NEW, 1.0), 0)])
-    assert [population.iterate(1000)[0]["reward/count"] for _ in range(2)] == [PAID] * 2
+    assert [population.iterate(1000)[0]["reward/count"] for _ in range(2)] == [BONUS] * 2
 
 
 def test_the_host_agent_keeps_its_last_whole_rollout_whatever_happens():
     route = ([*range(36), np.inf, 0], "truncated")
     agent = HostPPO(SETTINGS, EnvFactory(lambda: Script(route), default_encoding), NEW)
     with contextlib.closing(agent), pytest.MonkeyPatch.context() as patch:
-        assert [agent.iterate(1000)[0]["reward/count"] for _ in range(2)] == [PAID] * 2
+        assert [agent.iterate(1000)[0]["reward/count"] for _ in range(2)] == [BONUS] * 2
         before = saved(agent)
         with pytest.raises(shaping.ShapingError, match=r"obs\[0\] is inf at step 71"):
             agent.iterate(1000)
@@ -79,7 +79,7 @@ def test_the_host_agent_keeps_its_last_whole_rollout_whatever_happens():
         def interrupt(*_):
             raise KeyboardInterrupt
 
-        patch.setattr(agent._shaper, "learn", interrupt)  # after the rollout was counted
+        patch.setattr(agent._bound[0], "check_metrics", interrupt)  # after the rollout was counted
         with pytest.raises(KeyboardInterrupt):
             agent.iterate(1000)
         jax.tree.map(np.testing.assert_array_equal, saved(agent), before)

@@ -145,7 +145,7 @@ def test_without_out_the_same_command_goes_on_but_not_after_the_code_has_changed
 
 def test_if_every_trial_fails_it_stops_early_with_the_cause(sweep, tmp_path, capsys):
     assert sweep(*SWEEP, "env.nan_at=3", "trials=50") == 1
-    assert "All 5 trials failed. The last: The learner's ppo/" in capsys.readouterr().err
+    assert "All 5 trials failed. The last: The agent's ppo/" in capsys.readouterr().err
     assert trials(tmp_path)["state"].tolist() == ["FAIL"] * 5
 
 

@@ -12,6 +12,8 @@ import shaping
 from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.compiled_agent import CompiledPPO
 from agents.jax_ppo.host_agent import HostPPO
+from agents.jax_ppo.iteration import learn_from_rollout
+from agents.jax_ppo.model import compiled
 from agents.jax_ppo.settings import PPOSettings
 from shaping.utils.spaces import default_encoding
 from tests.toys import JaxScript, Script, play_episode, raw, sampled, wrappable
@@ -79,6 +81,10 @@ def test_each_vec_env_pays_what_a_single_environment_does(name):
         assert rewards == pytest.approx(through_single(name), abs=1e-6)
 
 
+def skip_the_policy(model, shaper, learner, state, batch):
+    return learner, state, {"ppo/policy_loss": 0, "ppo/value_loss": 0}
+
+
 @pytest.mark.parametrize("name", sampled(wrappable()))
 def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
     def factory():
@@ -92,16 +98,15 @@ def test_ppo_is_paid_what_a_vector_wrapper_pays(name):
         return make
 
     settings = PPOSettings(num_envs=3, rollout_steps=4, minibatch_size=12, epochs=1, hidden=())
-    agent, learned_from = (
-        HostPPO(settings, EnvFactory(factory(), default_encoding), shaper(name)),
-        [],
-    )
+    agent = HostPPO(settings, EnvFactory(factory(), default_encoding), shaper(name))
+    program, learned_from = compiled(learn_from_rollout, agent._model, skip_the_policy), []
 
-    def learn(learner, experience, streams, *_):
-        learned_from.append(sum(streams.values()))
-        return learner, {}
+    def spy(*arguments):
+        result = program(*arguments)
+        learned_from.append(sum(result[2].values()))
+        return result
 
-    agent._learn = learn
+    agent._learn = spy
     for _ in range(STEPS // 4):
         agent.iterate(100)
     agent.close()

@@ -1,0 +1,41 @@
+"""Stopping at an observation that holds a NaN or an infinity."""
+
+import jax
+import numpy as np
+
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array, Tree
+
+
+def without_terminal(successors: Tree, terminated: Array) -> Tree:
+    """Return the floats of ``successors``, with 0 for terminal states, which no agent reads."""
+
+    def read(x: Array) -> Array:
+        ended = terminated.reshape(terminated.shape + (1,) * (x.ndim - terminated.ndim))
+        return x.__array_namespace__().where(ended, 0, x) if x.dtype.kind == "f" else ()
+
+    return jax.tree.map(read, successors)
+
+
+def check_step(successor: Tree, terminated: Array, view: Tree, steps: int) -> None:
+    """Check the next observations ``[B, ...]``, and the ``view`` that follows any resets."""
+    if view is successor:
+        _check("The observation", view, steps)
+    else:
+        _check("The observation", without_terminal(successor, terminated), steps)
+        check_first(view, steps)
+
+
+def check_first(obs: Tree, steps: int) -> None:
+    _check("An episode's first observation", obs, steps)
+
+
+def _check(what: str, obs: Tree, steps: int) -> None:
+    for path, x in jax.tree.leaves_with_path(obs):
+        if x.dtype.kind == "f" and not np.isfinite(x).all():
+            env, *entry = np.argwhere(~np.isfinite(x))[0].tolist()
+            raise ShapingError(
+                f"{what} obs{jax.tree_util.keystr(path)}{entry or ''} is {x[env, *entry]} at step "
+                f"{steps + env + 1}, in environment {env}. Nothing was learned from it. Fix the "
+                "environment, or wrap it so that its observations are finite."
+            )
