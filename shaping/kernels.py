@@ -1,7 +1,7 @@
 """Smooth measures of nearness to a goal, as potentials: ``Potential(kernels.gaussian(...))``.
 
-Each returns a traceable function of one observation. ``of`` picks from the observation the numbers
-to compare, and must be traceable for the result to be.
+Each returns a traceable function of one observation. ``of`` picks the numbers to compare from the
+observation. The result is traceable only if ``of`` is.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def gaussian(goal: Any, sigma: Any, of: Function | None = None) -> Function:
     def gaussian_kernel(x: Array, goal: Array) -> Array:
         return np.e ** (-0.5 * (((x - goal) / sigma) ** 2).sum())
 
-    return _against(goal, gaussian_kernel, of)
+    return _as_potential(goal, gaussian_kernel, of)
 
 
 def fuzzy(goal: Any, scale: Any, of: Function | None = None) -> Function:
@@ -34,7 +34,7 @@ def fuzzy(goal: Any, scale: Any, of: Function | None = None) -> Function:
         error = _norm((x - goal) / scale)
         return (1.5 - error) * (error < 0.5)
 
-    return _against(goal, fuzzy_kernel, of)
+    return _as_potential(goal, fuzzy_kernel, of)
 
 
 def cosine(goal: Any, of: Function | None = None) -> Function:
@@ -43,10 +43,10 @@ def cosine(goal: Any, of: Function | None = None) -> Function:
     def cosine_kernel(x: Array, goal: Array) -> Array:
         return (x * goal).sum() / (_norm(x) * _norm(goal) + 1e-12)
 
-    return _against(goal, cosine_kernel, of)
+    return _as_potential(goal, cosine_kernel, of)
 
 
-def _against(goal: Any, kernel: Callable[[Array, Array], Array], of: Function | None) -> Function:
+def _as_potential(goal: Any, kernel: Callable[..., Array], of: Function | None) -> Function:
     goal = np.asarray(goal, np.float32)
 
     def phi(obs: Any) -> Array:

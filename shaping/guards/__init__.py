@@ -1,1 +1,1 @@
-"""Guards: changes to what any shaper pays, which make it harder to game."""
+"""Guards: wrappers that make any shaper's reward harder to exploit."""

@@ -1,4 +1,4 @@
-"""A bonus that may not overrule the task's verdict on an action."""
+"""ADOPS: a bonus that cannot td_change which actions are optimal."""
 
 from typing import Self
 
@@ -24,8 +24,8 @@ class ADOPS(ShaperWrapper, stored_as="ADOPS"):
     :math:`\max(0, O)`.
 
     Attributes:
-        ramp: The steps over which the correction grows from nothing to the whole (ADOPES).
-        gamma: The learner's discount, which the runner supplies.
+        ramp: The steps over which the correction grows from zero to its full size (ADOPES).
+        gamma: The agent's discount, which the runner supplies.
     """
 
     ramp: NonNegative = 0.0
@@ -48,17 +48,17 @@ class ADOPS(ShaperWrapper, stored_as="ADOPS"):
     ) -> tuple[State, Streams]:
         gamma: Array = self.gamma
 
-        def change(head: str) -> jax.Array:
+        def td_change(head: str) -> jax.Array:
             onward = jnp.where(rollout.terminated, 0.0, extras.next_value[head])
             return gamma * onward - extras.value[head]
 
         bonus, clock = streams[self.name], state.shared["clock"]
-        advantage = extras.task_reward + change("task")
-        room = -advantage - change(self.name) - bonus
+        advantage = extras.task_reward + td_change("task")
+        room = -advantage - td_change(self.name) - bonus
         correction = jnp.where(
             advantage < 0, jnp.minimum(room - self.epsilon, 0), jnp.maximum(room, 0)
         )
-        # Until the task has paid, its critic is 0, and raising every bonus would only inflate V_I.
+        # Before any task reward V_E is 0, and raising every bonus would only inflate V_I.
         correction = jnp.where((advantage == 0) & (extras.value["task"] == 0), 0.0, correction)
         share = jnp.where(clock.steps < self.ramp, clock.steps / jnp.maximum(self.ramp, 1), 1.0)
         state = state.replace(shared=state.shared | {"clock": clock.advance(rollout.valid)})

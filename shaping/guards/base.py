@@ -1,4 +1,4 @@
-"""What the guards that pay step by step share: a tally of the episode, and its outcome."""
+"""The bases of the guards that work step by step."""
 
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,22 +16,22 @@ from shaping.utils.pytree import Array, Tree
 
 SUCCESS = "is_success"
 UNKNOWN = -1.0  # an outcome that `info` does not state
-PATIENCE = 20  # episodes without one, before the run says so
+PATIENCE = 20  # episodes without one, before a warning
 
 
-class Earlier(NamedTuple):
-    """Of ``x`` in the episode before this step. ``best`` starts at 0."""
+class EpisodeStats(NamedTuple):
+    """Statistics of ``x`` over the episode's earlier steps. ``best`` starts at 0."""
 
     total: Array
     best: Array
     steps: Array
 
 
-class Score(NamedTuple):
-    """What the guarded shaper would pay for a step, ``[B]``."""
+class StepScore(NamedTuple):
+    """The inner shaper's reward ``x`` for a step, ``[B]``."""
 
     x: Array
-    earlier: Earlier
+    earlier: EpisodeStats
 
     @property
     def total(self) -> Array:
@@ -43,18 +43,18 @@ class Score(NamedTuple):
 
 
 class Guard(ShaperWrapper):
-    """Pays ``y`` in place of the ``x`` of ``inner``. Replay recomputes both."""
+    """Transforms the reward ``x`` of ``inner`` into ``y``. Replay recomputes both."""
 
     guard: ClassVar[str]
 
-    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+    def transform(self, shared: Tree, score: StepScore, step: Transition) -> Array:
         raise NotImplementedError
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
-        """Return its own part of the shared state."""
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
+        """Return the guard's own part of the shared state."""
         return {}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         """Return the entries of that part which the valid steps change."""
         return {}
 
@@ -63,28 +63,27 @@ class Guard(ShaperWrapper):
         return super().bind(spec).warn_of_guarantee(self.guard)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        own = State(self.blank(spec), {"earlier": Earlier(*jnp.zeros((3, spec.num_envs)))})
+        own = State(self.init_shared(spec), {"earlier": _no_steps(spec.num_envs)})
         return with_inner(own, self.inner.init(key, spec))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        state = super().reset(state, mask, obs, features)
-        return _with_earlier(state, mask, Earlier(*jnp.zeros((3, len(mask)))))
+        return _with_earlier(super().reset(state, mask, obs, features), mask, _no_steps(len(mask)))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         state, record = super().remember(state, transition)
         x = self.inner.score(inner_of(state), self.seen(transition), record)
-        score = Score(jnp.where(transition.valid, x, 0.0), earlier := state.episodic["earlier"])
-        state = state.replace(shared=state.shared | self.note(state.shared, score, transition))
-        after = Earlier(score.total, jnp.maximum(earlier.best, x), earlier.steps + 1)
+        score = StepScore(jnp.where(transition.valid, x, 0.0), earlier := state.episodic["earlier"])
+        state = state.replace(shared=state.shared | self.observe(state.shared, score, transition))
+        after = EpisodeStats(score.total, jnp.maximum(earlier.best, x), earlier.steps + 1)
         return _with_earlier(state, transition.valid, after), (record, earlier)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         x = super().score(state, transition, record[0])
-        return jnp.asarray(self.pay(state.shared, Score(x, record[1]), transition))
+        return jnp.asarray(self.transform(state.shared, StepScore(x, record[1]), transition))
 
 
-class Payments(Addition):
-    """Whether the task has ever paid above zero for a step that went on, and for a termination."""
+class RewardsSeen(Addition):
+    """Whether any task reward has been positive before a termination, and at one."""
 
     on_the_way: jax.Array
     at_the_end: jax.Array
@@ -96,7 +95,7 @@ class OutcomeGuard(Guard):
     Attributes:
         success: The ``info`` key that says so on an episode's last step, or a function of that
             step's ``Transition``. By default ``info["success"]`` will also do. If no episode gives
-            either, and the task pays for nothing but a termination, such a payment is a success.
+            either, and the task rewards only terminations, a positive reward is a success.
     """
 
     success: Source = static(SUCCESS)
@@ -113,17 +112,18 @@ class OutcomeGuard(Guard):
         inferred = self._infers(shared) & step.terminated & (step.reward > 0)
         return step.done & jnp.where(stated == UNKNOWN, inferred, stated > 0)
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
-        return {"endings": jnp.zeros(2), "payments": Payments(jnp.array(False), jnp.array(False))}
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
+        seen = RewardsSeen(jnp.array(False), jnp.array(False))
+        return {"endings": jnp.zeros(2), "payments": seen}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         ended, known = step.done & step.valid, _stated(step) != UNKNOWN
-        paid, so_far = step.valid & (step.reward > 0), shared["payments"]
+        rewarded, so_far = step.valid & (step.reward > 0), shared["payments"]
         return {
             "endings": shared["endings"] + jnp.stack([ended.sum(), (ended & known).sum()]),
-            "payments": Payments(
-                so_far.on_the_way | (paid & ~step.terminated).any(),
-                so_far.at_the_end | (paid & step.terminated).any(),
+            "payments": RewardsSeen(
+                so_far.on_the_way | (rewarded & ~step.terminated).any(),
+                so_far.at_the_end | (rewarded & step.terminated).any(),
             ),
         }
 
@@ -147,13 +147,17 @@ def _stated(step: Transition) -> Array:
 
 
 def _outcome_if_any(value: Any) -> Array:
-    """Nobody named this key, so it may hold something else."""
+    """The user did not name this key, so it may hold something else."""
     try:
         return number(value)
     except (TypeError, ValueError):
         return np.float32(UNKNOWN)
 
 
-def _with_earlier(state: State, mask: Array, new: Earlier) -> State:
+def _no_steps(batch: int) -> EpisodeStats:
+    return EpisodeStats(*jnp.zeros((3, batch)))
+
+
+def _with_earlier(state: State, mask: Array, new: EpisodeStats) -> State:
     earlier = select(mask, new, state.episodic["earlier"])
     return state.replace(episodic=state.episodic | {"earlier": earlier})

@@ -1,6 +1,6 @@
-"""Several rewards as one, which pays less where they disagree."""
+"""Several rewards as one, which is lower where they disagree."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from pydantic import Field
 from shaping.core.combinators import Merged, Sum
 from shaping.core.contract import Shaper, Spec, Transition, static
 from shaping.core.traits import Traits
-from shaping.guards.base import Guard, Score
+from shaping.guards.base import Guard, StepScore
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Array, Tree
@@ -17,33 +17,33 @@ from shaping.utils.settings import Finite, NonNegative, build
 
 
 class Standardized(Guard, stored_as="Standardized"):
-    guard: ClassVar[str] = "ensemble"
+    guard = "ensemble"
 
     def warn_of_guarantee(self, guard: str) -> Self:
         return self  # the ensemble refuses such a member
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
         return {"scores": Moments.create()}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         return {"scores": shared["scores"].update(score.x, step.valid)}
 
-    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+    def transform(self, shared: Tree, score: StepScore, step: Transition) -> Array:
         return shared["scores"].standardize(score.x)
 
 
 class Ensemble(Merged):
-    r"""A conservative ensemble (Coste et al., 2023).
+    """A conservative ensemble (Coste et al., 2023).
 
-    It pays the ``worst`` score, the ``mean``, or the mean less :math:`\lambda` times the variance.
+    It gives the ``worst`` score, the ``mean``, or in the mode ``uncertainty`` the mean minus
+    ``penalty`` times the sample variance.
 
     Attributes:
-        penalty: :math:`\lambda`, in the mode ``uncertainty``. The variance divides by ``K - 1``.
         standardize: Whether each member's scores are first given mean 0 and variance 1.
-        copies: Makes the members from one method, each with its own random start.
+        copies: Makes the members from one method, each with its own initialisation.
     """
 
-    name: ClassVar[str] = "ensemble"
+    name = "ensemble"
 
     mode: Literal["mean", "worst", "uncertainty"] = static("worst")
     penalty: NonNegative = 0.1
@@ -78,5 +78,5 @@ class Ensemble(Merged):
         scores = jnp.stack(rewards)
         if self.mode == "worst":
             return self.weight * scores.min(axis=0)
-        doubt = self.penalty * scores.var(axis=0, ddof=1) if self.mode == "uncertainty" else 0
-        return self.weight * (scores.mean(axis=0) - doubt)
+        penalty = self.penalty * scores.var(axis=0, ddof=1) if self.mode == "uncertainty" else 0
+        return self.weight * (scores.mean(axis=0) - penalty)

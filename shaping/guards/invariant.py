@@ -1,4 +1,4 @@
-"""Any bonus, made harmless to the optimal policy."""
+"""A guard that makes any bonus policy-invariant."""
 
 import math
 from typing import Annotated, Self
@@ -15,7 +15,7 @@ from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
 
-MAX_INTEREST = 1000.0
+MAX_FACTOR = 1000.0
 
 
 class Invariant(ShaperWrapper, stored_as="Invariant"):
@@ -23,11 +23,11 @@ class Invariant(ShaperWrapper, stored_as="Invariant"):
 
     .. math:: F_t = b_t - b_{t - D} / \gamma^D
 
-    An episode's last step pays no bonus, and settles all that is still owed. The record is ``F``.
+    An episode's last step gives no bonus, and subtracts all pending ones. The record is ``F``.
 
     Attributes:
         centered: Whether to subtract the running mean of ``b`` first.
-        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
     """
 
     delay: Annotated[int, Field(ge=1, le=10_000)] = static(1)
@@ -40,19 +40,18 @@ class Invariant(ShaperWrapper, stored_as="Invariant"):
     def bind(self, spec: Spec) -> Self:
         self.refuse_needs("invariant")
         gamma = agreed_gamma("invariant", self.gamma, spec.gamma)
-        if gamma**self.delay < 1 / MAX_INTEREST:
-            longest = int(math.log(MAX_INTEREST) / -math.log(gamma)) if gamma else 0
+        if gamma**self.delay < 1 / MAX_FACTOR:
+            longest = int(math.log(MAX_FACTOR) / -math.log(gamma)) if gamma else 0
             remedy = f"Set the delay to {longest} or less" if longest else "Raise gamma"
             raise ShapingError(
-                f"With gamma={gamma}, a delay of {self.delay} would take back over "
-                f"{MAX_INTEREST:.0f} times each bonus. {remedy}."
+                f"With gamma={gamma}, a delay of {self.delay} would subtract over "
+                f"{MAX_FACTOR:.0f} times each bonus. {remedy}."
             )
         return super().bind(spec).replace(gamma=gamma)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        own = State(
-            {"bonuses": Moments.create()}, {"debts": jnp.zeros((spec.num_envs, self.delay))}
-        )
+        debts = jnp.zeros((spec.num_envs, self.delay))
+        own = State({"bonuses": Moments.create()}, {"debts": debts})
         return with_inner(own, self.inner.init(key, spec))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
@@ -65,9 +64,9 @@ class Invariant(ShaperWrapper, stored_as="Invariant"):
         bonus, moments = jnp.asarray(sum(streams.values())), state.shared["bonuses"]
         if self.centered:
             bonus, moments = bonus - moments.mean, moments.update(bonus, transition.valid)
-        owed = state.episodic["debts"] / self.gamma  # the oldest first
-        reward = jnp.where(transition.done, -owed.sum(axis=1), bonus - owed[:, 0])
-        debts = jnp.concatenate([owed[:, 1:], bonus[:, None]], axis=1)
+        pending = state.episodic["debts"] / self.gamma  # the oldest first
+        reward = jnp.where(transition.done, -pending.sum(axis=1), bonus - pending[:, 0])
+        debts = jnp.concatenate([pending[:, 1:], bonus[:, None]], axis=1)
         debts = jnp.where(transition.valid[:, None], debts, state.episodic["debts"])
         return with_inner(State({"bonuses": moments}, {"debts": debts}), inner), reward
 

@@ -1,13 +1,13 @@
-"""Guards that set a score against what is usual, or against a judge's known errors."""
+"""Guards that compare a score with a baseline, or correct it for a judge's errors."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import jax
 import jax.numpy as jnp
 from pydantic import Field
 
 from shaping.core.contract import Spec, Transition, static
-from shaping.guards.base import Guard, Score
+from shaping.guards.base import Guard, StepScore
 from shaping.memory.embeddings import LifelongMemory
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments, is_present
@@ -15,7 +15,7 @@ from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, Positive, Size
 
 MAX_SCORES = 2**16
-SCORES = {"episode": 100, "step": 4096}
+DEFAULT_SIZES = {"episode": 100, "step": 4096}
 
 
 class Clip(Guard, stored_as="Clip"):
@@ -25,24 +25,24 @@ class Clip(Guard, stored_as="Clip"):
         eta: By default the mean of ``x`` over the first ``steps``.
     """
 
-    guard: ClassVar[str] = "clip"
+    guard = "clip"
 
     eta: Finite | None = None
     steps: Positive = 10_000.0
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
         return {"first": Moments.create()}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         first: Moments = shared["first"]
         return {"first": first.update(score.x, step.valid & (first.count < self.steps))}
 
-    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+    def transform(self, shared: Tree, score: StepScore, step: Transition) -> Array:
         return jnp.minimum(score.x - (shared["first"].mean if self.eta is None else self.eta), 0)
 
 
 class Remapped(Guard):
-    """Pays ``weight`` times a function of each step's score, or of each episode's total."""
+    """Gives ``weight`` times a function of each step's score, or of each episode's total."""
 
     per: Literal["episode", "step"] = static("episode")
     weight: Finite = 1.0
@@ -50,13 +50,13 @@ class Remapped(Guard):
     def remap(self, shared: Tree, x: Array) -> Array:
         raise NotImplementedError
 
-    def due(self, score: Score, step: Transition) -> tuple[Array, Array]:
-        """Return the function's argument, and where it is paid."""
+    def due(self, score: StepScore, step: Transition) -> tuple[Array, Array]:
+        """Return the function's argument, and the mask of steps that get a reward."""
         if self.per == "step":
             return score.x, step.valid
         return score.total, step.valid & step.done
 
-    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
+    def transform(self, shared: Tree, score: StepScore, step: Transition) -> Array:
         x, due = self.due(score, step)
         return jnp.where(due, self.weight * self.remap(shared, x), 0.0)
 
@@ -65,30 +65,29 @@ class Reference(Remapped, stored_as="Reference"):
     r"""The mean over reference scores ``b`` of a comparison.
 
     ``center`` is :math:`x - b` (Shen et al., 2024), ``sigmoid`` is :math:`\sigma(k (x - b))` (Fu et
-    al., 2025), and ``quantile`` is 1 above ``b`` and a half at it (Matrenok et al., 2025). By the
-    step, the last two are less a half, or they would pay for staying alive.
+    al., 2025), and ``quantile`` is 1 above ``b`` and a half at it (Matrenok et al., 2025). Per
+    step, a half is subtracted from the last two, or they would reward staying alive.
 
     Attributes:
-        scores: The ``b``. By default they are the first ``size`` that it meets.
+        scores: The ``b``. By default they are the first ``size`` that occur.
         sharpness: ``k``.
     """
 
-    guard: ClassVar[str] = "reference"
+    guard = "reference"
 
     mode: Literal["center", "sigmoid", "quantile"] = static("center")
     scores: Annotated[tuple[Finite, ...], Field(max_length=MAX_SCORES)] = static(())
     size: Annotated[Size, Field(le=MAX_SCORES)] | None = static(None)
     sharpness: Positive = 1.0
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
-        store = LifelongMemory.create(
-            spec.num_envs, len(self.scores) or self.size or SCORES[self.per], 1
-        )
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
+        size = len(self.scores) or self.size or DEFAULT_SIZES[self.per]
+        store = LifelongMemory.create(spec.num_envs, size, 1)
         if self.scores:
             store, _ = store.add(jnp.array(self.scores)[:, None], jnp.ones(len(self.scores), bool))
         return {"scores": store}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         store, (x, due) = shared["scores"], self.due(score, step)
         due &= is_present(x)
         fits = store.size + jnp.cumsum(due) <= len(store.items)
@@ -105,12 +104,12 @@ class Reference(Remapped, stored_as="Reference"):
 
 
 class Denoise(Remapped, stored_as="Denoise"):
-    r"""A verdict ``z`` of 0 or 1, corrected for the judge's rates of error (Cai et al., 2025).
+    r"""A verdict ``z`` of 0 or 1, corrected for the judge's error rates (Cai et al., 2025).
 
     Backward, :math:`y = (z - f_p) / (1 - f_p - f_n)` is unbiased. Forward, :math:`y = z + f_n - 1`.
     """
 
-    guard: ClassVar[str] = "denoise"
+    guard = "denoise"
 
     false_positives: Fraction = static(0.0)
     false_negatives: Fraction = static(0.0)
@@ -124,7 +123,7 @@ class Denoise(Remapped, stored_as="Denoise"):
             )
         if (self.mode, self.per) == ("forward", "step"):
             raise ShapingError(
-                "The forward correction adds a constant, which by the step pays for ending. "
+                "The forward correction adds a constant, which per step rewards ending early. "
                 "Set per=episode or mode=backward."
             )
 

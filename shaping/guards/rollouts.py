@@ -1,7 +1,6 @@
 """Guards that move reward to earlier steps, and so rewrite whole rollouts.
 
-A rollout may cut an episode. What its steps in an earlier rollout were owed is settled in the
-later one, so each episode's discounted sum is as if it had not been cut.
+If an episode spans two rollouts, a correction in the second keeps its discounted return unchanged.
 """
 
 from typing import ClassVar, Self
@@ -19,10 +18,10 @@ from shaping.utils.settings import Fraction
 
 
 class Rewriter(ShaperWrapper):
-    """Rewrites the ``x`` of ``inner``, with one number ``[B]`` carried between rollouts.
+    """Rewrites the reward ``x`` of ``inner``, with one number ``[B]`` carried between rollouts.
 
     Attributes:
-        gamma: The learner's discount, which the runner supplies.
+        gamma: The agent's discount, which the runner supplies.
     """
 
     guard: ClassVar[str]
@@ -61,7 +60,7 @@ class Delta(Rewriter, stored_as="Delta"):
     The return from each step is then its own ``x``, which no later loop can raise.
     """
 
-    guard: ClassVar[str] = "delta"
+    guard = "delta"
 
     def bind(self, spec: Spec) -> Self:
         return super().bind(spec).warn_of_guarantee(self.guard)
@@ -75,17 +74,17 @@ class Delta(Rewriter, stored_as="Delta"):
 
 
 class Redistribute(Rewriter, stored_as="Redistribute"):
-    r"""Moves a share :math:`\beta` of the last step's reward ``R`` forwards (Chan et al., 2024).
+    r"""Moves a share :math:`\beta` of the last step's reward ``R`` earlier (Chan et al., 2024).
 
     .. math:: y_t = \beta \, a_t \, \gamma^{T-1-t} R
 
     Attributes:
-        credit: A function of a ``Transition``, or an ``info`` key, to which ``a`` is in
-            proportion. By default all steps are alike.
+        credit: A function of a ``Transition``, or an ``info`` key, to which ``a`` is
+            proportional. By default it is uniform.
         task: Whether ``R`` includes the task's reward.
     """
 
-    guard: ClassVar[str] = "redistribute"
+    guard = "redistribute"
 
     beta: Fraction = 0.5
     credit: Source | None = static(None)

@@ -1,13 +1,13 @@
 """Guards that change a shaper's weight as training goes on."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 import jax.numpy as jnp
 from pydantic import Field
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.scaling import Scaled
-from shaping.guards.base import OutcomeGuard, Score
+from shaping.guards.base import OutcomeGuard, StepScore
 from shaping.memory.embeddings import LifelongMemory
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
@@ -15,45 +15,45 @@ from shaping.utils.settings import Finite, Fraction, Size
 
 
 class Anneal(Scaled, stored_as="Anneal"):
-    """The bonuses' decay, for any shaper."""
+    """Decays any shaper's weight, on the same schedules as a bonus's."""
 
     normalize: Literal["none", "bonus", "return"] = static("none")
 
     def bind(self, spec: Spec) -> Self:
         if self.half_life is None and self.until is None:
             raise ShapingError(
-                "anneal needs a pace. Set its half_life, such as a quarter of the run's steps, or "
-                "the step until which it falls in a straight line."
+                "anneal needs a schedule. Set its half_life, such as a quarter of the run's steps, "
+                "or set until, the step at which it linearly reaches zero."
             )
         self.refuse_needs("anneal")
         return super().bind(spec).warn_of_guarantee("anneal")
 
 
 class Controller(OutcomeGuard):
-    """Pays ``x`` times a factor, from the last ``window`` episodes' outcomes and mean scores."""
+    """Multiplies ``x`` by a factor, from the last ``window`` episodes' outcomes and mean scores."""
 
     window: Annotated[Size, Field(le=10_000)] = static(100)
 
     def factor(self, won: Array, lost: Array, means: Array) -> Array:
         raise NotImplementedError
 
-    def blank(self, spec: Spec) -> dict[str, Tree]:
-        return super().blank(spec) | {
-            "episodes": LifelongMemory.create(spec.num_envs, self.window, 2)
-        }
+    def init_shared(self, spec: Spec) -> dict[str, Tree]:
+        episodes = LifelongMemory.create(spec.num_envs, self.window, 2)
+        return super().init_shared(spec) | {"episodes": episodes}
 
-    def note(self, shared: Tree, score: Score, step: Transition) -> dict[str, Tree]:
+    def observe(self, shared: Tree, score: StepScore, step: Transition) -> dict[str, Tree]:
         ended = jnp.stack([self.succeeded(shared, step), score.mean], axis=1)
         episodes, _ = shared["episodes"].add(ended, step.valid & step.done)
-        return super().note(shared, score, step) | {"episodes": episodes}
+        return super().observe(shared, score, step) | {"episodes": episodes}
 
-    def pay(self, shared: Tree, score: Score, step: Transition) -> Array:
-        return self._now(shared["episodes"]) * score.x
+    def transform(self, shared: Tree, score: StepScore, step: Transition) -> Array:
+        return self._current_factor(shared) * score.x
 
     def diagnostics(self, state: State) -> Metrics:
-        return super().diagnostics(state) | {self.guard: self._now(state.shared["episodes"])}
+        return super().diagnostics(state) | {self.guard: self._current_factor(state.shared)}
 
-    def _now(self, episodes: LifelongMemory) -> Array:
+    def _current_factor(self, shared: Tree) -> Array:
+        episodes: LifelongMemory = shared["episodes"]
         won = episodes.items[:, 0] > 0
         return self.factor(won, episodes.filled & ~won, episodes.items[:, 1])
 
@@ -62,10 +62,10 @@ class Trust(Controller, stored_as="Trust"):
     r""":math:`\min(1, e^{m_s - m_f})`: less, if failures score higher (Fan et al., 2025).
 
     Attributes:
-        low, high: The range of ``x``, which is scaled to that from 0 to 1.
+        low, high: The range of ``x``, which is scaled to [0, 1].
     """
 
-    guard: ClassVar[str] = "trust"
+    guard = "trust"
 
     low: Finite = static(0.0)
     high: Finite = static(1.0)
@@ -87,7 +87,7 @@ class Competence(Controller, stored_as="Competence"):
         threshold: The ``p`` from which a cost applies.
     """
 
-    guard: ClassVar[str] = "competence"
+    guard = "competence"
 
     mode: Literal["bonus", "cost"] = static("bonus")
     threshold: Fraction = 0.5

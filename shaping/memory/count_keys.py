@@ -15,9 +15,9 @@ from shaping.memory.hashing import digest, digest_rows, digests, digests_of_rows
 from shaping.utils.pytree import Array
 
 WIDEST_CELL = 2.0**-5
-CELLS = 256  # at least so many span an entry's bounds
-PARTS = 1000, 1024, 255  # of 1, in which levels usually come
-DRIFT = 2.0**-19  # how far rounding errors may have carried a sum of steps from its level
+CELLS = 256  # at least this many span an entry's bounds
+DENOMINATORS = 1000, 1024, 255  # the usual ones of discrete levels
+DRIFT = 2.0**-19  # how far rounding errors may move a sum of steps from its level
 UNKNOWN = "\0unknown"  # the key of a first state whose info names none
 
 Path = tuple[Any, ...]
@@ -29,11 +29,11 @@ class WholeObservation:
     """The key that is all of an observation, text included.
 
     Measurements never repeat exactly, so each is rounded to a cell: of 1/32, or finer between
-    narrow bounds. An array of whole numbers, or of whole ``PARTS``, is no measurement, and loses
-    only its rounding errors.
+    narrow bounds. An array of integers, or of fractions over one of the ``DENOMINATORS``, is
+    discrete, and loses only its rounding errors.
 
     Attributes:
-        narrow: For each array with finer cells: where it lies, its shape, and their widths.
+        narrow: For each array with finer cells: its path, its shape and the cells' widths.
     """
 
     narrow: tuple[Narrow, ...] = ()
@@ -45,7 +45,7 @@ class WholeObservation:
 
     def encode(self, lifelong: bool, obs: Any) -> Array:
         key = digest(self._cells(obs, ()))
-        return joined(key, digest(_without_text(obs), former=True)) if lifelong else key
+        return joined(key, digest(_without_text(obs), legacy=True)) if lifelong else key
 
     def encode_rows(self, lifelong: bool, rows: np.ndarray) -> np.ndarray:
         cells = self._rounded(rows, (), 1)
@@ -53,7 +53,7 @@ class WholeObservation:
             return digest_rows(cells)
         if cells is rows:
             return digests_of_rows(rows)
-        return np.concatenate([digest_rows(cells), digest_rows(rows, former=True)], axis=1)
+        return np.concatenate([digest_rows(cells), digest_rows(rows, legacy=True)], axis=1)
 
     def _cells(self, part: Any, path: Path) -> Any:
         if isinstance(part, Mapping):
@@ -75,9 +75,8 @@ class WholeObservation:
         xp = x.__array_namespace__()
         if xp is np and x.size:  # the two usual cases, in a fraction of the time
             if all(map(_is_measured, x.reshape(-1, math.prod(place[1]))[:, 0].tolist())):
-                return (np.rint(x.astype(np.float64) / width) * width).astype(
-                    np.result_type(x, width)
-                )
+                cell = np.rint(x.astype(np.float64) / width) * width
+                return cell.astype(np.result_type(x, width))
             if (x == np.rint(x)).all():
                 return x
         with np.errstate(invalid="ignore", over="ignore"):
@@ -89,12 +88,12 @@ class WholeObservation:
 
 
 def fitted_key(key: Source | None, space: Space[Any]) -> Source:
-    """Return ``key``, or for none the whole of an observation from ``space``."""
+    """Return ``key``, or by default the whole observation."""
     return key or WholeObservation(tuple(_narrow_parts(space, ())))
 
 
 def key_feature(key: Source | None, lifelong: bool = False) -> Feature:
-    """Read a count key. For a ``lifelong`` table, its bits in format 1 follow its own."""
+    """Read a count key. For a ``lifelong`` table, its format-1 hash is appended."""
     source = key or WholeObservation()
     if isinstance(source, WholeObservation):
         one, rows = (functools.partial(f, lifelong) for f in (source.encode, source.encode_rows))
@@ -117,25 +116,26 @@ def _narrow_parts(space: Space[Any], path: Path) -> Iterator[Narrow]:
 
 
 def _is_measured(number: float) -> bool:
-    """Whether it is plainly no multiple of any of the ``PARTS``."""
+    """Whether it is clearly not a fraction over any of the ``DENOMINATORS``."""
     margin = abs(number) * 2.0**-20 + 2 * DRIFT
-    return abs(number) < 2**20 and all(abs(math.remainder(number, 1 / n)) > margin for n in PARTS)
+    offsets = (abs(math.remainder(number, 1 / n)) for n in DENOMINATORS)
+    return abs(number) < 2**20 and all(offset > margin for offset in offsets)
 
 
 def _nearest_level(x: Array, drift: Array) -> tuple[Array, Array]:
-    """Return the whole number of ``PARTS`` that each entry stands for, and whether there is one."""
+    """Return the exact fraction that each entry approximates, and whether there is one."""
     xp = x.__array_namespace__()
     level, found = x, x == xp.round(x)
-    for parts in map(np.float32, (1, *PARTS)):
-        scaled = x.astype(np.float32) * parts
-        whole, margin = scaled.round(), abs(scaled) * 2.0**-22 + drift * parts
+    for denominator in map(np.float32, (1, *DENOMINATORS)):
+        scaled = x.astype(np.float32) * denominator
+        whole, margin = scaled.round(), abs(scaled) * 2.0**-22 + drift * denominator
         near = (abs(scaled - whole) <= margin) & (abs(scaled) < 2.0**17)
-        level, found = xp.where(near & ~found, whole * (1 / parts), level), found | near
+        level, found = xp.where(near & ~found, whole * (1 / denominator), level), found | near
     return level, found
 
 
 def _without_text(obs: Any) -> Any:
-    """Return what format 1 counted: of a Dict with more than text, the rest."""
+    """Return what format 1 counted: a Dict without its text, unless it has only text."""
     if isinstance(obs, dict):
         return {k: part for k, part in obs.items() if not isinstance(part, str | Choice)} or obs
     return obs

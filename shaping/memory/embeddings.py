@@ -1,7 +1,7 @@
 """Embeddings that a bonus keeps, in arrays of a fixed size.
 
-A matrix product finds the near ones quickly, but rounds too coarsely to tell duplicates, so the
-distances to those that it finds are worked out again.
+A matrix product finds neighbours quickly, but rounds too coarsely to detect duplicates, so their
+distances are then computed exactly.
 """
 
 import math
@@ -31,7 +31,7 @@ class EpisodicMemory(struct.PyTreeNode):
     """Each environment's latest embeddings ``[B, capacity, D]`` of this episode.
 
     Attributes:
-        norms: Theirs, squared.
+        norms: Their squared norms.
         latest: The newest, which is written only at the next comparison. A write after a read
             would make XLA copy the whole memory in every step.
     """
@@ -56,7 +56,7 @@ class EpisodicMemory(struct.PyTreeNode):
     def add(self, item: jax.Array, mask: jax.Array) -> tuple[Self, jax.Array]:
         """Add ``item``; return its rough squared distances ``[B, capacity]`` to the earlier ones.
 
-        They are infinite where there is none.
+        They are infinite for empty slots.
         """
         rows, capacity, _ = self.items.shape
         at = jnp.arange(rows), jnp.where(mask, (self.added - 1) % capacity, capacity)
@@ -109,7 +109,7 @@ class LifelongMemory(struct.PyTreeNode):
         return self.ages < self.size
 
     def add(self, items: jax.Array, valid: jax.Array, one_in: int = 1) -> tuple[Self, jax.Array]:
-        """Number the valid steps, and keep an even share of them. Return their numbers."""
+        """Number the valid steps, and keep one in ``one_in``. Return their numbers."""
         ids = self.steps + jnp.cumsum(valid, dtype=jnp.uint32)
         # Multiples of the golden ratio favour no environment, however many there are.
         kept = valid & ((ids - 1) * jnp.uint32(0x9E3779B9) <= jnp.uint32((2**32 - 1) // one_in))

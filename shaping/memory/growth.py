@@ -1,4 +1,4 @@
-"""Growing the count tables in a shaper's state, wherever in it they lie, between compiled calls."""
+"""Growing the count tables anywhere in a shaper's state, between compiled calls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,12 +13,12 @@ from shaping.utils.pytree import Tree
 
 # A level is kept a third full at most. A new key then finds no place in it once in 40 million
 # times at worst, and it still has its places in the other levels.
-SLOTS_A_KEY = 3
+SLOTS_PER_KEY = 3
 SMALLEST_LEVEL = 2**12
 
 
 class Room:
-    """Keeps the tables of one state large enough, and seldom has to look at them for that.
+    """Keeps the tables of one state large enough, while inspecting them as seldom as it can.
 
     Each step, and each start of episodes, may add a key for each of ``num_envs`` environments.
     """
@@ -28,18 +28,18 @@ class Room:
         self._calls_left: float = 0
 
     def forget(self) -> None:
-        """Take note that the state was replaced."""
+        """Call this when the state is replaced."""
         self._calls_left = 0
 
     def reserve(self, state: Tree, calls: int) -> Tree:
-        """Return ``state`` with room for so many more calls. Leading axes may count runs."""
+        """Return ``state`` with room for ``calls`` more calls. Leading axes may index runs."""
         if self._calls_left < calls:
             left = [np.inf]
 
             def provide(_: str, table: CountTable) -> CountTable:
-                a_call = -(-self._num_envs // table.epoch.shape[-1])
-                table, spare = _with_room(table, calls * a_call)
-                left.append(spare // a_call)
+                per_call = -(-self._num_envs // table.epoch.shape[-1])
+                table, spare = _with_room(table, calls * per_call)
+                left.append(spare // per_call)
                 return table
 
             state = _map_tables(provide, _fitted, state)
@@ -89,15 +89,15 @@ def as_stored(template: Tree, arrays: dict[str, np.ndarray], version: int) -> Tr
 def _with_room(table: CountTable, keys: int) -> tuple[CountTable, int]:
     """Return a table that can take ``keys`` more in each row, and how many it can take."""
     last, used = map(int, _last_level(table))
-    spare = last // SLOTS_A_KEY - used
+    spare = last // SLOTS_PER_KEY - used
     rows, slots = table.tag.shape[-2:]
-    wanted = max(4 * last, 2 * SLOTS_A_KEY * keys, SMALLEST_LEVEL)
+    wanted = max(4 * last, 2 * SLOTS_PER_KEY * keys, SMALLEST_LEVEL)
     allowed = tables.MAX_SLOTS // rows - slots
     size = 1 << min((wanted - 1).bit_length(), max(allowed, 1).bit_length() - 1)
-    if spare >= keys + last // 16:  # with less, it would be looked at again and again
+    if spare >= keys + last // 16:  # with less, it would be inspected too often
         return table, spare
-    if size // SLOTS_A_KEY >= max(keys, spare + 1, last // 16):
-        return _with_level(table, size), size // SLOTS_A_KEY
+    if size // SLOTS_PER_KEY >= max(keys, spare + 1, last // 16):
+        return _with_level(table, size), size // SLOTS_PER_KEY
     if spare >= keys:
         return table, spare
     raise ShapingError(

@@ -1,8 +1,8 @@
-"""Keys as 64 bits, which agree between processes, and between the host and compiled code.
+"""64-bit hashes of keys, which agree between processes, and between the host and compiled code.
 
-A key is split in two. Its 32-bit numbers are all that can vary in compiled code, and are hashed by
-arithmetic. The rest, its outline, is nesting, shapes, text and wider numbers, and is hashed as
-text. Stored tables hold these hashes, so no key's bits may change unless ``former`` keeps them.
+A key is split in two. Only its 32-bit numbers can vary in compiled code, and they are hashed by
+arithmetic. The rest (nesting, shapes, text and wider numbers) is its outline, which is hashed as
+text. Stored tables hold these hashes, so none may change unless ``legacy`` keeps the old one.
 """
 
 import enum
@@ -25,16 +25,16 @@ LARGE = 2**29  # from here on, one word could stand for numbers of different sig
 MAX_TEXTS = 2**18
 
 
-def digest(value: Any, former: bool = False) -> Array:
+def digest(value: Any, legacy: bool = False) -> Array:
     """Encode a key as ``uint32[2]``. Equal values agree, whatever their numeric types.
 
-    ``former`` gives the bits that format 1 stored, which confuse some ``LARGE`` numbers.
+    ``legacy`` gives the bits that format 1 stored, which confuse some ``LARGE`` numbers.
     """
-    return _Key(value, former).bits()
+    return _Key(value, legacy).bits()
 
 
 def digests(value: Any) -> Array:
-    """Return a key's ``digest`` and then its former one, ``uint32[4]``."""
+    """Return a key's ``digest`` and then its legacy one, ``uint32[4]``."""
     key = _Key(value, False)
     bits = key.bits()
     return joined(bits, digest(value, True) if key.has_large else bits)
@@ -45,11 +45,11 @@ def digests_of_rows(rows: np.ndarray) -> np.ndarray:
     return np.concatenate([keys, keys if _are_small(rows.ravel()) else digest_rows(rows, True)], 1)
 
 
-def digest_rows(rows: np.ndarray, former: bool = False) -> np.ndarray:
+def digest_rows(rows: np.ndarray, legacy: bool = False) -> np.ndarray:
     """Return the ``digest`` of each row, many times faster."""
     numbers = rows.ravel()
-    if (words := _words(numbers) if former or _are_small(numbers) else None) is None:
-        return np.array([digest(row, former) for row in rows])
+    if (words := _words(numbers) if legacy or _are_small(numbers) else None) is None:
+        return np.array([digest(row, legacy) for row in rows])
     return _mix(_salt_of_numbers(rows.shape[1:]), words.reshape(len(rows), -1))
 
 
@@ -64,12 +64,12 @@ class _Key:
 
     Attributes:
         words: Its arrays of 32-bit numbers.
-        kinds: Beside each, what tells large numbers with one word apart, if it may hold any.
-        texts: Those that compiled code chooses.
+        kinds: For each array that may hold large numbers, what tells equal words apart.
+        texts: The texts that compiled code chooses.
     """
 
-    def __init__(self, value: Any, former: bool) -> None:
-        self.former, self.has_large = former, False
+    def __init__(self, value: Any, legacy: bool) -> None:
+        self.legacy, self.has_large = legacy, False
         self.words: list[Array] = []
         self.kinds: list[Array | None] = []
         self.texts: list[_Text] = []
@@ -101,7 +101,7 @@ class _Key:
         return jnp.asarray(np.reshape(salts, (*sizes, 2)))[*(t.choice.index for t in self.texts)]
 
     def _outline(self, value: Any, varies: bool) -> Any:
-        """Return ``value`` in one spelling. If it ``varies``, its numbers are moved out of that."""
+        """Return a canonical ``value``. If it ``varies``, its numbers move to ``words``."""
         if isinstance(value, enum.Enum):
             return self._outline(value.value, varies)
         if value is None or isinstance(value, str | bytes):
@@ -125,7 +125,7 @@ class _Key:
         if array.dtype.kind not in "biuf":
             return value if isinstance(value, int) else self._outline(array.tolist(), varies)
         numbers = array.ravel()
-        large = not (self.former or _are_small(numbers))
+        large = not (self.legacy or _are_small(numbers))
         words, kinds = _large_words(numbers) if large else (_words(numbers), None)
         self.has_large |= large
         if varies and words is not None:
@@ -196,7 +196,7 @@ def _words(numbers: Array) -> Array | None:
 
 
 def _large_words(numbers: Array) -> tuple[Array | None, Array | None]:
-    """Do ``_words``, and add each number's kind, which is 0 for a small one.
+    """Return ``_words``, and each number's kind, which is 0 for a small one.
 
     A large one is 1 or 2 if it is a positive or a negative integer, and 3 if it is a float's bits.
     """
@@ -226,7 +226,7 @@ def _large_words(numbers: Array) -> tuple[Array | None, Array | None]:
 
 
 def _one_type(array: np.ndarray) -> np.ndarray:
-    """Spell whole numbers as ``int64``, or else ``uint64``, where they fit, and all NaNs alike."""
+    """Cast integers to ``int64``, or else ``uint64``, where they fit. Make all NaNs alike."""
     with np.errstate(invalid="ignore"):
         for dtype in (np.int64, np.uint64):
             if (typed := array.astype(dtype)).tolist() == array.tolist():

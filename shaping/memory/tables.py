@@ -16,7 +16,7 @@ from shaping.utils.pytree import Tree
 
 PROBES = 16
 MAX_SLOTS = 2**28  # 3 GiB
-MAX_COUNT = np.uint32(2**31)  # where a count stays, so that it never wraps round to "new"
+MAX_COUNT = np.uint32(2**31)  # counts saturate here, so that they never overflow to "new"
 
 Capacity = Annotated[int, Field(ge=PROBES, le=MAX_SLOTS)]
 OVERFLOWS = Metric(
@@ -29,14 +29,13 @@ class CountTable(struct.PyTreeNode):
     """Counts of 64-bit keys ``uint32[B, 2]``, in one row for all environments or a row for each.
 
     A row is made of levels, in each of which a key has ``PROBES`` places. Its first word chooses
-    those, and its second identifies it, so a new key is taken for another a few times in a billion.
+    those, and its second identifies it, so a few new keys in a billion collide with another.
     The host adds a level before the last one fills (see ``growth``), so no key ever moves.
 
-    Where nobody does that, a key that finds all of its places taken shares the count of the first.
+    If the table is not grown, a key that finds all of its places taken shares the first's count.
     It then earns less than it should, never more, and each such visit is an overflow.
 
-    A key ``uint32[B, 4]`` ends in the words that it had in format 1, under which an inherited slot
-    goes on counting it.
+    A key ``uint32[B, 4]`` ends in its format-1 hash, by which inherited slots go on counting it.
 
     Attributes:
         tag: ``[rows, capacity]``, which key a slot holds.
@@ -88,20 +87,18 @@ class CountTable(struct.PyTreeNode):
         return {"fill": fill, "overflows": self.overflows}
 
     def last_level(self) -> tuple[jax.Array, jax.Array]:
-        """Return its size, and the most keys in any row of it. Leading axes may count runs."""
+        """Return its size, and the most keys in any row of it. Leading axes may index runs."""
         slots = self.stamp.shape[-1]
         size = jnp.asarray(slots) if self.sizes is None else self.sizes[..., -1].max().astype(int)
         used = (self.stamp == self.epoch[..., None]) & (jnp.arange(slots) >= slots - size)
         return size, used.sum(axis=-1).max()
 
     def with_level(self, size: int) -> Self:
-        """Add ``size`` slots, a power of two, to each row. Leading axes may count runs."""
-        zero = 0 * self.overflows  # shared out among devices as the runs are
+        """Add ``size`` slots, a power of two, to each row. Leading axes may index runs."""
+        zero = 0 * self.overflows  # sharded across devices as the runs are
         sizes = zero[..., None] + self.tag.shape[-1] if self.sizes is None else self.sizes
-        arrays = self.tag, self.count, self.stamp, self.inherited
-        tag, count, stamp, inherited = jax.tree.map(
-            lambda x: resized(x, x.shape[-1] + size), arrays
-        )
+        arrays, slots = (self.tag, self.count, self.stamp, self.inherited), self.tag.shape[-1]
+        tag, count, stamp, inherited = jax.tree.map(lambda x: resized(x, slots + size), arrays)
         sizes = jnp.concatenate([sizes, zero[..., None] + size], axis=-1)
         return type(self)(tag, count, stamp, self.epoch, zero, sizes, inherited)
 
@@ -154,9 +151,9 @@ class CountTable(struct.PyTreeNode):
         free = self.stamp[row, slots] != self.epoch[row]
         match = ~free & (self.tag[row, slots] == keys[:, 1:2])
         if self.inherited is not None and keys.shape[1] > 2:
-            former = self._places(keys[:, 2:])[:, :PROBES]
-            kept = self.inherited[row, former] & (self.tag[row, former] == keys[:, 3:])
-            pairs = (former, slots), (kept, match), (jnp.zeros_like(kept), free)
+            legacy = self._places(keys[:, 2:])[:, :PROBES]
+            kept = self.inherited[row, legacy] & (self.tag[row, legacy] == keys[:, 3:])
+            pairs = (legacy, slots), (kept, match), (jnp.zeros_like(kept), free)
             slots, match, free = (jnp.concatenate(pair, axis=1) for pair in pairs)
         best = jnp.argmax(2 * match + free, axis=1, keepdims=True)
         found = match.any(axis=1)

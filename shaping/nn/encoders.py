@@ -1,5 +1,7 @@
 """Networks that turn any observation into one vector, chosen from its space."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +13,12 @@ from gymnasium import Space, spaces
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import leaves
 
-SMALLEST, SMALLEST_OF_FLOATS = 8, 32  # sides of an image. A small grid of floats is often a table.
+MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often a table.
+
+
+def numbered(prefix: str) -> Iterator[str]:
+    """Yield names for submodules. Flax's default would store weights under their class's name."""
+    return (f"{prefix}_{i}" for i in itertools.count())
 
 
 def is_image(space: Space[Any]) -> bool:
@@ -21,7 +28,7 @@ def is_image(space: Space[Any]) -> bool:
         and space.dtype == np.uint8
         and len(space.shape) in (2, 3)
         and bool(np.all(space.high == 255))
-        and sorted(space.shape)[-2] >= SMALLEST
+        and sorted(space.shape)[-2] >= MIN_SIDE
     )
 
 
@@ -30,16 +37,16 @@ def holds_pixels(space: Space[Any]) -> bool:
     if not isinstance(space, spaces.Box) or len(space.shape) < 2:
         return False
     if space.low.dtype.kind == "f":
-        in_range, smallest = bool(np.all((space.low == 0) & (space.high == 1))), SMALLEST_OF_FLOATS
+        in_range, smallest = bool(np.all((space.low == 0) & (space.high == 1))), MIN_FLOAT_SIDE
     else:
-        in_range, smallest = space.dtype == np.uint8 and bool(np.all(space.high == 255)), SMALLEST
+        in_range, smallest = space.dtype == np.uint8 and bool(np.all(space.high == 255)), MIN_SIDE
     rows = _axis_of_rows(space.shape)
     return is_image(space) or (in_range and min(space.shape[rows : rows + 2]) >= smallest)
 
 
 def _axis_of_rows(shape: tuple[int, ...]) -> int:
-    """Rows and columns are the longest neighbours. A stack of colour frames lies along axis 0."""
-    first = len(shape) > 3 and shape[-2] >= SMALLEST
+    """Rows and columns are the longest adjacent axes. Colour frames are stacked on axis 0."""
+    first = len(shape) > 3 and shape[-2] >= MIN_SIDE
     return max(range(first, len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
 
 
@@ -81,16 +88,14 @@ class ImageEncoder(nn.Module):
     @nn.compact
     def __call__(self, pixels: jax.Array) -> jax.Array:
         x = pixels[..., None] if pixels.ndim == 3 else pixels
-        if (
-            x.shape[1] < x.shape[3] and not self.channels_last
-        ):  # the shortest axis holds the channels
+        if x.shape[1] < x.shape[3] and not self.channels_last:  # channels are the shortest axis
             x = jnp.moveaxis(x, 1, 3)
-        x = x / 255.0 if x.dtype == np.uint8 else x  # or else they are in scale already
-        # Large images get the network of Mnih et al. (2015), which small ones do not fit.
+        x = x / 255.0 if x.dtype == np.uint8 else x  # floats are already scaled
+        # Large images get the network of Mnih et al. (2015), whose kernels do not fit small ones.
         large = min(x.shape[1:3]) >= 36
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
-        for channels, size, stride in layers:
-            x = nn.relu(Convolution(channels, size, stride)(x))
+        for i, (channels, size, stride) in enumerate(layers):
+            x = nn.relu(Convolution(channels, size, stride, name=f"Convolution_{i}")(x))
         return x.reshape(len(x), -1)
 
 
@@ -101,7 +106,7 @@ class FramesEncoder(nn.Module):
     def __call__(self, pixels: jax.Array) -> jax.Array:
         rows = 1 + _axis_of_rows(pixels.shape[1:])
         x = jnp.moveaxis(pixels, (rows, rows + 1), (1, 2))
-        return ImageEncoder(channels_last=True)(x.reshape(*x.shape[:3], -1))
+        return ImageEncoder(channels_last=True, name="ImageEncoder_0")(x.reshape(*x.shape[:3], -1))
 
 
 class Encoder(nn.Module):
@@ -116,24 +121,26 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
-        parts = jax.tree.map(self._encode, leaves(self.space), obs)
-        return jnp.concatenate(jax.tree.leaves(parts), axis=1)
+        images, frames = numbered("ImageEncoder"), numbered("FramesEncoder")
+        # Format 1 stored no FramesEncoder, so its weights still read those pixels as numbers.
+        has_frames = self.is_initializing() or self.has_variable("params", "FramesEncoder_0")
 
-    def _encode(self, space: Space[Any], x: jax.Array) -> jax.Array:
-        if is_image(space) and self.convolve:
-            return ImageEncoder()(x)
-        # Weights of format 1 have no FramesEncoder, and go on reading those pixels as numbers.
-        convolves = self.is_initializing() or self.has_variable("params", "FramesEncoder_0")
-        if holds_pixels(space) and self.convolve and convolves:
-            return FramesEncoder()(x)
-        x = x.reshape(len(x), -1)
-        if ranges := symbol_ranges(space):
-            return one_hot(from_start(x, ranges[0]), ranges[1])
-        return x.astype(jnp.float32)
+        def encode(space: Space[Any], x: jax.Array) -> jax.Array:
+            if self.convolve and is_image(space):
+                return ImageEncoder(name=next(images))(x)
+            if self.convolve and has_frames and holds_pixels(space):
+                return FramesEncoder(name=next(frames))(x)
+            x = x.reshape(len(x), -1)
+            if ranges := symbol_ranges(space):
+                return one_hot(from_start(x, ranges[0]), ranges[1])
+            return x.astype(jnp.float32)
+
+        parts = jax.tree.map(encode, leaves(self.space), obs)
+        return jnp.concatenate(jax.tree.leaves(parts), axis=1)
 
 
 def from_start(symbols: Array, starts: np.ndarray) -> jax.Array:
-    """Count symbols from 0. Both sides wrap round at 32 bits, so that any start is exact."""
+    """Count symbols from 0. Both operands overflow alike at 32 bits, so any start is exact."""
     return jnp.asarray(symbols).astype(jnp.int32) - starts.astype(np.int32)
 
 

@@ -13,7 +13,7 @@ from shaping.utils.spaces import Encoding, leaves, zeros
 
 
 def flattened(encoding: Encoding) -> Encoding:
-    """Join all that is no image into one vector, with symbols one-hot.
+    """Join everything but images into one vector, with symbols one-hot.
 
     The result is that vector, or a lone image, or else a Dict of them.
     """

@@ -1,7 +1,7 @@
 """The networks that the bonuses share. Each takes a batch ``[N, ...]``."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import flax.linen as nn
 import jax
@@ -9,11 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from gymnasium import Space, spaces
+from pydantic import Field
 
-from shaping.nn.encoders import Encoder, from_start, symbol_ranges
+from shaping.nn.encoders import Encoder, from_start, numbered, symbol_ranges
 from shaping.utils.moments import or_zero
 from shaping.utils.pytree import Tree
+from shaping.utils.settings import Width
 from shaping.utils.spaces import leaves
+
+Widths = Annotated[tuple[Width, ...], Field(max_length=16)]  # of hidden layers
 
 
 class MLP(nn.Module):
@@ -42,26 +46,27 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
-        x = MLP(self.hidden)(Encoder(self.space)(obs), self.dimension)
+        x = Encoder(self.space, name="Encoder_0")(obs)
+        x = MLP(self.hidden, name="MLP_0")(x, self.dimension)
         return jax.nn.standardize(x) if self.normalized and self.dimension > 2 else x
 
 
 class InverseModel(nn.Module):
-    """Returns the loss ``[N]`` of telling ``action`` from the embeddings before and after it."""
+    """Returns the loss ``[N]`` of predicting ``action`` from the embeddings before and after it."""
 
     space: Space[Any]
     hidden: tuple[int, ...]
 
     @nn.compact
     def __call__(self, here: jax.Array, there: jax.Array, action: Tree) -> jax.Array:
-        x = jnp.concatenate([here, there - here], axis=1)
+        x, names = jnp.concatenate([here, there - here], axis=1), numbered("MLP")
 
         def loss(space: Space[Any], taken: jax.Array) -> jax.Array:
-            taken = taken.reshape(len(x), -1)
+            mlp, taken = MLP(self.hidden, name=next(names)), taken.reshape(len(x), -1)
             if not (ranges := symbol_ranges(space)):
-                return ((MLP(self.hidden)(x, taken.shape[1]) - taken) ** 2).mean(axis=1)
+                return ((mlp(x, taken.shape[1]) - taken) ** 2).mean(axis=1)
             exists = np.arange(ranges[1].max()) < ranges[1][:, None]
-            logits = MLP(self.hidden)(x, exists.size).reshape(len(x), *exists.shape)
+            logits = mlp(x, exists.size).reshape(len(x), *exists.shape)
             logits = jnp.where(exists, logits, -1e9)
             chosen = from_start(taken, ranges[0])
             return optax.softmax_cross_entropy_with_integer_labels(logits, chosen).sum(axis=1)
@@ -70,10 +75,10 @@ class InverseModel(nn.Module):
 
 
 class Networks(nn.Module):
-    """All the parts. Only those that a method calls get any weights.
+    """Every network that a bonus may use. Only those that it calls get weights.
 
     Attributes:
-        encoder: Makes the user's module, which takes the place of each ``Embedding``.
+        encoder: Makes the user's module, which replaces each ``Embedding``.
     """
 
     space: Space[Any]
@@ -95,19 +100,23 @@ class Networks(nn.Module):
         """Embed by a network that never learns."""
         return jax.lax.stop_gradient(self.target(obs))
 
+    def raw(self, obs: Tree) -> jax.Array:
+        """Flatten observations, or apply the user's module if there is one."""
+        return self.random(obs) if self.encoder else self.flat(obs)
+
     def distillation_error(self, obs: Tree) -> jax.Array:
-        """Return how far the predictor misses the random network, ``[N, dimension]``."""
+        """Return the predictor's error on the random network, ``[N, dimension]``."""
         return self.predictor(obs) - self.random(obs)
 
     def inverse_loss(self, here: jax.Array, there: jax.Array, action: Tree) -> jax.Array:
-        return self.inverse(here, there, self._in_units(action))
+        return self.inverse(here, there, self._rescaled(action))
 
     def forward(self, here: jax.Array, action: Tree) -> jax.Array:
         """Predict the vector that follows ``here``."""
         return here + self.dynamics(self.with_action(here, action), here.shape[1])
 
     def with_action(self, x: jax.Array, action: Tree) -> jax.Array:
-        return jnp.concatenate([x, self.actions(self._in_units(action))], axis=1)
+        return jnp.concatenate([x, self.actions(self._rescaled(action))], axis=1)
 
     @nn.nowrap
     def _embedding(self, normalized: bool = False) -> nn.Module:
@@ -116,8 +125,8 @@ class Networks(nn.Module):
         return Embedding(self.space, self.hidden, self.dimension, normalized)
 
     @nn.nowrap
-    def _in_units(self, action: Tree) -> Tree:
-        """Bring bounded continuous actions to between -1 and 1."""
+    def _rescaled(self, action: Tree) -> Tree:
+        """Scale bounded continuous actions to [-1, 1]."""
 
         def part(space: Space[Any], x: jax.Array) -> jax.Array:
             x = or_zero(x)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.nn.encoders import holds_pixels
+from shaping.nn.optimize import as_batch
 from shaping.utils.moments import Moments, is_present, or_zero
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import leaves
@@ -24,7 +25,7 @@ def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False
 
 
 def guess_from_bounds(space: Space[Any], statistics: Tree) -> Tree:
-    """Until the first batch replaces them, take bounded numbers to be uniform."""
+    """Assume that bounded entries are uniform, until the first batch arrives."""
 
     def part(box: Any, moments: Moments | None) -> Moments | None:
         if moments is None:
@@ -38,7 +39,7 @@ def guess_from_bounds(space: Space[Any], statistics: Tree) -> Tree:
 
 
 def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:
-    """Return ``obs`` in standard deviations from the mean, and no more than ``limit``.
+    """Return ``obs`` in standard deviations from the mean, clipped at ``limit``.
 
     A missing entry reads as the mean, or as zero in a part without statistics.
     """
@@ -56,6 +57,6 @@ def observe(obs: Tree, statistics: Tree, valid: jax.Array | None = None) -> Tree
     mask = None if valid is None else valid.ravel()
 
     def part(x: jax.Array, moments: Moments | None) -> Moments | None:
-        return None if moments is None else moments.update(jax.lax.collapse(x, 0, 2), mask)
+        return None if moments is None else moments.update(as_batch(x), mask)
 
     return jax.tree.map(part, obs, statistics)

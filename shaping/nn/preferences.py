@@ -11,6 +11,7 @@ from flax import struct
 from pydantic import Field
 
 from shaping.core.contract import static
+from shaping.nn.optimize import minimize
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Size
@@ -23,20 +24,19 @@ def bradley_terry_loss(first: jax.Array, second: jax.Array, preference: jax.Arra
 
     ``preference`` is 1 if the first won, 0 if the second did, and 0.5 for a tie.
     """
-    loss: jax.Array = optax.sigmoid_binary_cross_entropy(first - second, preference)
-    return loss
+    return optax.sigmoid_binary_cross_entropy(first - second, preference)
 
 
 def preference_by(first: Array, second: Array) -> Array:
-    """Return the preference for whichever has the higher merit."""
+    """Return the preference for the higher value."""
     return 0.5 * (first > second) + 0.5 * (first >= second)
 
 
 class Scorer(struct.PyTreeNode):
-    """``M`` copies of a network from inputs ``[N, ...]`` to scores ``[N]``, in training.
+    """An ensemble of ``M`` networks from inputs ``[N, ...]`` to scores ``[N]``.
 
     Attributes:
-        trained: Whether it has seen a label. Until then its scores are noise, and earn nothing.
+        trained: Whether it has seen a label. Until then its scores are noise, so they count as 0.
         moments: Of each member's scores, which have no fixed zero.
         key: The bits of the key that resamples the members' data.
     """
@@ -57,12 +57,12 @@ class Scorer(struct.PyTreeNode):
         return cls(params, optimizer, jnp.array(False), moments, bits, network)
 
     def scores(self, inputs: Array) -> jax.Array:
-        """Return each member's, ``[N, M]``."""
+        """Return each member's scores, ``[N, M]``."""
         return jnp.asarray(jax.vmap(self.network.apply, (0, None), 1)(self.params, inputs))
 
     @jax.jit
     def all_scores(self, inputs: Array) -> jax.Array:
-        """Do ``scores`` for any number of inputs, in bounded memory."""
+        """Return ``scores`` for any number of inputs, in bounded memory."""
         return jax.lax.map(lambda row: self.scores(row[None])[0], inputs, batch_size=256)
 
     def standardized(self, scores: jax.Array) -> jax.Array:
@@ -83,22 +83,14 @@ class Scorer(struct.PyTreeNode):
         """
         members = len(self.moments.mean)
 
-        def descend(learner: Tree, batch: Tree) -> tuple[Tree, jax.Array]:
-            (params, optimizer), (inputs, targets, key) = learner, batch
+        def resampled(params: Tree, batch: Tree) -> jax.Array:
+            inputs, targets, key = batch
+            each = loss(self.network.apply(params, inputs), targets)
+            return (each * (jax.random.poisson(key, 1, each.shape) if members > 1 else 1)).mean()
 
-            def resampled(params: Tree) -> jax.Array:
-                each = loss(self.network.apply(params, inputs), targets)
-                return (
-                    each * (jax.random.poisson(key, 1, each.shape) if members > 1 else 1)
-                ).mean()
-
-            value, grads = jax.value_and_grad(resampled)(params)
-            updates, optimizer = _adam(learning_rate).update(grads, optimizer)
-            return (optax.apply_updates(params, updates), optimizer), value
-
-        def train(learner: Tree, key: jax.Array) -> tuple[Tree, jax.Array]:
-            keys = jax.random.split(key, len(inputs))
-            return jax.lax.scan(descend, learner, (inputs, targets, keys))
+        def train(member: Tree, key: jax.Array) -> tuple[Tree, jax.Array]:
+            batches = inputs, targets, jax.random.split(key, len(inputs))
+            return minimize(resampled, _adam(learning_rate), member, batches)
 
         keys = jax.random.split(jax.random.wrap_key_data(self.key), members + 1)
         (params, optimizer), losses = jax.vmap(train)((self.params, self.optimizer), keys[1:])

@@ -1,4 +1,4 @@
-"""Networks that read an instruction, and an observation in its light."""
+"""Networks that read an instruction, and an observation conditioned on it."""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from shaping.core.words import MISSION, UNKNOWN, Words
-from shaping.nn.encoders import Encoder
+from shaping.nn.encoders import Encoder, numbered
 from shaping.utils.pytree import Tree
 
 MEANING, FILTERS = 32, 8  # the widths of an instruction and of a filtered cell
@@ -33,9 +33,9 @@ def symbols_of(grid: Any) -> np.ndarray:
 
 
 class Sentence(nn.Module):
-    """Maps words ``[..., L]`` to ``[..., width]``: the sum of each word's vector times its place's.
+    """Maps words ``[..., L]`` to ``[..., width]``: the sum of word times position embeddings.
 
-    It keeps word order at a small part of a recurrent network's cost (Sukhbaatar et al., 2015).
+    It keeps word order at a fraction of a recurrent network's cost (Sukhbaatar et al., 2015).
     """
 
     size: int
@@ -60,22 +60,22 @@ class MissionEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
-        meaning = Sentence(int(self.space[MISSION].nvec[0]), MEANING)(obs[MISSION])
-        parts = [meaning]
+        words = int(self.space[MISSION].nvec[0])
+        meaning = Sentence(words, MEANING, name="Sentence_0")(obs[MISSION])
+        parts, names = [meaning], numbered("Encoder")
         for name, part in self.space.items():
             if is_grid(part):
                 parts.append(self._filter(part, obs[name], meaning))
             elif name != MISSION and jax.tree.leaves(obs[name]):
-                parts.append(Encoder(part)(obs[name]))
+                parts.append(Encoder(part, name=next(names))(obs[name]))
         return jnp.concatenate(parts, axis=1)
 
     def _filter(self, space: Any, grids: jax.Array, meaning: jax.Array) -> jax.Array:
         normal, sizes = nn.initializers.normal, symbols_of(space)
         dense = nn.Dense(sizes.sum() * FILTERS, kernel_init=normal(0.02), bias_init=normal(0.5))
         filters = dense(meaning).reshape(len(grids), -1, FILTERS)
-        # Each symbol picks its weights: half the time of a product with one-hot cells.
+        # Indexing by symbol takes half the time of a product with one-hot cells.
         rows = grids.reshape(len(grids), -1, len(sizes)) + (np.cumsum(sizes) - sizes)
         pick = functools.partial(jnp.take_along_axis, filters, axis=1, mode="clip")
-        return nn.relu(sum(pick(rows[..., i, None]) for i in range(len(sizes)))).reshape(
-            len(grids), -1
-        )
+        cells = sum(pick(rows[..., i, None]) for i in range(len(sizes)))
+        return nn.relu(cells).reshape(len(grids), -1)

@@ -1,7 +1,7 @@
 """Observations with more digits than compiled code keeps, such as positions near 1e9.
 
-On entry to JAX a float64 is rounded and a 64-bit integer wraps round. A feature carries the
-``remainder`` that is lost, and networks read the exact distance from a first observation.
+On entry to JAX a float64 is rounded and a 64-bit integer overflows. A feature carries the
+``remainder`` that is lost, and networks read the exact offset from the first observation.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from shaping.utils.moments import Moments, is_present
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import leaves
 
-_EXACT = 2**24  # up to which a float32 holds every integer
+_EXACT = 2**24  # a float32 holds every integer up to this
 
 
 def is_wide(space: Space[Any]) -> bool:
@@ -34,7 +34,7 @@ def is_wide(space: Space[Any]) -> bool:
 
 
 def without_wrapping(space: Space[Any]) -> Callable[[Tree], Tree]:
-    """Return a function that makes floats of the integers which JAX would wrap round."""
+    """Return a function that converts to floats the integers that would overflow in JAX."""
     wide = jax.tree.map(lambda part: is_wide(part) and part.dtype.kind != "f", leaves(space))
     if not any(jax.tree.leaves(wide)):
         return lambda obs: obs
@@ -57,8 +57,13 @@ def remainder(x: np.ndarray) -> np.ndarray:
     return parts
 
 
+def keys_of(path: Any) -> list[Any]:
+    """Return the dict keys and tuple indices along a pytree path."""
+    return [k.key if isinstance(k, jax.tree_util.DictKey) else k.idx for k in path]
+
+
 @dataclasses.dataclass(frozen=True)
-class Part:
+class WidePart:
     """Picks one wide array from a raw observation."""
 
     path: tuple[Any, ...]
@@ -69,11 +74,10 @@ class Part:
 
     @classmethod
     def all_of(cls, space: Space[Any]) -> Tree:
-        """Return a pytree like an observation, with a ``Part`` or None for each array."""
+        """Return a pytree like an observation, with a ``WidePart`` or None for each array."""
 
-        def part(path: Any, box: Any) -> Part | None:
-            keys = tuple(k.key if isinstance(k, jax.tree_util.DictKey) else k.idx for k in path)
-            return cls(keys, box.shape, box.dtype) if is_wide(box) else None
+        def part(path: Any, box: Any) -> WidePart | None:
+            return cls(tuple(keys_of(path)), box.shape, box.dtype) if is_wide(box) else None
 
         return jax.tree.map_with_path(part, leaves(space))
 
@@ -106,16 +110,16 @@ class Origin(Addition):
     @classmethod
     def create(cls, space: Space[Any]) -> Self | None:
         """Return None if no part of ``space`` is wide."""
-        terms = jax.tree.map(lambda part: jnp.zeros((*part.shape, 4)), Part.all_of(space))
+        terms = jax.tree.map(lambda part: jnp.zeros((*part.shape, 4)), WidePart.all_of(space))
         return cls(jnp.array(False), terms) if jax.tree.leaves(terms) else None
 
     def measure(self, obs: Tree, remainders: Tree) -> Tree:
-        """Return ``obs`` with its wide parts as floats, less the origin."""
+        """Return ``obs`` with its wide parts as float offsets from the origin."""
 
         def part(x: Array, lost: Array | None, origin: Array | None) -> Array:
             if origin is None:
                 return x
-            # From the largest term down, so that what cancels does so before a small one is added.
+            # Large terms come first, so that they cancel before a small one is added.
             return functools.reduce(operator.add, jnp.unstack(_terms(x, lost) - origin, axis=-1))
 
         return jax.tree.map(part, obs, _or_none(remainders, obs), self.terms)
@@ -123,9 +127,9 @@ class Origin(Addition):
     def fixed_at(
         self, obs: Tree, remainders: Tree, mask: jax.Array, statistics: Tree
     ) -> tuple[Self, Tree]:
-        """Move to the first of ``obs`` where ``mask``, once, unless there are statistics by now.
+        """Set the origin once, to the first of ``obs`` where ``mask``, unless statistics exist.
 
-        Return those too, whose guess of the mean becomes that observation.
+        Also return the statistics, whose guess of the mean becomes that observation.
         """
         fresh, row = ~self.known & mask.any(), jnp.argmax(mask)
 
@@ -151,7 +155,7 @@ def _or_none(remainders: Tree, obs: Tree) -> Tree:
 
 
 def _terms(x: Array, lost: Array | None) -> jax.Array:
-    """Return four floats for each entry, the largest first, whose exact sum it is."""
+    """Return four floats that add up exactly to each entry, the largest first."""
     x = jnp.asarray(x)
     lost = jnp.zeros((*x.shape, 2)) if lost is None else lost
     if jnp.issubdtype(x.dtype, jnp.floating):

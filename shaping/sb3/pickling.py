@@ -12,7 +12,7 @@ import jax
 
 from shaping.core.contract import Transition
 from shaping.core.words import Words
-from shaping.guards.base import Earlier
+from shaping.guards.base import EpisodeStats
 from shaping.judges.captions import Caption
 from shaping.methods.instructions.answering import Questions
 from shaping.runtime.rescoring import ScoreInputs
@@ -22,7 +22,7 @@ from shaping.utils.pytree import Tree
 _NODES: dict[str, type] = {
     "Transition": Transition,
     "Caption": Caption,
-    "Earlier": Earlier,
+    "Earlier": EpisodeStats,
     "Questions": Questions,
 }
 _CLASSES = _NODES | {"ScoreInputs": ScoreInputs, "Words": Words}

@@ -24,7 +24,6 @@ _DOCUMENT = "document.json"
 
 
 def save(path: Path, arrays: Tree, document: dict[str, Any]) -> None:
-    """Write an archive."""
     members: dict[str, Any] = {_name(p): leaf for p, leaf in jax.tree.leaves_with_path(arrays)}
     members[_DOCUMENT] = np.frombuffer(json.dumps({"format": FORMAT} | document).encode(), np.uint8)
     with replacing(path) as file:
@@ -63,7 +62,7 @@ class Archive:
         return jax.tree.map_with_path(stored, template)
 
     def _typed_like(self, leaf: Any, array: np.ndarray, name: str) -> np.ndarray:
-        """Give ``array`` the type that compiled code expects, if it holds the same numbers so."""
+        """Give ``array`` the type that compiled code expects, if that keeps its values."""
         if not isinstance(leaf, jax.Array | jax.ShapeDtypeStruct) or array.dtype == leaf.dtype:
             return array
         if array.dtype.kind in "biuf":

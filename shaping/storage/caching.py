@@ -1,4 +1,4 @@
-"""Results that take long to make and can be made again, kept between runs."""
+"""A cache of slow, reproducible results, shared between runs."""
 
 import contextlib
 import hashlib
@@ -29,7 +29,7 @@ def making(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             held = _acquired(filelock.FileLock(f"{path}.lock", fallback_to_soft=False), path)
-        except OSError:  # a network file system may have no locks. A lease ends with a kill, too
+        except OSError:  # a network file system may have no locks. A lease also ends on a kill
             held = _acquired(filelock.SoftFileLease(f"{path}.lease"), path)
     except OSError as error:
         raise ShapingError(
@@ -51,19 +51,19 @@ def _acquired(lock: filelock.BaseFileLock, path: Path) -> contextlib.AbstractCon
 def archive(
     kind: str, name: str, recipe: Any, make: Callable[[], tuple[Tree, dict[str, Any]]]
 ) -> archives.Archive:
-    """Return the arrays and the document of ``make``, from the cache if it holds them whole."""
+    """Return the arrays and the document of ``make``, from the cache if they are intact."""
     path = Path(f"{path_of(kind, name, recipe)}.npz")
     recipe = json.loads(json.dumps(recipe))
-    if kept := _whole(path, recipe):
+    if kept := _load_if_intact(path, recipe):
         return kept
     with making(path):
-        if not _whole(path, recipe):
+        if not _load_if_intact(path, recipe):
             arrays, document = make()
             archives.save(path, arrays, document | {"recipe": recipe})
         return archives.load(path)
 
 
-def _whole(path: Path, recipe: Any) -> archives.Archive | None:
+def _load_if_intact(path: Path, recipe: Any) -> archives.Archive | None:
     with contextlib.suppress(OSError, ShapingError):
         if (kept := archives.load(path)).document.get("recipe") == recipe:
             return kept

@@ -39,8 +39,8 @@ class Demonstrations:
     """Episodes as they are read. The arrays hold all of their steps, end to end.
 
     Attributes:
-        space: That of ``next_obs``, which holds no text.
-        actions: How many there are to choose from.
+        space: The space of ``next_obs``, which holds no text.
+        actions: The number of actions.
     """
 
     space: Space[Any]
@@ -57,7 +57,7 @@ class Demonstrations:
 
     @property
     def succeeded(self) -> np.ndarray:
-        """Which episodes have a positive return; or all, if the task pays no such thing."""
+        """Which episodes have a positive return. If none has, all count as successes."""
         return (self.returns > 0) | (self.returns <= 0).all()
 
 
@@ -65,7 +65,7 @@ def choices(space: Space[Any]) -> int:
     if not isinstance(space, spaces.Discrete) or space.start:
         raise ShapingError(
             f"Learning from demonstrations needs Discrete actions from 0, not {space}. "
-            "Wrap the environment so that it offers a list of them."
+            "Wrap the environment so that its actions are numbered from 0."
         )
     return int(space.n)
 
@@ -120,9 +120,10 @@ def read(path: Path, with_observations: bool = True) -> Demonstrations:
             raise ShapingError(f"{path} has no episodes. Record it again.")
         encoding = default_encoding(store.observation_space)
         keep = encoding.convert if with_observations else lambda obs: ()
-        notes = list(store.get_episode_metadata(rows))
+        metadata = list(store.get_episode_metadata(rows))
         episodes = progress_bar("read", len(rows), "episode", store.get_episodes(rows))
-        each = [_checked(path, *pair, keep, actions) for pair in zip(episodes, notes, strict=True)]
+        pairs = zip(episodes, metadata, strict=True)
+        each = [_checked(path, *pair, keep, actions) for pair in pairs]
     except ShapingError:
         raise
     except ImportError as error:
@@ -147,29 +148,27 @@ def read(path: Path, with_observations: bool = True) -> Demonstrations:
 def _checked(
     path: Path,
     episode: Mapping[str, Any],
-    notes: Mapping[str, Any],
+    metadata: Mapping[str, Any],
     keep: Callable[[Tree], Tree],
     actions: int,
 ) -> tuple[str, float, np.ndarray, Tree]:
-    """Return an episode's instruction, return, actions, and what was seen after each."""
-    action = np.ravel(episode["actions"])
+    """Return an episode's instruction, return, actions, and the observation after each."""
+    where = f"Episode {episode['id']} in {path}"
+    action, rewards = np.ravel(episode["actions"]), episode["rewards"]
     next_obs = jax.tree.map(lambda part: part[1:], keep(episode["observations"]))
     if not len(action) or any(len(part) != len(action) for part in jax.tree.leaves(next_obs)):
         raise ShapingError(
-            f"Episode {episode['id']} in {path} has no steps, or lacks an observation. Record "
-            "one more observation than actions, as Minari's DataCollector does."
+            f"{where} has no steps, or lacks an observation. Record one more observation than "
+            "actions, as Minari's DataCollector does."
         )
-    rewards = episode["rewards"]
     if len(action) != len(rewards) or not np.isin(action, range(actions)).all():
         raise ShapingError(
-            f"Episode {episode['id']} in {path} has actions that are not its space's. Record one "
-            f"whole number a step, from 0 to {actions - 1}."
+            f"{where} has actions outside its space. Record one integer per step, from 0 to "
+            f"{actions - 1}."
         )
     if not np.isfinite(rewards).all():
-        raise ShapingError(
-            f"Episode {episode['id']} in {path} has a NaN or infinite reward. Drop it."
-        )
-    return _instruction(path, episode, notes), rewards.sum(), action, next_obs
+        raise ShapingError(f"{where} has a NaN or infinite reward. Drop it.")
+    return _instruction(where, episode["observations"], metadata), rewards.sum(), action, next_obs
 
 
 def _data_folder(path: Path) -> Path:
@@ -182,10 +181,9 @@ def _data_folder(path: Path) -> Path:
     )
 
 
-def _instruction(path: Path, episode: Mapping[str, Any], notes: Mapping[str, Any]) -> str:
-    obs = episode["observations"]
+def _instruction(where: str, obs: Tree, metadata: Mapping[str, Any]) -> str:
     missions = obs.get(MISSION, [None]) if isinstance(obs, dict) else [None]
-    text, where = notes.get(INSTRUCTION, missions[0]), f"Episode {episode['id']} in {path}"
+    text = metadata.get(INSTRUCTION, missions[0])
     if not isinstance(text, str):
         has = "no instruction" if text is None else f"a {type(text).__name__} for an instruction"
         raise ShapingError(
@@ -198,7 +196,7 @@ def _instruction(path: Path, episode: Mapping[str, Any], notes: Mapping[str, Any
 
 
 def _storable(space: Space[Any]) -> Space[Any]:
-    """Minari knows no space of text but ``Text``, so not MiniGrid's."""
+    """Minari stores text only in a ``Text`` space, which MiniGrid's missions are not."""
     if isinstance(space, spaces.Dict):
         return spaces.Dict({name: _storable(part) for name, part in space.items()})
     return spaces.Text(LONGEST, min_length=0, charset=string.printable) if is_text(space) else space

@@ -1,6 +1,6 @@
 """Bonuses from visit counts."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,8 @@ class Counter(Shaper):
     """Counts visits to ``key(s)`` in each episode. The record is ``N(s')``, this visit included.
 
     Attributes:
-        key: A function from one observation to what is counted, or the ``info`` key of that. None
-            counts the whole observation, with its text, and with measurements rounded to cells.
+        key: A function from one observation to a count key, or the ``info`` key of one. None
+            counts the whole observation, text included, with measurements rounded to cells.
         capacity: The slots that the table starts with. It grows as it fills.
     """
 
@@ -36,6 +36,7 @@ class Counter(Shaper):
         return super().init(key, spec).replace(episodic=counts)
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
+        state = super().reset(state, mask, obs, features)
         return state.replace(episodic=state.episodic.clear(mask).add(features["key"], mask)[0])
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
@@ -46,14 +47,13 @@ class Counter(Shaper):
         return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
-        counts: CountTable = state.episodic
-        return counts.diagnostics()
+        return state.episodic.diagnostics()
 
 
 class FirstVisit(Counter, stored_as="FirstVisit"):
     """A bonus for each episode's first visit to a state: :math:`b = [N(s') = 1]`."""
 
-    name: ClassVar[str] = "first_visit"
+    name = "first_visit"
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jnp.where(record == 1, 1.0, 0.0)
@@ -62,7 +62,7 @@ class FirstVisit(Counter, stored_as="FirstVisit"):
 class EpisodicCount(Counter, stored_as="EpisodicCount"):
     r"""The count bonus within each episode: :math:`b = 1 / \sqrt{N(s')}`."""
 
-    name: ClassVar[str] = "episodic_count"
+    name = "episodic_count"
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jax.lax.rsqrt(record)
@@ -71,7 +71,7 @@ class EpisodicCount(Counter, stored_as="EpisodicCount"):
 class Count(EpisodicCount, stored_as="Count"):
     """The count bonus (Strehl and Littman, 2008), in one table for all episodes."""
 
-    name: ClassVar[str] = "count"
+    name = "count"
 
     capacity: Capacity = static(2**20)
 
@@ -88,9 +88,5 @@ class Count(EpisodicCount, stored_as="Count"):
         counts, visits = state.shared.add(transition.next_features["key"], transition.valid)
         return State(counts), visits
 
-    def traits(self) -> Traits:
-        return super().traits().reporting(overflows=OVERFLOWS)
-
     def diagnostics(self, state: State) -> Metrics:
-        counts: CountTable = state.shared
-        return counts.diagnostics()
+        return state.shared.diagnostics()

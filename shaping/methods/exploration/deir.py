@@ -1,6 +1,6 @@
-"""DEIR: episodic novelty that the agent's own route does not explain."""
+"""DEIR: episodic novelty that the agent's own trajectory does not explain."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -21,13 +21,13 @@ class Discriminator(Networks):
         self.recurrence = nn.GRUCell(self.dimension)
         self.verdict = MLP(self.hidden[-1:])
 
-    def extend(self, route: jax.Array, seen: jax.Array) -> jax.Array:
-        """Return the embedding of a trajectory that goes on to the embedding ``seen``."""
-        return jnp.asarray(self.recurrence(route, seen)[0])
+    def extend(self, history: jax.Array, seen: jax.Array) -> jax.Array:
+        """Return the embedding of a trajectory, one observation later."""
+        return self.recurrence(history, seen)[0]
 
-    def realness(self, route: jax.Array, action: Tree, seen: jax.Array) -> jax.Array:
+    def realness(self, history: jax.Array, action: Tree, seen: jax.Array) -> jax.Array:
         """Return the logit that ``seen`` truly came next."""
-        both = jnp.concatenate([route, self.extend(route, seen)], axis=1)
+        both = jnp.concatenate([history, self.extend(history, seen)], axis=1)
         return self.verdict(self.with_action(both, action), 1)[:, 0]
 
 
@@ -43,7 +43,7 @@ class DEIR(Episodic, stored_as="DEIR"):
         capacity: The latest steps of an episode that are remembered.
     """
 
-    name: ClassVar[str] = "deir"
+    name = "deir"
 
     capacity: Size = static(512)
 
@@ -51,54 +51,52 @@ class DEIR(Episodic, stored_as="DEIR"):
         return Discriminator(*parts)
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
-        seen, routes = (
+        seen, histories = (
             EpisodicMemory.create(spec.num_envs, self.capacity, size)
             for size in (dimension, self.dimension)
         )
-        return State(episodic=(seen, routes, jnp.zeros((spec.num_envs, self.dimension))))
+        return State(episodic=(seen, histories, jnp.zeros((spec.num_envs, self.dimension))))
 
-    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
-        seen, routes, route = memory
-        blank = jnp.zeros_like(route)
-        route = jnp.where(mask[:, None], nets.extend(blank, first), route)
-        return seen.restart(first, mask), routes.restart(blank, mask), route
+    def restart_memory(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        seen, histories, history = memory
+        blank = jnp.zeros_like(history)
+        history = jnp.where(mask[:, None], nets.extend(blank, first), history)
+        return seen.restart(first, mask), histories.restart(blank, mask), history
 
-    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
-        seen, routes, route = state.episodic
+    def observe(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        seen, histories, history = state.episodic
         seen, newness = seen.add(there, valid)
-        routes, detour = routes.add(route, valid)
-        ratios = jnp.where(newness == jnp.inf, jnp.inf, _ratio(newness, detour))
+        histories, gap = histories.add(history, valid)
+        ratios = jnp.where(newness == jnp.inf, jnp.inf, _ratio(newness, gap))
         i = jnp.argmin(ratios, axis=1, keepdims=True)
-        bonus = _ratio(seen.distances(there, i), routes.distances(route, i))[:, 0]
-        route = jnp.where(valid[:, None], state.shared.nets.extend(route, there), route)
-        return state.replace(episodic=(seen, routes, route)), bonus
+        bonus = _ratio(seen.distances(there, i), histories.distances(history, i))[:, 0]
+        history = jnp.where(valid[:, None], state.shared.nets.extend(history, there), history)
+        return state.replace(episodic=(seen, histories, history)), bonus
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
-        def follow(route: jax.Array, transition: Transition) -> tuple[jax.Array, jax.Array]:
+        def follow(history: jax.Array, transition: Transition) -> tuple[jax.Array, jax.Array]:
             nets, step = self.prepare(state, transition)
             onward = (step.valid & ~step.done)[:, None]
-            return jnp.where(onward, nets.extend(route, nets.phi(step.obs)), 0.0), route
+            return jnp.where(onward, nets.extend(history, nets.phi(step.obs)), 0.0), history
 
-        _, routes = jax.lax.scan(
-            follow, jnp.zeros((rollout.valid.shape[1], self.dimension)), rollout
-        )
-        rollout = rollout.replace(features=rollout.features | {"route": routes})
+        start = jnp.zeros((rollout.valid.shape[1], self.dimension))
+        _, histories = jax.lax.scan(follow, start, rollout)
+        rollout = rollout.replace(features=rollout.features | {"history": histories})
         return super().update(state, rollout, key)
 
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
-        before = step.features.get("route", jnp.zeros((len(step.valid), self.dimension)))
-        route, real = nets.extend(before, nets.phi(step.obs)), nets.phi(step.next_obs)
+        before = step.features.get("history", jnp.zeros((len(step.valid), self.dimension)))
+        history, real = nets.extend(before, nets.phi(step.obs)), nets.phi(step.next_obs)
         fake = jnp.roll(real, 1, axis=0)  # a minibatch is in random order
         is_fake = jnp.roll(step.valid, 1) & (fake != real).any(axis=1)
-        believed = nn.log_sigmoid(nets.realness(route, step.action, real))
-        doubted = nn.log_sigmoid(-nets.realness(route, step.action, fake))
+        believed = nn.log_sigmoid(nets.realness(history, step.action, real))
+        doubted = nn.log_sigmoid(-nets.realness(history, step.action, fake))
         return -(believed + jnp.where(is_fake, doubted, 0.0)) / 2
 
     def diagnostics(self, state: State) -> Metrics:
-        seen: EpisodicMemory = state.episodic[1][0]
-        return seen.diagnostics()
+        return state.episodic[1][0].diagnostics()
 
 
-def _ratio(newness: jax.Array, detour: jax.Array) -> jax.Array:
-    """Both are squared distances: between observations, and between the routes to them."""
-    return newness / (jnp.sqrt(detour) + 1e-6)
+def _ratio(newness: jax.Array, gap: jax.Array) -> jax.Array:
+    """Both are squared distances: between observations, and between their trajectories."""
+    return newness / (jnp.sqrt(gap) + 1e-6)

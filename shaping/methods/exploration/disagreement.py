@@ -1,6 +1,6 @@
-"""Disagreement: curiosity that noise does not feed."""
+"""Disagreement: curiosity that ignores noise."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import flax.linen as nn
 import jax
@@ -13,7 +13,7 @@ from shaping.nn.networks import MLP, Networks
 from shaping.utils.pytree import Tree
 
 
-class Ensemble(Networks):
+class ForwardModels(Networks):
     members: int = 5
 
     def setup(self) -> None:
@@ -24,7 +24,7 @@ class Ensemble(Networks):
     def predictions(self, step: Transition) -> jax.Array:
         """Return each member's next embedding, ``[members, N, dimension]``."""
         here = self.random(step.obs)
-        return jnp.asarray(self.models(self.with_action(here, step.action), here.shape[1]))
+        return self.models(self.with_action(here, step.action), here.shape[1])
 
 
 class Disagreement(Trained, stored_as="Disagreement"):
@@ -35,15 +35,12 @@ class Disagreement(Trained, stored_as="Disagreement"):
     :math:`\phi` is random and frozen. Each member learns from its own half of a minibatch.
     """
 
-    name: ClassVar[str] = "disagreement"
+    name = "disagreement"
 
     members: Annotated[int, Field(ge=2, le=64)] = static(5)
 
     def networks(self, *parts: Any) -> Networks:
-        return Ensemble(*parts).clone(members=self.members)
-
-    def embed(self, nets: Nets, obs: Tree) -> jax.Array:
-        return jnp.asarray(nets.random(obs))
+        return ForwardModels(*parts).clone(members=self.members)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)

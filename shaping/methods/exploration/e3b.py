@@ -1,6 +1,4 @@
-"""E3B: episodic counts, carried over to embeddings."""
-
-from typing import ClassVar
+"""E3B: episodic counts, generalised to embeddings."""
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +17,10 @@ class E3B(Episodic, stored_as="E3B"):
 
     .. math:: b = \phi(s')^T M \phi(s'), \quad M = (\lambda I + \textstyle\sum \phi \phi^T)^{-1}
 
-    The sum is over the episode so far, and the memory is ``M``.
-
-    Attributes:
-        ridge: :math:`\lambda`.
+    The sum is over the episode so far, the memory is ``M``, and :math:`\lambda` is ``ridge``.
     """
 
-    name: ClassVar[str] = "e3b"
+    name = "e3b"
 
     ridge: Positive = 10.0
 
@@ -34,19 +29,19 @@ class E3B(Episodic, stored_as="E3B"):
         require_room("E3B's matrices", shape, "its dimension")
         return State(episodic=jnp.zeros(shape))
 
-    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+    def restart_memory(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
         def restart(inverse: jax.Array) -> jax.Array:
-            blank = jnp.eye(first.shape[1]) / self.ridge
-            return _absorb(jnp.where(mask[:, None, None], blank, inverse), first, mask)[0]
+            inverse = jnp.where(mask[:, None, None], jnp.eye(first.shape[1]) / self.ridge, inverse)
+            return _include(inverse, first, mask)[0]
 
         return jax.lax.cond(anywhere(mask), restart, lambda same: same, memory)
 
-    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
-        inverse, bonus = _absorb(state.episodic, there, valid)
+    def observe(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+        inverse, bonus = _include(state.episodic, there, valid)
         return state.replace(episodic=inverse), bonus
 
 
-def _absorb(inverse: jax.Array, phi: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _include(inverse: jax.Array, phi: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Return ``M`` with ``phi`` in its sum where ``mask`` (Sherman and Morrison), and ``b``."""
     u = jnp.einsum("bij,bj->bi", inverse, phi, precision="highest")
     bonus = (phi * u).sum(axis=1)

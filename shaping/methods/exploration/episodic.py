@@ -10,17 +10,17 @@ from shaping.utils.pytree import Tree
 
 
 class Episodic(Controllable):
-    """The record is the bonus, and the episodic state is who is starting, and the memory.
+    """The record is the bonus. The episodic state is a mask of starting episodes, and the memory.
 
-    A first observation is embedded at its episode's first step, not at the reset. An update may
-    fall before or after a reset, by the kind of wrapper, and that must change no reward.
+    A first observation is embedded at the first step, not at the reset. Depending on the wrapper,
+    an update comes before or after a reset, and that must not change any reward.
     """
 
-    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
-        """Where ``mask``, clear the episodic memory, and show it the embedding ``first``."""
+    def restart_memory(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+        """Where ``mask``, clear the episodic memory, and add the embedding ``first``."""
         raise NotImplementedError
 
-    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+    def observe(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
         """Add ``there`` to the memory, which is ``state.episodic``, and return its bonus."""
         raise NotImplementedError
 
@@ -38,8 +38,8 @@ class Episodic(Controllable):
         first = jax.lax.cond(  # most steps start no episode
             anywhere(starts), lambda: self.embed(state.shared.nets, step.obs), lambda: there
         )
-        memory = self.begin(nets, memory, starts, first)
-        state, bonus = self.recall(state.replace(episodic=memory), there, step.valid)
+        memory = self.restart_memory(nets, memory, starts, first)
+        state, bonus = self.observe(state.replace(episodic=memory), there, step.valid)
         return state.replace(episodic=(starting & ~starts, state.episodic)), bonus
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:

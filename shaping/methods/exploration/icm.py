@@ -1,7 +1,5 @@
 """ICM: curiosity as the error of a forward model."""
 
-from typing import ClassVar
-
 import jax
 
 from shaping.core.contract import State, Transition
@@ -16,14 +14,14 @@ class ICM(Controllable, stored_as="ICM"):
     .. math:: b = \tfrac12 \lVert f(\phi(s), a) - \phi(s') \rVert^2
     """
 
-    name: ClassVar[str] = "icm"
+    name = "icm"
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)
         return _surprise(nets, nets.phi(step.obs), nets.phi(step.next_obs), step.action)
 
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
-        # If the embedding could move to meet its prediction, it would collapse.
+        # The embedding would collapse if the forward model's loss could move it.
         here, there = jax.lax.stop_gradient((nets.phi(step.obs), nets.phi(step.next_obs)))
         return 0.8 * super().loss(nets, step, key) + 0.2 * _surprise(nets, here, there, step.action)
 

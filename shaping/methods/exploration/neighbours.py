@@ -1,6 +1,6 @@
 """Bonuses from the nearest neighbours of a random, frozen embedding."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.memory.embeddings import LifelongMemory
-from shaping.methods.exploration.neural import Neural, with_memory
+from shaping.methods.exploration.neural import Neural, with_shared
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
@@ -21,7 +21,7 @@ class Neighbours(Neural):
     Attributes:
         k: ``d`` is the distance to the ``k``-th nearest other entry, or 0 while there are fewer.
         capacity: The entries that are kept. A step's time grows with it.
-        stride: One step in so many is stored, so that the store reaches further back.
+        stride: One step in ``stride`` is stored, so that the store reaches further back.
     """
 
     k: Size = static(5)
@@ -36,21 +36,20 @@ class Neighbours(Neural):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         there = self.embed_next(state, transition)
         store, ids = state.shared.memory.add(there, transition.valid, self.stride)
-        return with_memory(state, store), ids
+        return with_shared(state, memory=store), ids
 
     def distance(self, state: State, transition: Transition, ids: jax.Array) -> jax.Array:
         store: LifelongMemory = state.shared.memory
         return store.nearest(self.embed_next(state, transition), ids, self.k)[:, -1]
 
     def diagnostics(self, state: State) -> Metrics:
-        store: LifelongMemory = state.shared.memory
-        return store.diagnostics()
+        return state.shared.memory.diagnostics()
 
 
 class RE3(Neighbours, stored_as="RE3"):
     r"""State entropy with random encoders (Seo et al., 2021): :math:`b = \log(1 + d)`."""
 
-    name: ClassVar[str] = "re3"
+    name = "re3"
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jnp.log1p(self.distance(state, transition, record))
@@ -59,7 +58,7 @@ class RE3(Neighbours, stored_as="RE3"):
 class RISE(Neighbours, stored_as="RISE"):
     r"""Rényi state entropy (Yuan et al., 2022): :math:`b = d^{1 - \alpha}`."""
 
-    name: ClassVar[str] = "rise"
+    name = "rise"
 
     alpha: Annotated[float, Field(ge=0, lt=1)] = 0.5
 
@@ -73,10 +72,10 @@ class REVD(RISE, stored_as="REVD"):
     .. math:: b = L \, (p / (d + \epsilon))^{1 - \alpha}
 
     ``d`` is measured in the newer half of the store, and ``p`` in the older. ``L`` is the mean
-    distance to the very nearest in the newer half, over as many steps as that holds.
+    distance to the nearest entry in the newer half, over as many steps as that half spans.
     """
 
-    name: ClassVar[str] = "revd"
+    name = "revd"
 
     stride: Annotated[Size, Field(le=2**20)] = static(8)
     epsilon: Positive = 1e-4
@@ -95,11 +94,10 @@ class REVD(RISE, stored_as="REVD"):
         past = jnp.maximum(self.capacity // 2 * self.stride - transition.valid.sum(), 0)
         spacing = spacing.update(d[:, 0], transition.valid, past)
         bonus = spacing.mean * (p[:, -1] / (d[:, -1] + self.epsilon)) ** (1 - self.alpha)
-        return with_memory(state, (store, spacing)), bonus
+        return with_shared(state, memory=(store, spacing)), bonus
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jnp.asarray(record)
 
     def diagnostics(self, state: State) -> Metrics:
-        store: LifelongMemory = state.shared.memory[0]
-        return store.diagnostics()
+        return state.shared.memory[0].diagnostics()

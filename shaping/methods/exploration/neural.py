@@ -1,4 +1,4 @@
-"""The bases of the bonuses that have networks: what those read, and how they learn."""
+"""The bases of the bonuses that have networks: their inputs and their training."""
 
 import dataclasses
 import functools
@@ -19,14 +19,15 @@ from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, stat
 from shaping.core.features import Feature, Source
 from shaping.core.upgrades import REMAINDERS
 from shaping.nn import normalizing
-from shaping.nn.networks import Networks
-from shaping.nn.wide_numbers import Origin, Part, remainder
+from shaping.nn.networks import Networks, Widths
+from shaping.nn.optimize import as_batch, minimize
+from shaping.nn.wide_numbers import Origin, WidePart, remainder
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive, Size, Width
 from shaping.utils.spaces import leaves, zeros
 
-LIMIT = 5  # of a standardised observation
+LIMIT = 5  # standardised observations are clipped at this
 
 Nets: TypeAlias = Any  # a method's ``Networks``, bound to their weights
 
@@ -35,9 +36,9 @@ class NetworkState(struct.PyTreeNode):
     """The shared state.
 
     Attributes:
-        statistics: Of what the networks read.
+        statistics: The moments of the networks' inputs.
         memory: Whatever else a method keeps across episodes.
-        origin: From which they read numbers that are too wide for them, if there are any.
+        origin: Subtracted from inputs that a float32 cannot hold, if there are any.
     """
 
     params: Tree
@@ -53,27 +54,27 @@ class NetworkState(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class _OfWideParts:
-    """An ``encoder`` setting that is no function, bound to a space with wide parts."""
+class _WideEncoder:
+    """An ``encoder`` setting that is not a function, bound to a space with wide numbers."""
 
     encoder: Any
     space: Space[Any] = dataclasses.field(hash=False)
 
 
 class Neural(Shaper):
-    """A raw bonus that looks at observations through networks.
+    """A bonus that reads observations through networks.
 
     Attributes:
-        encoder: A flax module from a batch of observations to ``[N, features]``, to take the place
-            of ours. Or a function from one observation to at most ``dimension`` numbers, or the
-            ``info`` key of those, which the networks then read in place of the observation.
-        hidden: The widths of an embedding's hidden layers. Other networks have the last alone.
+        encoder: A flax module from a batch of observations to ``[N, features]``, which replaces
+            ours. Or a function from one observation to at most ``dimension`` numbers, or the
+            ``info`` key of those numbers, which the networks then read instead of the observation.
+        hidden: The widths of an embedding's hidden layers. Other networks have only the last.
         dimension: The size of an embedding.
         standardize: Whether Box observations are standardised, images included.
     """
 
     encoder: Source | None = static(None)
-    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((64, 64))
+    hidden: Widths = static((64, 64))
     dimension: Width = static(32)
     standardize: bool = static(True)
 
@@ -82,7 +83,7 @@ class Neural(Shaper):
 
     def embed(self, nets: Nets, obs: Tree) -> jax.Array:
         """Return the embedding that the method compares or predicts."""
-        return jnp.asarray(nets.random(obs))
+        return nets.random(obs)
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
         """Make the lifelong and the episodic memory, for embeddings of this size."""
@@ -90,13 +91,14 @@ class Neural(Shaper):
 
     def bind(self, spec: Spec) -> Self:
         encoder, space = self._encoder, spec.observation_space
-        if (encoder is None or self._module) and jax.tree.leaves(Part.all_of(space)):
-            encoder = _OfWideParts(encoder, space)
+        if (encoder is None or self._module) and jax.tree.leaves(WidePart.all_of(space)):
+            encoder = _WideEncoder(encoder, space)
         return self.replace(encoder=encoder)
 
     def features(self) -> Tree:
-        if isinstance(self.encoder, _OfWideParts):
-            return {REMAINDERS: jax.tree.map(lambda p: p.feature, Part.all_of(self.encoder.space))}
+        if isinstance(self.encoder, _WideEncoder):
+            parts = WidePart.all_of(self.encoder.space)
+            return {REMAINDERS: jax.tree.map(lambda part: part.feature, parts)}
         if self.encoder is None or self._module:
             return {}
         return {"inputs": Feature(self.encoder, functools.partial(_padded, self.dimension))}
@@ -110,16 +112,13 @@ class Neural(Shaper):
                 f"The observations hold only text, which {self.name} cannot read. Set its "
                 "encoder to a function from an observation to numbers."
             )
-        networks = self.networks(
-            space, spec.action_space, self.hidden, self.dimension, self._module
-        )
+        parts = space, spec.action_space, self.hidden, self.dimension, self._module
+        networks = self.networks(*parts)
         statistics = normalizing.init_statistics(space, self.standardize, images=True)
         statistics = normalizing.guess_from_bounds(space, statistics)
-        obs, no = zeros(space, 1), np.zeros(1, bool)
-        obs = normalizing.standardize(obs, statistics)
+        obs, no = normalizing.standardize(zeros(space, 1), statistics), np.zeros(1, bool)
         step = Transition(obs, zeros(spec.action_space, 1), np.zeros(1), obs, no, no, ~no, {}, {})
-        dimension = self._checked_dimension(networks, key, obs)
-        memory = self.init_memory(spec, dimension)
+        memory = self.init_memory(spec, self._checked_dimension(networks, key, obs))
         params = jax.jit(nn.init(lambda nets: self._use_all(nets, step), networks))(key)
         model = NetworkState(params, statistics, networks, (), memory.shared, Origin.create(space))
         return State(model, memory.episodic)
@@ -129,19 +128,19 @@ class Neural(Shaper):
         if model.origin is None:
             return state
         origin, statistics = model.origin.fixed_at(*_raw(obs, features), mask, model.statistics)
-        return state.replace(shared=model.replace(origin=origin, statistics=statistics))
+        return with_shared(state, origin=origin, statistics=statistics)
 
     def inputs(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
-        """Return what the networks read, before it is standardised."""
+        """Return the networks' inputs, before standardisation."""
         raw, remainders = _raw(obs, features)
         return raw if model.origin is None else model.origin.measure(raw, remainders)
 
     def read(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
-        """Return what the networks read."""
+        """Return the standardised inputs."""
         return normalizing.standardize(self.inputs(model, obs, features), model.statistics, LIMIT)
 
     def prepare(self, state: State, transition: Transition) -> tuple[Nets, Transition]:
-        """Return the networks, and the transition as they read it."""
+        """Return the networks, and the transition with standardised inputs."""
         model: NetworkState = state.shared
         return model.nets, transition.replace(
             obs=self.read(model, transition.obs, transition.features),
@@ -155,11 +154,11 @@ class Neural(Shaper):
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         inputs = self.inputs(state.shared, rollout.next_obs, rollout.next_features)
         statistics = normalizing.observe(inputs, state.shared.statistics, rollout.valid)
-        return state.replace(shared=state.shared.replace(statistics=statistics)), {}
+        return with_shared(state, statistics=statistics), {}
 
     @property
     def _encoder(self) -> Any:
-        return self.encoder.encoder if isinstance(self.encoder, _OfWideParts) else self.encoder
+        return self.encoder.encoder if isinstance(self.encoder, _WideEncoder) else self.encoder
 
     @property
     def _module(self) -> Callable[[], nn.Module] | None:
@@ -168,7 +167,7 @@ class Neural(Shaper):
         return encoder.clone if isinstance(encoder, nn.Module) else None
 
     def _use_all(self, nets: Nets, step: Transition) -> None:
-        """Call every part that the method has, so that each gets its weights."""
+        """Call every network that the method uses, so that each gets weights."""
         self.embed(nets, step.obs)
 
     def _checked_dimension(self, networks: Networks, key: jax.Array, obs: Tree) -> int:
@@ -176,24 +175,21 @@ class Neural(Shaper):
             "It must map a batch of N observations to an array [N, features], with no dropout and "
             "no running statistics."
         )
-
-        def embed(nets: Nets) -> jax.Array:
-            return self.embed(nets, obs)
+        embed = functools.partial(self.embed, obs=obs)
 
         try:
             params = jax.eval_shape(nn.init(embed, networks), key)
             shape = jax.eval_shape(nn.apply(embed, networks), params).shape
         except Exception as error:  # this may run the user's code
-            raise ShapingError(
-                f"{self.name}'s encoder failed. {first_line(error)} {remedy}"
-            ) from error
+            cause = first_line(error)
+            raise ShapingError(f"{self.name}'s encoder failed. {cause} {remedy}") from error
         if len(shape) != 2 or shape[0] != 1:
-            raise ShapingError(f"{self.name}'s encoder made {shape} of one observation. {remedy}")
+            raise ShapingError(f"{self.name}'s encoder maps one observation to {shape}. {remedy}")
         return int(shape[1])
 
 
 class Trained(Neural):
-    """One whose networks learn from each rollout, by Adam on a ``loss``.
+    """A bonus whose networks learn from each rollout, by Adam on a ``loss``.
 
     Attributes:
         passes: How often a step is drawn for learning, on average.
@@ -203,9 +199,6 @@ class Trained(Neural):
     passes: Annotated[Positive, Field(le=1000)] = static(1.0)
     batch_size: Size = static(256)
 
-    def embed(self, nets: Nets, obs: Tree) -> jax.Array:
-        return jnp.asarray(nets.phi(obs))
-
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
         """Return the loss ``[N]`` of prepared transitions."""
         raise NotImplementedError
@@ -213,55 +206,48 @@ class Trained(Neural):
     def init(self, key: jax.Array, spec: Spec) -> State:
         state = super().init(key, spec)
         optimizer = optax.adam(self.learning_rate).init(state.shared.params)
-        return state.replace(shared=state.shared.replace(optimizer=optimizer))
+        return with_shared(state, optimizer=optimizer)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         state, _ = super().update(state, rollout, key)
-        steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
+        model, steps = state.shared, as_batch(rollout)
 
-        def descend(model: NetworkState, now: Tree) -> tuple[NetworkState, jax.Array]:
-            batch = jax.tree.map(lambda x: x[now[0]], steps)
-
-            def loss(params: Tree) -> jax.Array:
-                nets, step = self.prepare(State(model.replace(params=params)), batch)
-                return jnp.where(step.valid, self.loss(nets, step, now[1]), 0.0).mean()
-
-            value, grads = jax.value_and_grad(loss)(model.params)
-            updates, optimizer = optax.adam(self.learning_rate).update(grads, model.optimizer)
-            params = optax.apply_updates(model.params, updates)
-            learned = model.replace(params=params, optimizer=optimizer)
-            # With nothing to learn from, Adam's momentum would still move the weights.
-            return jax.tree.map(
-                functools.partial(jnp.where, batch.valid.any()), learned, model
-            ), value
+        def loss(params: Tree, batch: Tree) -> jax.Array:
+            rows, key = batch
+            step = jax.tree.map(lambda x: x[rows], steps)
+            nets, step = self.prepare(with_shared(state, params=params), step)
+            return jnp.where(step.valid, self.loss(nets, step, key), 0.0).mean()
 
         drawn = math.ceil(self.passes * rollout.valid.size)
         size = min(self.batch_size, drawn)
         keys = jax.random.split(key, drawn // size + 1)
-        chosen = jax.random.bits(keys[0], (drawn // size, size)) % rollout.valid.size
-        memory, model = state.shared.memory, state.shared.replace(memory=())
-        model, losses = jax.lax.scan(descend, model, (chosen, keys[1:]))
-        return state.replace(shared=model.replace(memory=memory)), {"loss": losses.mean()}
+        rows = jax.random.bits(keys[0], (drawn // size, size)) % rollout.valid.size
+        adam, start = optax.adam(self.learning_rate), (model.params, model.optimizer)
+        (params, optimizer), losses = minimize(
+            loss, adam, start, (rows, keys[1:]), has_data=lambda batch: steps.valid[batch[0]].any()
+        )
+        return with_shared(state, params=params, optimizer=optimizer), {"loss": losses.mean()}
 
     def _use_all(self, nets: Nets, step: Transition) -> None:
         self.loss(nets, step, jax.random.key(0))
 
 
 class Controllable(Trained):
-    """One whose embedding learns to reveal the action, and so ignores what no action changes."""
+    """A bonus whose embedding learns inverse dynamics, and so ignores what no action changes."""
+
+    def embed(self, nets: Nets, obs: Tree) -> jax.Array:
+        return nets.phi(obs)
 
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
-        here, there = nets.phi(step.obs), nets.phi(step.next_obs)
-        return jnp.asarray(nets.inverse_loss(here, there, step.action))
+        return nets.inverse_loss(nets.phi(step.obs), nets.phi(step.next_obs), step.action)
 
 
-def with_memory(state: State, memory: Tree) -> State:
-    """Return ``state`` with another lifelong memory."""
-    return state.replace(shared=state.shared.replace(memory=memory))
+def with_shared(state: State, **fields: Tree) -> State:
+    return state.replace(shared=state.shared.replace(**fields))
 
 
 def _raw(obs: Tree, features: Tree) -> tuple[Tree, Tree]:
-    """Return the observation, or the numbers in its place, and their remainders."""
+    """Return the observation, or the encoder function's numbers, and their remainders."""
     if "inputs" in features:
         return features["inputs"]["numbers"], features["inputs"][REMAINDERS]
     return obs, features.get(REMAINDERS)

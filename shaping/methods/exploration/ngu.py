@@ -1,14 +1,12 @@
 """Never Give Up's two bonuses."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.memory.embeddings import EpisodicMemory
 from shaping.methods.exploration.episodic import Episodic
-from shaping.methods.exploration.neural import Nets, with_memory
+from shaping.methods.exploration.neural import Nets, with_shared
 from shaping.methods.exploration.rnd import novelty
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
@@ -21,13 +19,13 @@ class PseudoCounts(Episodic, stored_as="PseudoCounts"):
     .. math:: b = 1 / (\sqrt{\textstyle\sum \epsilon / (d + \epsilon)} + 0.001)
 
     The sum is over the ``k`` nearest embeddings of this episode. ``d`` is the squared distance in
-    units of its running mean, less 0.008 and no less than 0. Above 8 the divisor gives 0.
+    units of its running mean, minus 0.008 and clipped at 0. If the divisor exceeds 8, ``b`` is 0.
 
     Attributes:
         capacity: The latest steps of an episode that are remembered.
     """
 
-    name: ClassVar[str] = "pseudo_counts"
+    name = "pseudo_counts"
 
     k: Size = static(10)
     epsilon: Positive = 1e-4
@@ -37,25 +35,24 @@ class PseudoCounts(Episodic, stored_as="PseudoCounts"):
         episodes = EpisodicMemory.create(spec.num_envs, max(self.capacity, self.k), dimension)
         return State({"distances": Moments.create()}, episodes)
 
-    def begin(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
+    def restart_memory(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
         return memory.restart(first, mask)
 
-    def recall(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
+    def observe(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
         episodes, rough = state.episodic.add(there, valid)
         closeness, slots = jax.lax.top_k(-rough, self.k)
         found = closeness != -jnp.inf
         nearest = jnp.where(found, episodes.distances(there, slots), jnp.inf)
-        usual = state.shared.memory["distances"].update(
+        moments = state.shared.memory["distances"].update(
             jnp.where(found, nearest, 0).ravel(), (found & valid[:, None]).ravel(), 10**5
         )
-        d = jnp.maximum(nearest / (usual.mean + 1e-8) - 0.008, 0)
+        d = jnp.maximum(nearest / (moments.mean + 1e-8) - 0.008, 0)
         divisor = jnp.sqrt((self.epsilon / (d + self.epsilon)).sum(axis=1)) + 0.001
-        state = with_memory(state, state.shared.memory | {"distances": usual})
+        state = with_shared(state, memory=state.shared.memory | {"distances": moments})
         return state.replace(episodic=episodes), found[:, 0] * (divisor <= 8) / divisor
 
     def diagnostics(self, state: State) -> Metrics:
-        episodes: EpisodicMemory = state.episodic[1]
-        return episodes.diagnostics()
+        return state.episodic[1].diagnostics()
 
 
 class NGU(PseudoCounts, stored_as="NGU"):
@@ -64,7 +61,7 @@ class NGU(PseudoCounts, stored_as="NGU"):
     .. math:: b = b_\text{episodic} \, \text{clip}(1 + (e - \bar e) / \sigma_e, 1, 5)
     """
 
-    name: ClassVar[str] = "ngu"
+    name = "ngu"
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
         memory = super().init_memory(spec, dimension)
@@ -74,7 +71,7 @@ class NGU(PseudoCounts, stored_as="NGU"):
         state, record = super().remember(state, transition)
         error = novelty(*self.prepare(state, transition))
         errors = state.shared.memory["errors"].update(error, transition.valid, 10**4)
-        return with_memory(state, state.shared.memory | {"errors": errors}), record
+        return with_shared(state, memory=state.shared.memory | {"errors": errors}), record
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         error = novelty(*self.prepare(state, transition))

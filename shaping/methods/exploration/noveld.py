@@ -1,14 +1,11 @@
 """NovelD: a bonus for crossing from the familiar to the new."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import State, Transition
 from shaping.core.traits import Head
 from shaping.methods.exploration.counts import Counter
-from shaping.methods.exploration.neural import Neural
 from shaping.methods.exploration.rnd import RND
 from shaping.nn.networks import squared
 from shaping.utils.pytree import Tree
@@ -21,16 +18,13 @@ class NovelD(Counter, RND, stored_as="NovelD"):
     .. math:: b = \max(n(s') - \alpha \, n(s), 0) \, [N(s') = 1]
     """
 
-    name: ClassVar[str] = "noveld"
+    name = "noveld"
 
     alpha: NonNegative = 0.5
 
     @property
     def head(self) -> Head | None:
         return None
-
-    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        return super().reset(Neural.reset(self, state, mask, obs, features), mask, obs, features)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)

@@ -1,13 +1,11 @@
 """RIDE: a bonus for actions that change what the agent can control."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import State, Transition
 from shaping.methods.exploration.counts import Counter
-from shaping.methods.exploration.neural import Controllable, Neural
+from shaping.methods.exploration.neural import Controllable
 from shaping.nn.networks import squared
 from shaping.utils.pytree import Tree
 
@@ -18,10 +16,7 @@ class RIDE(Counter, Controllable, stored_as="RIDE"):
     .. math:: b = \lVert \phi(s') - \phi(s) \rVert / \sqrt{N(s')}
     """
 
-    name: ClassVar[str] = "ride"
-
-    def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        return super().reset(Neural.reset(self, state, mask, obs, features), mask, obs, features)
+    name = "ride"
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         nets, step = self.prepare(state, transition)

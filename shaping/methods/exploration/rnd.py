@@ -1,7 +1,5 @@
 """RND: novelty as the error of imitating a random network."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
@@ -17,14 +15,11 @@ class RND(Trained, stored_as="RND"):
     .. math:: b = \text{mean} \, (\text{predictor}(s') - \text{target}(s'))^2
     """
 
-    name: ClassVar[str] = "rnd"
+    name = "rnd"
 
     @property
     def head(self) -> Head | None:
         return Head(gamma=0.99, episodic=False)
-
-    def embed(self, nets: Nets, obs: Tree) -> jax.Array:
-        return jnp.asarray(nets.random(obs))
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return novelty(*self.prepare(state, transition))

@@ -1,7 +1,5 @@
 """SelMo: curiosity as the error of predicting the observation itself."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
@@ -13,18 +11,14 @@ from shaping.utils.settings import Positive
 
 
 class SelMo(Trained, stored_as="SelMo"):
-    r"""The bonus of Groth et al. (2021): :math:`b = \tanh(c \, \text{mean} (f(s, a) - s')^2)`.
+    r"""SelMo (Groth et al., 2021): :math:`b = \tanh(\text{scale} \, \text{MSE}(f(s, a), s'))`."""
 
-    Attributes:
-        scale: ``c``.
-    """
-
-    name: ClassVar[str] = "selmo"
+    name = "selmo"
 
     scale: Positive = 1.0
 
     def embed(self, nets: Nets, obs: Tree) -> jax.Array:
-        return jnp.asarray(nets.random(obs) if nets.encoder else nets.flat(obs))
+        return nets.raw(obs)
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
         layer = dimension, self.hidden[-1] if self.hidden else dimension
@@ -32,11 +26,8 @@ class SelMo(Trained, stored_as="SelMo"):
         return State()
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return jnp.tanh(self.scale * self._error(*self.prepare(state, transition)))
+        return jnp.tanh(self.scale * self.loss(*self.prepare(state, transition)))
 
-    def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
-        return self._error(nets, step)
-
-    def _error(self, nets: Nets, step: Transition) -> jax.Array:
+    def loss(self, nets: Nets, step: Transition, key: jax.Array | None = None) -> jax.Array:
         predicted = nets.forward(self.embed(nets, step.obs), step.action)
         return jnp.mean((predicted - self.embed(nets, step.next_obs)) ** 2, axis=1)

@@ -1,6 +1,6 @@
 """SimHash: counts where observations never repeat."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -13,17 +13,18 @@ from shaping.core.traits import Traits
 from shaping.core.upgrades import Addition
 from shaping.memory.hashing import digest
 from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
-from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_memory
+from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_shared
 from shaping.nn.networks import Networks
+from shaping.nn.optimize import as_batch
 from shaping.utils.batching import anywhere
 from shaping.utils.moments import Moments, is_present, mean_square, or_zero, present_in
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import leaves
 
-# Of a cell, in spreads. Measurements must share cells, or none would ever be counted twice. Symbols
-# and pixels repeat as they are, and wide cells would only hide a small difference among many.
+# Cell widths, in standard deviations. Measurements must share cells to be counted twice. Symbols
+# and pixels repeat exactly, and wide cells would only hide a small difference among many.
 WIDTH, WIDTH_FOR_WHOLE_NUMBERS = 2.5, 1.0
-NO_UNIT = 1e-15  # stands in for the spread of an entry that has not varied yet
+NO_SPREAD = 1e-15  # stands in for the spread of an entry that has not varied yet
 
 
 class Projection(Networks):
@@ -52,7 +53,7 @@ class SimHash(Neural, stored_as="SimHash"):
         capacity: The slots that the table starts with.
     """
 
-    name: ClassVar[str] = "simhash"
+    name = "simhash"
 
     capacity: Capacity = static(2**20)
 
@@ -60,7 +61,7 @@ class SimHash(Neural, stored_as="SimHash"):
         return Projection(*parts)
 
     def embed(self, nets: Nets, obs: Tree) -> jax.Array:
-        return jnp.asarray(nets.project(nets.random(obs) if nets.encoder else nets.flat(obs)))
+        return nets.project(nets.raw(obs))
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
         counts, projections = CountTable.create(self.capacity), Moments.create((dimension,))
@@ -68,9 +69,8 @@ class SimHash(Neural, stored_as="SimHash"):
 
     def read(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
         compressed = jax.tree.map(_compressed, self.inputs(model, obs, features), model.statistics)
-        return optax.tree.where(
-            model.memory[2].used, compressed, super().read(model, obs, features)
-        )
+        standardized = super().read(model, obs, features)
+        return optax.tree.where(model.memory[2].used, compressed, standardized)
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         state = super().reset(state, mask, obs, features)
@@ -81,21 +81,20 @@ class SimHash(Neural, stored_as="SimHash"):
         def at_first_observation() -> Tree:
             row = jnp.argmax(mask)
             first = jax.tree.map(lambda x: jnp.asarray(x)[row, None], (obs, features))
-            statistics = jax.tree.map(_starting_at, self.inputs(model, *first), model.statistics)
-            seen = self.embed(model.nets, self.read(model.replace(statistics=statistics), *first))
-            return optax.tree.where(fresh, (statistics, _starting_at(seen, projections)), as_it_is)
+            statistics = jax.tree.map(_centred_on, self.inputs(model, *first), model.statistics)
+            inputs = self.read(model.replace(statistics=statistics), *first)
+            projected = self.embed(model.nets, inputs)
+            return optax.tree.where(fresh, (statistics, _centred_on(projected, projections)), old)
 
-        as_it_is = model.statistics, projections
-        statistics, projections = jax.lax.cond(
-            anywhere(fresh), at_first_observation, lambda: as_it_is
-        )
-        return State(model.replace(statistics=statistics, memory=(counts, projections, grid)))
+        old = model.statistics, projections
+        statistics, projections = jax.lax.cond(anywhere(fresh), at_first_observation, lambda: old)
+        return with_shared(state, statistics=statistics, memory=(counts, projections, grid))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         counts, projections, grid = state.shared.memory
         codes = _codes(self.embed_next(state, transition), projections, state.shared)
         counts, visits = counts.add(jax.vmap(digest)(codes), transition.valid)
-        return with_memory(state, (counts, projections, grid)), visits
+        return with_shared(state, memory=(counts, projections, grid)), visits
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return jax.lax.rsqrt(record)
@@ -103,50 +102,49 @@ class SimHash(Neural, stored_as="SimHash"):
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         model: NetworkState = state.shared
         counts, projections, grid = model.memory
-        steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
+        steps = as_batch(rollout)
         counted = _codes(self.embed_next(state, steps), projections, model)
 
         inputs = self.inputs(model, steps.next_obs, steps.next_features)
-        settled = jax.tree.map(lambda x, m: _settled(x, m, steps.valid), inputs, model.statistics)
+        fixed = jax.tree.map(lambda x, m: _with_spread(x, m, steps.valid), inputs, model.statistics)
         running = super().update(state, rollout, key)[0].shared.statistics
-        state = State(model.replace(statistics=optax.tree.where(grid.used, settled, running)))
+        state = with_shared(state, statistics=optax.tree.where(grid.used, fixed, running))
 
-        seen = self.embed_next(state, steps)
-        settled = _with_common_spread(seen, projections, steps.valid)
-        projections = optax.tree.where(grid.used, settled, projections.update(seen, steps.valid))
+        projected = self.embed_next(state, steps)
+        fixed = _with_common_spread(projected, projections, steps.valid)
+        projections = optax.tree.where(grid.used, fixed, projections.update(projected, steps.valid))
 
-        # The steps that showed a spread were counted without it, and are counted again with it.
-        codes = _codes(seen, projections, model)
+        # The steps that first showed a spread were counted without it, so count them again.
+        codes = _codes(projected, projections, model)
         moved = grid.used & steps.valid & (codes != counted).any(axis=1)
         counts, _ = counts.add(jax.vmap(digest)(codes), moved)
-        return with_memory(state, (counts, projections, grid)), {}
+        return with_shared(state, memory=(counts, projections, grid)), {}
 
     def traits(self) -> Traits:
         return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
-        counts: CountTable = state.shared.memory[0]
-        return counts.diagnostics()
+        return state.shared.memory[0].diagnostics()
 
 
 def _compressed(x: jax.Array, moments: Moments | None) -> jax.Array:
     if moments is None:
         return jnp.asarray(or_zero(x))
-    unit = jnp.where(moments.variance > 0, jnp.sqrt(moments.variance), NO_UNIT)
+    unit = jnp.where(moments.variance > 0, jnp.sqrt(moments.variance), NO_SPREAD)
     return jnp.where(is_present(x), jnp.arcsinh((x - moments.mean) / unit), 0)
 
 
-def _codes(seen: jax.Array, projections: Moments, model: NetworkState) -> jax.Array:
-    """Return ``[N, dimension]`` whole numbers for as many projections."""
+def _codes(projected: jax.Array, projections: Moments, model: NetworkState) -> jax.Array:
+    """Return the integer cell of each projection, ``[N, dimension]``."""
     grid, parts = model.memory[2], jax.tree.leaves(leaves(model.networks.space))
     width = WIDTH if any(part.dtype.kind == "f" for part in parts) else WIDTH_FOR_WHOLE_NUMBERS
     spread = jnp.where(projections.variance > 0, jnp.sqrt(projections.variance), 1)
-    stagger = (np.arange(seen.shape[1]) + 0.5) / seen.shape[1]
-    cells = jnp.floor((seen - projections.mean) / (width * spread) + stagger)
-    return jnp.where(grid.used, cells, seen > projections.mean).astype(jnp.int32)
+    stagger = (np.arange(projected.shape[1]) + 0.5) / projected.shape[1]
+    cells = jnp.floor((projected - projections.mean) / (width * spread) + stagger)
+    return jnp.where(grid.used, cells, projected > projections.mean).astype(jnp.int32)
 
 
-def _starting_at(first: jax.Array, moments: Moments | None) -> Moments | None:
+def _centred_on(first: jax.Array, moments: Moments | None) -> Moments | None:
     """Centre on a batch of one, with no spread yet."""
     if moments is None:
         return None
@@ -154,16 +152,16 @@ def _starting_at(first: jax.Array, moments: Moments | None) -> Moments | None:
     return Moments(mean, jnp.zeros_like(moments.variance), jnp.ones_like(moments.count))
 
 
-def _settled(batch: jax.Array, moments: Moments | None, valid: jax.Array) -> Moments | None:
-    """Give each entry that has no spread yet that of ``batch``."""
+def _with_spread(batch: jax.Array, moments: Moments | None, valid: jax.Array) -> Moments | None:
+    """Measure on ``batch`` the spread of each entry that has none yet."""
     if moments is None:
         return None
     spread = mean_square(batch - moments.mean, present_in(batch, valid))
     return moments.replace(variance=jnp.where(moments.variance > 0, moments.variance, spread))
 
 
-def _with_common_spread(seen: jax.Array, projections: Moments, valid: jax.Array) -> Moments:
-    """Likewise give all projections their common spread, unless that is only rounding."""
-    spread = mean_square(seen - projections.mean, present_in(seen, valid)).mean()
+def _with_common_spread(projected: jax.Array, projections: Moments, valid: jax.Array) -> Moments:
+    """Likewise measure one spread for all projections, unless it is only rounding error."""
+    spread = mean_square(projected - projections.mean, present_in(projected, valid)).mean()
     is_new = (projections.variance == 0) & (spread > 1e-10 * jnp.mean(projections.mean**2))
     return projections.replace(variance=jnp.where(is_new, spread, projections.variance))

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,14 +12,7 @@ import optax
 
 from shaping.core.words import PADDING, UNKNOWN, Vocabulary
 from shaping.methods.instructions import fitting, preprocessing
-from shaping.methods.instructions.trajectories import (
-    Batches,
-    Frames,
-    Memory,
-    Steps,
-    at_the_end,
-    blank_memory,
-)
+from shaping.methods.instructions.trajectories import Batches, Steps, TrajectoryModel, at_the_end
 from shaping.nn.text_encoders import Sentence
 from shaping.storage.demonstrations import Demonstrations
 from shaping.utils.errors import ShapingError
@@ -44,7 +37,7 @@ class Questions(NamedTuple):
 
 @functools.lru_cache(maxsize=2**14)
 def ask(vocabulary: Vocabulary, unasked: tuple[str, ...], count: int, text: str) -> Questions:
-    """Mask each known word in turn, but for the ``unasked``. The mask is ``vocabulary.size``."""
+    """Mask each known word in turn, except the ``unasked``. The mask is ``vocabulary.size``."""
     words, skipped = vocabulary.encode(text), [vocabulary.numbers.get(word) for word in unasked]
     places = [i for i, word in enumerate(words) if word > UNKNOWN and word not in skipped][:count]
     masked = np.eye(len(words) + 1, len(words), dtype=bool)[places + [-1] * (count - len(places))]
@@ -52,61 +45,45 @@ def ask(vocabulary: Vocabulary, unasked: tuple[str, ...], count: int, text: str)
 
 
 def keep_probability(shared: Array) -> Array:
-    """How likely a question of another instruction is to be kept, by the words that both have."""
+    """The probability of keeping another instruction's question, given the words shared."""
     return 0.095 + 0.325 / (1 + np.exp(6.75 - 3 * shared))
 
 
-class Answerer(nn.Module):
+class Answerer(TrajectoryModel):
     """A GRU reads the episode, once for all questions; each then costs two layers a step."""
 
-    sight: preprocessing.Sight
-    actions: int
-    words: int
-
     def setup(self) -> None:
-        self.frames, self.memory = Frames(self.sight), Memory(self.actions)
+        super().setup()
         self.sentence = Sentence(self.words + 1, WIDTH)
         self.of_episode, self.of_question = nn.Dense(2 * WIDTH), nn.Dense(2 * WIDTH)
         self.hidden, self.output = nn.Dense(WIDTH), nn.Dense(self.words)
 
     def __call__(self, steps: Steps, questions: jax.Array) -> jax.Array:
         """Return the logits ``[B, K, words]`` of the answers, after whole episodes."""
-        frames = self.frames(steps.seen)
-        memories = self.memory(blank_memory(len(questions)), frames, steps.action)
-        memory, frame = (at_the_end(x, steps.lengths) for x in (memories, frames))
-        return self._answer(memory, frame, questions)
+        memory, frame = (at_the_end(x, steps.lengths) for x in self.read(steps))
+        return self.predict(memory, frame, questions)
 
-    def step(
-        self, memory: jax.Array, seen: Tree, action: jax.Array, questions: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """Return the memory and those logits after one more step."""
-        frames = self.frames(jax.tree.map(lambda x: x[None], seen))
-        (memory,) = self.memory(memory, frames, action[None])
-        return memory, self._answer(memory, frames[0], questions)
-
-    def _answer(self, memory: jax.Array, frame: jax.Array, questions: jax.Array) -> jax.Array:
+    def predict(self, memory: jax.Array, frame: jax.Array, text: jax.Array) -> jax.Array:
         episode = self.of_episode(jnp.concatenate([memory, frame], axis=-1))[:, None]
-        x = nn.relu(episode + self.of_question(self.sentence(questions)))
+        x = nn.relu(episode + self.of_question(self.sentence(text)))
         return self.output(nn.relu(self.hidden(x)))
 
 
 def pretrain(
-    shown: Demonstrations, random: np.random.Generator, unasked: tuple[str, ...], updates: int
-) -> tuple[Tree, dict[str, Any]]:
-    """Teach an ``Answerer`` each episode's own answers, and no answer to others' questions."""
-    lessons = fitting.train_test_split(shown, random)
-    vocabulary, seen = lessons.vocabulary(), preprocessing.measure(shown.space, shown.next_obs)
-    every = stack([ask(vocabulary, unasked, vocabulary.length, text) for text in lessons.texts])
+    demos: Demonstrations, random: np.random.Generator, unasked: tuple[str, ...], updates: int
+) -> tuple[Tree, fitting.Facts]:
+    """Train an ``Answerer`` to answer an episode's own questions, and to decline others'."""
+    split = fitting.train_test_split(demos, random)
+    vocabulary, inputs = split.vocabulary(), preprocessing.measure(demos.space, demos.next_obs)
+    every = stack([ask(vocabulary, unasked, vocabulary.length, text) for text in split.texts])
     if not (count := int(np.count_nonzero(every.answers, axis=1).max())):
         raise ShapingError("Every word of the instructions is among `unasked`. List fewer there.")
-    table, batches = Questions(*(part[:, :count] for part in every)), Batches(shown, seen)
-    network = Answerer(seen, shown.actions, vocabulary.size)
+    table, batches = Questions(*(part[:, :count] for part in every)), Batches(demos, inputs)
+    network = Answerer(inputs, demos.actions, vocabulary.size)
 
     def examples(episodes: np.ndarray) -> Tree:
-        own, other = (
-            _rows(table, i) for i in (lessons.text_of[episodes], lessons.others(random, episodes))
-        )
-        return batches.steps(episodes), *_labelled(own, other)
+        own, other = split.text_of[episodes], split.others(random, episodes)
+        return batches.steps(episodes), *_labelled(_rows(table, own), _rows(table, other))
 
     def loss(params: Tree, batch: Tree) -> jax.Array:
         steps, questions, weights = batch
@@ -115,29 +92,26 @@ def pretrain(
         return (errors * weights).sum() / (weights.sum() + 1e-9)
 
     def draw() -> Tree:
-        return examples(batches.draw(random, lessons.training))
+        return examples(batches.draw(random, split.training))
 
     steps, questions, _ = draw()
     params = jax.jit(network.init)(jax.random.key(0), steps, questions.words)
     params = fitting.fit(loss, params, draw, updates)
 
     answer, right, asked = jax.jit(network.apply), [], []
-    for episodes, size in batches.cover(lessons.held_out):
+    for episodes, size in batches.cover(split.held_out):
         steps, questions, weights = examples(episodes)
-        right.append(
-            (answer(params, steps, questions.words).argmax(-1) == questions.answers)[:size]
-        )
+        answers = answer(params, steps, questions.words).argmax(-1)
+        right.append((answers == questions.answers)[:size])
         asked.append(weights[:size] > 0)
     (own, other), counted = (np.split(np.concatenate(x), 2, axis=1) for x in (right, asked))
-    halves = (_rows(table, lessons.text_of[e]) for e in (lessons.training, lessons.held_out))
+    halves = (_rows(table, split.text_of[e]) for e in (split.training, split.held_out))
     report = {
-        "held_out_episodes": len(lessons.held_out),
-        "accuracy": _share(own, counted[0]),
-        "accuracy_from_the_question_alone": _guessing(*halves),
-        "no_answer_when_mismatched": _share(other, counted[1]),
+        "accuracy": _accuracy(own, counted[0]),
+        "accuracy_from_the_question_alone": _guessing_accuracy(*halves),
+        "no_answer_when_mismatched": _accuracy(other, counted[1]),
     }
-    facts = {"words": vocabulary.words, "length": vocabulary.length, "sight": seen}
-    return params, facts | {"unasked": unasked, "questions": count, "report": report}
+    return params, split.facts(report, sight=inputs, unasked=unasked, questions=count)
 
 
 def _rows(table: Questions, rows: np.ndarray) -> Questions:
@@ -156,11 +130,11 @@ def _labelled(own: Questions, other: Questions) -> tuple[Questions, np.ndarray]:
     return joined, np.concatenate(weights, 1, dtype=np.float32)
 
 
-def _share(right: np.ndarray, counted: np.ndarray) -> float:
+def _accuracy(right: np.ndarray, counted: np.ndarray) -> float:
     return float((right & counted).sum() / max(counted.sum(), 1))
 
 
-def _guessing(training: Questions, held_out: Questions) -> float:
+def _guessing_accuracy(training: Questions, held_out: Questions) -> float:
     """Return the accuracy of the most frequent answer in training to the same question.
 
     For a new question, that is the most frequent after the same word.
@@ -172,7 +146,7 @@ def _guessing(training: Questions, held_out: Questions) -> float:
         before = words[np.arange(len(words)), words.argmax(axis=1) - 1]  # the mask is the highest
         return list(zip(map(bytes, words), before, questions.answers[exists], strict=True))
 
-    seen = collections.Counter((clue, w) for *clues, w in cases(training) for clue in clues)
-    best = dict(pair for pair, _ in reversed(seen.most_common()))
+    counts = collections.Counter((clue, w) for *clues, w in cases(training) for clue in clues)
+    best = dict(pair for pair, _ in reversed(counts.most_common()))
     right = [best.get(whole, best.get(before)) == w for whole, before, w in cases(held_out)]
     return float(np.mean(right or 0))

@@ -1,7 +1,7 @@
 """EAGER: a reward for each question about the instruction that the episode so far can answer."""
 
 import warnings
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from shaping.core.traits import Traits
 from shaping.core.words import PADDING, Vocabulary, text_of
 from shaping.methods.instructions import answering
 from shaping.methods.instructions.answering import Answerer, Questions
-from shaping.methods.instructions.instructed import Facts, Pretrained
+from shaping.methods.instructions.fitting import Facts
+from shaping.methods.instructions.instructed import Pretrained
 from shaping.methods.instructions.trajectories import blank_memory
 from shaping.storage.demonstrations import Demonstrations
 from shaping.utils.batching import select
@@ -25,7 +26,7 @@ from shaping.utils.settings import Finite, SweepRange
 
 UNASKED = "a after an and go in next of on open pick put the then to up you your"
 PROTECTED = 0.9  # the share of the demonstrations whose return no failure can reach
-_UNSAID = -1.0
+_UNKNOWN = -1.0
 
 
 class QuestionState(Checklist):
@@ -33,7 +34,7 @@ class QuestionState(Checklist):
 
     Attributes:
         open: Which are still to be answered.
-        debt: The bonuses so far, each with interest at the learner's discount.
+        debt: The bonuses so far, each divided by ``gamma`` once for every step since.
     """
 
     questions: Questions
@@ -68,14 +69,14 @@ class EAGER(Pretrained, stored_as="EAGER"):
     Attributes:
         weight: ``λ`` times the number of questions, and so the most that a failure can earn. By
             default it is the ``bound``.
-        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
         success: A function from one observation to whether the task is done, or the ``info`` key
             of that. By default a success is a termination with a positive reward.
         unasked: The words that are never masked.
     """
 
-    name: ClassVar[str] = "eager"
-    pretraining_settings: ClassVar[tuple[str, ...]] = ("updates", "unasked")
+    name = "eager"
+    pretraining_settings = ("updates", "unasked")
 
     weight: Annotated[Finite | None, SweepRange(0.01, 1, log=True)] = None
     gamma: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -86,16 +87,16 @@ class EAGER(Pretrained, stored_as="EAGER"):
         traits = super().traits().assuming(self.gamma, policy_invariant=True)
         return traits.reporting(awaiting_outcome=NO_OUTCOME)
 
-    def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
+    def pretrain(self, demos: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
         unasked = tuple(word.lower() for word in self.unasked)
-        params, facts = answering.pretrain(shown, random, unasked, self.updates)
-        lengths, returns = (x[shown.succeeded].tolist() for x in (shown.lengths, shown.returns))
+        params, facts = answering.pretrain(demos, random, unasked, self.updates)
+        lengths, returns = (x[demos.succeeded].tolist() for x in (demos.lengths, demos.returns))
         return params, facts | {"lengths": lengths, "returns": returns}
 
     def bind(self, spec: Spec) -> Self:
         method, gamma = super().bind(spec), agreed_gamma(self.name, self.gamma, spec.gamma)
         most = bound(gamma, method.frozen.facts["lengths"], method.frozen.facts["returns"])
-        scale = spec.task_weight if spec.task_weight > 0 else 1  # else no success is paid at all
+        scale = spec.task_weight if spec.task_weight > 0 else 1  # else success earns nothing
         most, default = scale * most, min(scale, 1) * most
         if most <= 0 and (self.weight is None or not self.success):
             raise ShapingError(
@@ -105,37 +106,38 @@ class EAGER(Pretrained, stored_as="EAGER"):
             )
         if self.weight is not None and self.weight > most > 0:
             warnings.warn(
-                f"With eager's weight above {most:.3g}, failing can pay more than succeeding. "
+                f"With eager's weight above {most:.3g}, failing can earn more than succeeding. "
                 "Lower it, or raise task_weight.",
                 stacklevel=1,
             )
         return method.replace(gamma=gamma, weight=default if self.weight is None else self.weight)
 
     def features(self) -> Tree:
-        read = {"questions": self._read(self._ask), "seen": self._see()}
+        read = {"questions": self._text_feature(self._ask), "seen": self._obs_feature()}
         if self.success:
-            read["success"] = Feature(self.success, number, at_reset=_UNSAID, optional=True)
+            read["success"] = Feature(self.success, number, at_reset=_UNKNOWN, optional=True)
         return read
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         blank = jax.tree.map(lambda x: jnp.repeat(x[None], spec.num_envs, 0), self._ask(""))
-        return State(jnp.zeros(2, bool) if self.success else (), self._quiz(blank))
+        return State(jnp.zeros(2, bool) if self.success else (), self._start(blank))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        fresh = self._quiz(features["questions"])
+        fresh = self._start(features["questions"])
         return state.replace(episodic=select(mask, fresh, state.episodic))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
-        quiz: QuestionState = state.episodic
-        memory, probabilities = self.answer(quiz, transition)
-        answered = quiz.open & (probabilities.argmax(axis=-1) == quiz.questions.answers)
-        count = jnp.maximum((quiz.questions.answers != PADDING).sum(axis=-1), 1)
+        episode: QuestionState = state.episodic
+        memory, probabilities = self.answer(episode, transition)
+        answered = episode.open & (probabilities.argmax(axis=-1) == episode.questions.answers)
+        count = jnp.maximum((episode.questions.answers != PADDING).sum(axis=-1), 1)
         bonus = (probabilities.max(axis=-1) * answered).sum(axis=-1) / count
-        debt = quiz.debt / self.gamma + bonus
+        debt = episode.debt / self.gamma + bonus
         succeeded = transition.next_features.get("success", transition.reward) > 0
         succeeded &= transition.done if self.success else transition.terminated
-        after = quiz.replace(open=quiz.open & ~answered, memory=memory, debt=debt)
-        state = State(self._noted(state.shared, transition), select(transition.valid, after, quiz))
+        after = episode.replace(open=episode.open & ~answered, memory=memory, debt=debt)
+        endings = self._track_endings(state.shared, transition)
+        state = State(endings, select(transition.valid, after, episode))
         return state, bonus - jnp.where(succeeded, debt, 0.0)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
@@ -144,31 +146,28 @@ class EAGER(Pretrained, stored_as="EAGER"):
     def diagnostics(self, state: State) -> Metrics:
         if not self.success:
             return {"weight": self.weight}
-        ended, said = state.shared
-        return {"weight": self.weight, "awaiting_outcome": ended & ~said}
+        ended, known = state.shared
+        return {"weight": self.weight, "awaiting_outcome": ended & ~known}
 
-    def answer(self, quiz: QuestionState, transition: Transition) -> tuple[jax.Array, jax.Array]:
+    def answer(self, episode: QuestionState, transition: Transition) -> tuple[jax.Array, jax.Array]:
         """Return the model's next memory, and its probabilities ``[B, K, words]``."""
-        model, seen = self.frozen, transition.next_features["seen"]
-        network = Answerer(model.sight, model.facts["actions"], model.vocabulary.size)
-        inputs = quiz.memory, seen, transition.action, quiz.questions.words
-        memory, logits = network.apply(model.params, *inputs, method=Answerer.step)
-        return memory, jax.nn.softmax(jnp.asarray(logits))
+        words = episode.questions.words
+        memory, logits = self._step_model(Answerer, episode.memory, transition, words)
+        return memory, jax.nn.softmax(logits)
 
-    def _noted(self, endings: Tree, step: Transition) -> Tree:
-        """Whether any episode has ended, and whether one of them gave its ``success``."""
+    def _track_endings(self, endings: Tree, step: Transition) -> Tree:
+        """Whether any episode has ended, and whether one of them reported its ``success``."""
         if not self.success:
             return endings
-        ended, said = step.done & step.valid, step.next_features["success"] != _UNSAID
-        return endings | jnp.stack([ended.any(), (ended & said).any()])
+        ended, known = step.done & step.valid, step.next_features["success"] != _UNKNOWN
+        return endings | jnp.stack([ended.any(), (ended & known).any()])
 
     def _ask(self, text: Any) -> Questions:
         facts = self.frozen.facts
         unasked = tuple(facts["unasked"])
         return answering.ask(self.frozen.vocabulary, unasked, facts["questions"], text_of(text))
 
-    def _quiz(self, questions: Questions) -> QuestionState:
+    def _start(self, questions: Questions) -> QuestionState:
         exists, size = questions.answers != PADDING, len(questions.answers)
-        return QuestionState(
-            questions, exists, blank_memory(size), jnp.zeros(size), self.frozen.vocabulary
-        )
+        memory, debt = blank_memory(size), jnp.zeros(size)
+        return QuestionState(questions, exists, memory, debt, self.frozen.vocabulary)

@@ -13,10 +13,12 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 from pydantic import Field, InstanceOf
 
-from shaping.core.contract import Shaper, Spec, static
+from shaping.core.contract import Shaper, Spec, Transition, static
 from shaping.core.features import Feature, Source, traceable
 from shaping.core.words import Vocabulary, mission
 from shaping.methods.instructions import preprocessing
+from shaping.methods.instructions.fitting import Facts
+from shaping.methods.instructions.trajectories import TrajectoryModel
 from shaping.storage import archives, caching, demonstrations
 from shaping.storage.demonstrations import Demonstrations
 from shaping.utils.errors import ShapingError
@@ -25,7 +27,11 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Mark, Size
 
 MODEL_FORMAT = 1
-Facts = dict[str, Any]  # JSON data
+
+
+@traceable
+def observation(obs: Any) -> Any:
+    return obs
 
 
 class Instructed(Shaper):
@@ -39,7 +45,7 @@ class Instructed(Shaper):
     instruction: Source | None = static(None)
     goal: Annotated[str | None, Mark.PROSE] = static(None)
 
-    def _read(self, encode: Callable[[Any], Tree]) -> Feature:
+    def _text_feature(self, encode: Callable[[Any], Tree]) -> Feature:
         goal = self.goal
         fixed = mission if goal is None else traceable(lambda obs: goal)
         return Feature(self.instruction or fixed, encode)
@@ -73,8 +79,8 @@ class PretrainedModel:
         return Vocabulary(tuple(self.facts["words"]), self.facts["length"])
 
     @functools.cached_property
-    def sight(self) -> preprocessing.Sight:
-        return tuple(preprocessing.Part(*part) for part in self.facts["sight"])
+    def inputs(self) -> preprocessing.Inputs:
+        return tuple(preprocessing.InputSpec(*part) for part in self.facts["sight"])
 
     def save(self, path: Path) -> None:
         archives.save(path, {"model": self.params}, {"model": self.facts})
@@ -83,8 +89,8 @@ class PretrainedModel:
     def of(cls, archive: archives.Archive) -> Self:
         if "model" not in archive.document:
             raise ShapingError(
-                f"{archive.path} is no pretrained model. Name a run's directory, or the file in it "
-                "that has the method's name."
+                f"{archive.path} is not a pretrained model. Name a run's directory, or the file in "
+                "it that has the method's name."
             )
         check_format(archive.path, archive.document["model"]["format"], MODEL_FORMAT)
         return cls(unflatten_dict(archive.under("model"), "/"), archive.document["model"])
@@ -95,13 +101,13 @@ class Pretrained(Instructed):
 
     Attributes:
         model: A pretrained model's file, or the directory of a run that used it.
-        demonstrations: In its place, a Minari dataset to pretrain on. The result is cached.
-        episodes: In the place of both, how many the runner collects from the task's expert.
-        updates: The length of pretraining.
+        demonstrations: Or else a Minari dataset to pretrain on. The result is cached.
+        episodes: Without either, how many the runner collects from the task's expert.
+        updates: The gradient steps of pretraining.
     """
 
     pretraining_settings: ClassVar[tuple[str, ...]] = ("updates",)
-    sees: ClassVar[bool] = True  # whether it reads observations
+    reads_observations: ClassVar[bool] = True
 
     # A task's own goal is worded for a judge, and not as the demonstrations are.
     goal: Annotated[str | None, Mark.PROSE] = static(None, from_task=False)
@@ -110,7 +116,7 @@ class Pretrained(Instructed):
     episodes: Annotated[Size, Field(le=10**6)] = static(5000)
     updates: Size = static(1000)
 
-    def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
+    def pretrain(self, demos: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
         """Return the network's parameters, and the method's own facts."""
         raise NotImplementedError
 
@@ -162,26 +168,30 @@ class Pretrained(Instructed):
             )
         return method
 
-    def make_model(self, shown: Demonstrations) -> PretrainedModel:
-        params, facts = self.pretrain(shown, np.random.default_rng(0))
-        common = {
-            "format": MODEL_FORMAT,
-            "method": self.traits().stored_as,
-            "actions": shown.actions,
-        }
-        return PretrainedModel(params, common | facts)
+    def make_model(self, demos: Demonstrations) -> PretrainedModel:
+        params, facts = self.pretrain(demos, np.random.default_rng(0))
+        return PretrainedModel(params, self._identity | {"actions": demos.actions} | facts)
 
-    def _see(self) -> Feature:
-        return Feature(
-            preprocessing.observation, lambda obs: preprocessing.see(self.frozen.sight, obs)
-        )
+    @property
+    def _identity(self) -> Facts:
+        return {"format": MODEL_FORMAT, "method": self.traits().stored_as}
+
+    def _obs_feature(self) -> Feature:
+        return Feature(observation, lambda obs: preprocessing.preprocess(self.frozen.inputs, obs))
+
+    def _step_model(
+        self, cls: type[TrajectoryModel], memory: Tree, step: Transition, text: Tree
+    ) -> Any:
+        """Return the frozen model's memory and prediction after ``step``."""
+        model, obs = self.frozen, step.next_features["seen"]
+        network = cls(model.inputs, model.facts["actions"], model.vocabulary.size)
+        return network.apply(model.params, memory, obs, step.action, text, method="step")
 
     def _cached(self, path: Path) -> PretrainedModel:
         def make() -> tuple[Tree, Facts]:
-            model = self.make_model(demonstrations.read(path, self.sees))
+            model = self.make_model(demonstrations.read(path, self.reads_observations))
             return {"model": model.params}, {"model": model.facts}
 
         recipe = {name: getattr(self, name) for name in self.pretraining_settings}
-        recipe |= {"format": MODEL_FORMAT, "method": self.traits().stored_as}
-        recipe |= {"demonstrations": demonstrations.fingerprint(path)}
+        recipe |= self._identity | {"demonstrations": demonstrations.fingerprint(path)}
         return PretrainedModel.of(caching.archive("models", self.name, recipe, make))

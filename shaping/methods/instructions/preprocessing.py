@@ -1,4 +1,4 @@
-"""How a pretrained model sees raw observations, so that it fits any wrapper and any policy."""
+"""A pretrained model's own encoding of raw observations, so that it suits any wrapper or policy."""
 
 import functools
 import operator
@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
-from shaping.core.features import traceable
 from shaping.nn.encoders import holds_pixels, symbol_ranges
+from shaping.nn.wide_numbers import keys_of
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import is_present
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import leaves
 
-MOST_SYMBOLS = 64  # integers that stay below this in the demonstrations are taken for symbols
+MAX_SYMBOLS = 64  # integers that stay below this in the demonstrations count as symbols
 
 
-class Part(NamedTuple):
-    """One array of an observation. It is JSON data.
+class InputSpec(NamedTuple):
+    """Describes one array of an observation, as JSON data.
 
     Attributes:
         path: The keys that lead to it.
@@ -55,30 +55,24 @@ class Part(NamedTuple):
         return xp.where(is_present(x), z, 0).astype(np.float32)
 
 
-Sight: TypeAlias = tuple[Part, ...]
+Inputs: TypeAlias = tuple[InputSpec, ...]
 
 
-def measure(space: Space[Any], observations: Tree) -> Sight:
+def measure(space: Space[Any], observations: Tree) -> Inputs:
     """Describe each array in a batch of ``observations``."""
     if not jax.tree.leaves(observations):
         raise ShapingError("The demonstrations' observations hold only text. Use learn for those.")
-    parts = zip(
-        jax.tree.leaves_with_path(leaves(space)), jax.tree.leaves(observations), strict=True
-    )
-    return tuple(_measure([_key(k) for k in path], part, x) for (path, part), x in parts)
+    named = jax.tree.leaves_with_path(leaves(space))
+    parts = zip(named, jax.tree.leaves(observations), strict=True)
+    return tuple(_measure(keys_of(path), part, x) for (path, part), x in parts)
 
 
-@traceable
-def observation(obs: Any) -> Any:
-    return obs
-
-
-def see(sight: Sight, obs: Any, batch: int = 0) -> tuple[Array, ...]:
+def preprocess(inputs: Inputs, obs: Any, batch: int = 0) -> tuple[Array, ...]:
     """Pick and convert the arrays of a raw observation, or of those with ``batch`` leading axes."""
-    return tuple(part.convert(_pick(part, obs, batch)) for part in sight)
+    return tuple(part.convert(_pick(part, obs, batch)) for part in inputs)
 
 
-def _pick(part: Part, obs: Any, batch: int) -> Array:
+def _pick(part: InputSpec, obs: Any, batch: int) -> Array:
     try:
         x = functools.reduce(operator.getitem, part.path, obs)
         x = x if isinstance(x, jax.Array) else np.asarray(x)
@@ -96,20 +90,16 @@ def _pick(part: Part, obs: Any, batch: int) -> Array:
     return x
 
 
-def _key(entry: Any) -> Any:
-    return entry.key if isinstance(entry, jax.tree_util.DictKey) else entry.idx
-
-
-def _measure(path: list[Any], space: Space[Any], x: np.ndarray) -> Part:
+def _measure(path: list[Any], space: Space[Any], x: np.ndarray) -> InputSpec:
     shape = list(space.shape or ())
     if ranges := symbol_ranges(space):
-        return Part(path, shape, "symbols", *(r.reshape(shape).tolist() for r in ranges))
-    if x.dtype.kind in "biu" and 0 <= x.min() <= x.max() < MOST_SYMBOLS:
+        return InputSpec(path, shape, "symbols", *(r.reshape(shape).tolist() for r in ranges))
+    if x.dtype.kind in "biu" and 0 <= x.min() <= x.max() < MAX_SYMBOLS:
         cells = x.reshape(-1, shape[-1] if len(shape) == 3 else 1)  # MiniGrid's have three each
-        return Part(path, shape, "symbols", 0, (cells.max(axis=0).astype(int) + 1).tolist())
+        return InputSpec(path, shape, "symbols", 0, (cells.max(axis=0).astype(int) + 1).tolist())
     if holds_pixels(space):
-        return Part(path, shape, "pixels" if x.dtype == np.uint8 else "shades")
+        return InputSpec(path, shape, "pixels" if x.dtype == np.uint8 else "shades")
     known: Any = np.ma.array(x, float, mask=~is_present(x), copy=True)
     known.data[known.mask] = 0
     mean, spread = np.ma.filled(known.mean(axis=0), 0), np.ma.filled(known.std(axis=0), 1)
-    return Part(path, shape, "numbers", mean.tolist(), (spread + 1e-6).tolist())
+    return InputSpec(path, shape, "numbers", mean.tolist(), (spread + 1e-6).tolist())

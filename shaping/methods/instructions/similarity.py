@@ -1,7 +1,7 @@
-"""Potentials from the cosine between the instruction and what the agent has brought about."""
+"""Potentials from the cosine between the instruction and what the agent has done so far."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,12 +15,12 @@ from shaping.core.history_potential import HistoryPotential
 from shaping.judges.other_models import DEFAULT_ENCODER
 from shaping.methods.instructions import fitting, preprocessing
 from shaping.methods.instructions.embeddings import Embedder, embed
-from shaping.methods.instructions.instructed import Facts, Instructed, Pretrained
+from shaping.methods.instructions.fitting import Facts
+from shaping.methods.instructions.instructed import Instructed, Pretrained
 from shaping.methods.instructions.trajectories import (
     Batches,
-    Frames,
-    Memory,
     Steps,
+    TrajectoryModel,
     at_the_end,
     blank_memory,
 )
@@ -41,14 +41,15 @@ class CaptionSimilarity(HistoryPotential, Instructed, stored_as="CaptionSimilari
         encoder: ``E``: a sentence encoder's name, or a function from a text to a vector.
     """
 
-    name: ClassVar[str] = "goal_similarity"
+    name = "goal_similarity"
 
     caption: Source = static("caption", from_task=True)
     encoder: Embedder = static(DEFAULT_ENCODER)
 
     def features(self) -> Tree:
         encode = functools.partial(embed, self.encoder)
-        return {"text": self._read(encode), "caption": Feature(self.caption, encode, at_reset="")}
+        caption = Feature(self.caption, encode, at_reset="")
+        return {"text": self._text_feature(encode), "caption": caption}
 
     def first(self, features: Tree) -> jax.Array:
         return (features["text"] * features["caption"]).sum(axis=-1)
@@ -57,33 +58,23 @@ class CaptionSimilarity(HistoryPotential, Instructed, stored_as="CaptionSimilari
         return memory, self.first(transition.next_features)
 
 
-class Towers(nn.Module):
+class DualEncoder(TrajectoryModel):
     """Embeds an episode so far and an instruction in one space."""
 
-    sight: preprocessing.Sight
-    actions: int
-    words: int
-
     def setup(self) -> None:
-        self.frames, self.memory = Frames(self.sight), Memory(self.actions)
+        super().setup()
         self.episode = nn.Sequential([nn.Dense(2 * WIDTH), nn.relu, nn.Dense(WIDTH)])
         self.sentence = Sentence(self.words, WIDTH)
         self.inverse = nn.Sequential([nn.Dense(2 * WIDTH), nn.relu, nn.Dense(self.actions)])
 
     def __call__(self, steps: Steps, words: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Return the episodes ``[T, B]`` and the texts ``[B]``, and the later actions' logits."""
-        frames, texts = self.frames(steps.seen), _unit(self.sentence(words))
-        memories = self.memory(blank_memory(len(words)), frames, steps.action)
+        (memories, frames), texts = self.read(steps), _unit(self.sentence(words))
         pairs = frames[:-1], frames[1:], jnp.repeat(texts[None], len(frames) - 1, axis=0)
         return self._embed(memories, frames), texts, self.inverse(jnp.concatenate(pairs, axis=-1))
 
-    def step(
-        self, memory: jax.Array, seen: Tree, action: jax.Array, words: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """Return the memory and the cosine after one more step."""
-        frames = self.frames(jax.tree.map(lambda x: x[None], seen))
-        (memory,) = self.memory(memory, frames, action[None])
-        return memory, (self._embed(memory, frames[0]) * _unit(self.sentence(words))).sum(axis=-1)
+    def predict(self, memory: jax.Array, frame: jax.Array, text: jax.Array) -> jax.Array:
+        return (self._embed(memory, frame) * _unit(self.sentence(text))).sum(axis=-1)
 
     def _embed(self, memory: jax.Array, frame: jax.Array) -> jax.Array:
         return _unit(self.episode(jnp.concatenate([memory, frame], axis=-1)))
@@ -101,33 +92,30 @@ class TrajectorySimilarity(HistoryPotential, Pretrained, stored_as="TrajectorySi
     r""":math:`\Phi = \cos(\text{episode so far}, \text{instruction})`, in a learned space.
 
     It is trained with ARP's two losses (Kim et al., 2023), and with CLIP's on the episodes' ends,
-    which ties the towers together as ARP's pretrained CLIP does.
+    which aligns the two encoders as ARP's pretrained CLIP does.
     """
 
-    name: ClassVar[str] = "goal_similarity"
+    name = "goal_similarity"
 
     def features(self) -> Tree:
-        words = self._read(lambda text: self.frozen.vocabulary.encode(text))
-        return {"words": words, "seen": self._see()}
+        words = self._text_feature(lambda text: self.frozen.vocabulary.encode(text))
+        return {"words": words, "seen": self._obs_feature()}
 
     def blank(self, batch: int) -> Tree:
         return blank_memory(batch)
 
     def follow(self, memory: Tree, transition: Transition) -> Any:
-        model, seen = self.frozen, transition.next_features["seen"]
-        network = Towers(model.sight, model.facts["actions"], model.vocabulary.size)
-        inputs = memory, seen, transition.action, transition.features["words"]
-        return network.apply(model.params, *inputs, method=Towers.step)
+        return self._step_model(DualEncoder, memory, transition, transition.features["words"])
 
-    def pretrain(self, shown: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
-        lessons = fitting.train_test_split(shown, random)
-        vocabulary, seen = lessons.vocabulary(), preprocessing.measure(shown.space, shown.next_obs)
-        words, batches = np.array([*map(vocabulary.encode, lessons.texts)]), Batches(shown, seen)
-        network = Towers(seen, shown.actions, vocabulary.size)
+    def pretrain(self, demos: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
+        split = fitting.train_test_split(demos, random)
+        vocabulary, inputs = split.vocabulary(), preprocessing.measure(demos.space, demos.next_obs)
+        words, batches = np.array([*map(vocabulary.encode, split.texts)]), Batches(demos, inputs)
+        network = DualEncoder(inputs, demos.actions, vocabulary.size)
 
         def draw() -> Tree:
-            episodes = batches.draw(random, lessons.training)
-            return batches.steps(episodes), words[lessons.text_of[episodes]]
+            episodes = batches.draw(random, split.training)
+            return batches.steps(episodes), words[split.text_of[episodes]]
 
         @jax.jit
         def rise(params: Tree, steps: Steps, words: jax.Array) -> jax.Array:
@@ -137,38 +125,26 @@ class TrajectorySimilarity(HistoryPotential, Pretrained, stored_as="TrajectorySi
         params = jax.jit(network.init)(jax.random.key(0), *draw())
         params = fitting.fit(functools.partial(_loss, network), params, draw, self.updates)
         rises = []
-        for episodes, size in batches.cover(lessons.held_out):
-            texts, steps = (
-                (lessons.text_of[episodes], lessons.others(random, episodes)),
-                batches.steps(episodes),
-            )
+        for episodes, size in batches.cover(split.held_out):
+            texts = split.text_of[episodes], split.others(random, episodes)
+            steps = batches.steps(episodes)
             rises.append([rise(params, steps, words[each])[:size] for each in texts])
         own, other = np.concatenate(rises, axis=1).mean(axis=1).tolist()
-        report = {
-            "held_out_episodes": len(lessons.held_out),
-            "rise": own,
-            "rise_when_mismatched": other,
-        }
-        facts = {"words": vocabulary.words, "length": vocabulary.length, "sight": seen}
-        return params, facts | {"report": report}
+        return params, split.facts({"rise": own, "rise_when_mismatched": other}, sight=inputs)
 
 
-def _loss(network: Towers, params: Tree, batch: tuple[Steps, jax.Array]) -> jax.Array:
+def _loss(network: DualEncoder, params: Tree, batch: tuple[Steps, jax.Array]) -> jax.Array:
     steps, words = batch
     episodes, texts, logits = network.apply(params, steps, words)  # type: ignore[misc]
-    s, left = (
-        SCALE * (episodes * texts).sum(-1),
-        steps.lengths - 1 - jnp.arange(len(episodes))[:, None],
-    )
+    s = SCALE * (episodes * texts).sum(-1)
+    left = steps.lengths - 1 - jnp.arange(len(episodes))[:, None]
     # The last step leads to itself, at no cost.
     there = jnp.where(left > 0, jnp.roll(s, -1, axis=0), s)
     vip = vip_loss(s[0], s, there, -1.0 * (left > 0), left >= 0)
     errors = optax.softmax_cross_entropy_with_integer_labels(logits, steps.action[1:])
     idm = (errors * (left[1:] >= 0)).sum() / jnp.maximum((left[1:] >= 0).sum(), 1)
-    pairs, same = (
-        SCALE * at_the_end(episodes, steps.lengths) @ texts.T,
-        (words[:, None] == words).all(-1),
-    )
+    pairs = SCALE * at_the_end(episodes, steps.lengths) @ texts.T
+    same = (words[:, None] == words).all(-1)
     clip = sum(optax.softmax_cross_entropy(x, same / same.sum(1)).mean() for x in (pairs, pairs.T))
     return vip + IDM_WEIGHT * idm + clip / 2
 

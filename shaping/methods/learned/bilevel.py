@@ -1,6 +1,6 @@
-"""Rewards whose weights a learner moves, so that its own updates gain more of the task's return.
+"""Rewards that are trained so that the agent's updates on them raise the task return.
 
-These are the rewards. ``agents.bilevel`` finds their gradients.
+``agents.jax_ppo.bilevel`` computes their gradients.
 """
 
 import dataclasses
@@ -15,23 +15,15 @@ from gymnasium import Space
 from pydantic import Field
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
-from shaping.core.features import Source
 from shaping.core.frozen import PATIENCE, Learned
 from shaping.core.traits import Metric, Traits
-from shaping.methods.learned.heuristic import aux_feature, aux_setting
+from shaping.methods.learned.heuristic import ReadsHeuristic
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
+from shaping.nn.networks import Widths
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import (
-    Finite,
-    Fraction,
-    Natural,
-    NonNegative,
-    Positive,
-    SweepRange,
-    Width,
-)
+from shaping.utils.settings import Finite, Fraction, Natural, NonNegative, Positive, SweepRange
 from shaping.utils.spaces import zeros
 
 SKIPPED_STEPS = Metric(
@@ -44,13 +36,13 @@ NO_REWARD = Metric(
 )
 
 
-class Heads(nn.Module):
+class RewardNetwork(nn.Module):
     """Maps observations and actions to numbers ``[N, len(start)]``, which begin at ``start``.
 
     Attributes:
         action_space: None for functions of the observation alone.
         damping: The power of the last layer's width that divides its outputs. Adam moves all
-            weights alike, so undivided they would outrun the part that all steps have in common.
+            weights alike, so a wide layer would otherwise outpace the ``common`` bias.
     """
 
     observation_space: Space[Any]
@@ -61,9 +53,9 @@ class Heads(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree, action: Tree) -> jax.Array:
-        x = Encoder(self.observation_space)(obs)
+        x = Encoder(self.observation_space, name="Encoder_0")(obs)
         if self.action_space is not None:
-            x = jnp.concatenate([x, Encoder(self.action_space)(action)], axis=1)
+            x = jnp.concatenate([x, Encoder(self.action_space, name="Encoder_1")(action)], axis=1)
         for width in self.hidden:
             x = nn.tanh(nn.Dense(width)(x))
         common = self.param("common", lambda _: jnp.array(self.start))
@@ -76,11 +68,10 @@ class BiLevelState(struct.PyTreeNode):
 
     Attributes:
         params: What the outer loop learns.
-        statistics: Of the observations.
-        sizes: Of the task's reward and the heuristic, ``[2]``.
-        rollouts: How many it has seen.
-        skipped: Outer steps whose gradient was of no use.
-        gamma: The learner's own discount.
+        statistics: The moments of the observations.
+        sizes: The moments of the task reward and of the heuristic, ``[2]``.
+        skipped: How many outer steps had an unusable gradient.
+        gamma: The agent's own discount.
     """
 
     params: Tree
@@ -90,7 +81,7 @@ class BiLevelState(struct.PyTreeNode):
     rollouts: jax.Array
     skipped: jax.Array
     gamma: jax.Array
-    network: Heads = static()
+    network: RewardNetwork = static()
 
     @property
     def root_mean_squares(self) -> jax.Array:
@@ -104,17 +95,17 @@ class BiLevelState(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class Series:
-    """The Neumann series that stands in for the inverse of the inner Hessian."""
+    """The Neumann series that approximates the inverse of the inner Hessian."""
 
     step: float
     terms: int
 
 
 class BiLevel(Learned):
-    """A reward that ascends the gradient which the learner finds for it.
+    """A reward that ascends the meta-gradient which the agent computes for it.
 
     Attributes:
-        learning_rate: Of the outer loop's Adam, which takes a step a rollout.
+        learning_rate: Of the outer loop's Adam, which takes one step per rollout.
         hidden: The widths of the network's hidden layers.
     """
 
@@ -123,7 +114,7 @@ class BiLevel(Learned):
     damping: ClassVar[float] = 0.5
 
     learning_rate: NonNegative = 0.1
-    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((32,))
+    hidden: Widths = static((32,))
 
     def traits(self) -> Traits:
         traits = super().traits().replace(needs=frozenset({"gradients"}))
@@ -135,29 +126,29 @@ class BiLevel(Learned):
 
     @property
     def series(self) -> Series | None:
-        """Set for the implicit gradient. Otherwise the learner differentiates its update."""
+        """Set for the implicit gradient. Otherwise the agent differentiates its update."""
         return None
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         observations, actions = spec.observation_space, spec.action_space
         read = actions if self.reads_actions else None
-        network = Heads(observations, read, self.hidden, self.start, self.damping)
+        network = RewardNetwork(observations, read, self.hidden, self.start, self.damping)
         weights = network.init(key, zeros(observations, 1), zeros(actions, 1))
-        params, none = self.first_params(weights), jnp.zeros((), int)
+        params, none = self.init_params(weights), jnp.zeros((), int)
         statistics, sizes = normalizing.init_statistics(observations), Moments.create((2,))
         gamma = jnp.float32(DEFAULT_GAMMA if spec.gamma is None else spec.gamma)
         optimizer = _adam().init(params)
         return State(BiLevelState(params, optimizer, statistics, sizes, none, none, gamma, network))
 
-    def first_params(self, weights: Tree) -> Tree:
+    def init_params(self, weights: Tree) -> Tree:
         return {"network": weights}
 
-    def pull(self, params: Tree) -> Tree:
+    def penalty_step(self, params: Tree) -> Tree:
         """Return the penalties' part of a step. It bypasses Adam, and so fits any task."""
         return jax.tree.map(jnp.zeros_like, params)
 
     def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
-        """Say what the reward makes of ``[N]`` steps, for logs."""
+        """Return metrics of the reward on ``[N]`` steps."""
         return {}
 
     def observe(self, reward: BiLevelState, rollout: Transition) -> BiLevelState:
@@ -169,18 +160,20 @@ class BiLevel(Learned):
             rollouts=reward.rollouts + 1,
         )
 
-    def ascend(self, reward: BiLevelState, gradient: Tree, pace: Array = 1.0) -> BiLevelState:
-        """Take an outer step, unless the task has never paid or the gradient is not finite.
+    def ascend(
+        self, reward: BiLevelState, gradient: Tree, lr_fraction: Array = 1.0
+    ) -> BiLevelState:
+        """Take an outer step, unless there has been no task reward or the gradient is not finite.
 
-        ``pace`` is the share of its first rate at which the learner now learns.
+        ``lr_fraction`` is the agent's present learning rate, as a fraction of its first.
         """
         direction, optimizer = _adam().update(gradient, reward.optimizer)
-        step = optax.tree.add_scale(self.pull(reward.params), pace, direction)
+        step = optax.tree.add_scale(self.penalty_step(reward.params), lr_fraction, direction)
         params = optax.tree.add_scale(reward.params, self.learning_rate, step)
-        paid, finite = reward.root_mean_squares[0] > 0, jnp.isfinite(optax.tree.norm(gradient))
+        rewarded, finite = reward.root_mean_squares[0] > 0, jnp.isfinite(optax.tree.norm(gradient))
         stepped = reward.replace(params=params, optimizer=optimizer)
-        reward = optax.tree.where(paid & finite, stepped, reward)
-        return reward.replace(skipped=reward.skipped + (paid & ~finite))
+        reward = optax.tree.where(rewarded & finite, stepped, reward)
+        return reward.replace(skipped=reward.skipped + (rewarded & ~finite))
 
     def diagnostics(self, state: State) -> Metrics:
         reward: BiLevelState = state.shared
@@ -191,8 +184,8 @@ class BiLevel(Learned):
 class LIRPG(BiLevel, stored_as="LIRPG"):
     r"""Learned intrinsic rewards (Zheng, Oh and Singh, 2018): :math:`b = w \tanh f(s, a)`."""
 
-    name: ClassVar[str] = "lirpg"
-    start: ClassVar[tuple[float, ...]] = (0.0,)
+    name = "lirpg"
+    start = (0.0,)
 
     learning_rate: NonNegative = 0.03
     weight: Finite = 1.0
@@ -201,45 +194,39 @@ class LIRPG(BiLevel, stored_as="LIRPG"):
         return self.weight * jnp.tanh(state.shared.heads(transition)[0])
 
 
-class BiPaRS(BiLevel, kw_only=True, stored_as="BiPaRS"):
+class BiPaRS(ReadsHeuristic, BiLevel, stored_as="BiPaRS"):
     r"""A learned weight for a heuristic (Hu et al., 2020): :math:`b = z(s, a) \, r_{aux}`."""
 
-    name: ClassVar[str] = "bipars"
-    start: ClassVar[tuple[float, ...]] = (1.0,)
-
-    aux: Source = aux_setting()
-
-    def features(self) -> Tree:
-        return aux_feature(self.aux)
+    name = "bipars"
+    start = (1.0,)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return state.shared.heads(transition)[0] * transition.next_features["aux"]
 
     def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
-        return {"heuristic_weight": _where_it_pays(reward.heads(steps)[0], steps)}
+        return {"heuristic_weight": _mean_weight(reward.heads(steps)[0], steps)}
 
 
-class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
+class BARFI(ReadsHeuristic, BiLevel, stored_as="BARFI"):
     r"""Behaviour alignment (Gupta, Chandak, Jordan, Thomas and da Silva, 2023).
 
     .. math:: r + b = f_1(s) + f_2(s) \hat r + f_3(s) \hat r_{aux}, \quad
         \gamma = \sigma(\sigma^{-1}(\gamma_0) + \psi)
 
-    A hat divides a reward by its root mean square, and :math:`\gamma_0` is the learner's discount.
+    A hat divides a reward by its root mean square, and :math:`\gamma_0` is the agent's discount.
 
     Attributes:
-        decay: Pulls the reward towards the task's alone, and the discount towards the learner's.
+        decay: Pulls the reward towards the task reward, and the discount towards the agent's.
         impatience: Pulls a learned discount down.
         learn_discount: Whether :math:`\psi` is learned.
-        eta, terms: The step of the Neumann series, and its Hessian-vector products.
+        eta, terms: The step of the Neumann series, and its number of Hessian-vector products.
     """
 
-    name: ClassVar[str] = "barfi"
-    start: ClassVar[tuple[float, ...]] = (0.0, 0.0, 1.0)
-    reads_actions: ClassVar[bool] = False
-    damping: ClassVar[float] = 1.0  # or else noise in three weights a state upsets a solved task
+    name = "barfi"
+    start = (0.0, 0.0, 1.0)
+    reads_actions = False
+    damping = 1.0  # with less, noise in the three outputs upsets a solved task
 
-    aux: Source = aux_setting()
     decay: Annotated[Fraction, SweepRange(0.1, 1)] = 1.0
     impatience: NonNegative = 0.0
     learn_discount: bool = static(True)
@@ -257,10 +244,7 @@ class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
     def series(self) -> Series:
         return Series(self.eta, self.terms)
 
-    def features(self) -> Tree:
-        return aux_feature(self.aux)
-
-    def first_params(self, weights: Tree) -> Tree:
+    def init_params(self, weights: Tree) -> Tree:
         return {"network": weights, "psi": jnp.zeros(())}
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
@@ -272,7 +256,7 @@ class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
         start = jax.scipy.special.logit(state.shared.gamma.clip(1e-3, 1 - 1e-4))
         return jax.nn.sigmoid(start + state.shared.params["psi"]) if self.learn_discount else None
 
-    def pull(self, params: Tree) -> Tree:
+    def penalty_step(self, params: Tree) -> Tree:
         network = jax.tree.map_with_path(
             lambda path, x: -self.decay * x * _is_output(path, len(self.hidden)), params["network"]
         )
@@ -281,7 +265,7 @@ class BARFI(BiLevel, kw_only=True, stored_as="BARFI"):
 
     def describe(self, reward: BiLevelState, steps: Transition) -> Metrics:
         _, f2, f3 = self._weights(reward, steps)
-        weights = {"heuristic_weight": _where_it_pays(f3, steps), "task_weight": f2.mean()}
+        weights = {"heuristic_weight": _mean_weight(f3, steps), "task_weight": f2.mean()}
         weights["heuristic_size"] = reward.root_mean_squares[1]  # one that overflows ends the run
         discount = self.discount(State(reward))
         return weights | ({} if discount is None else {"discount": discount})
@@ -299,8 +283,8 @@ def _units(reward: BiLevelState) -> jax.Array:
     return jnp.where(reward.root_mean_squares > 0, reward.root_mean_squares, 1.0)
 
 
-def _where_it_pays(weights: jax.Array, steps: Transition) -> jax.Array:
-    """Average the heuristic's weights by its size at each step, or evenly if it paid nothing."""
+def _mean_weight(weights: jax.Array, steps: Transition) -> jax.Array:
+    """Average the weights by the heuristic's size at each step, or evenly if it is always 0."""
     return jnp.average(weights, weights=abs(steps.next_features["aux"]) + 1e-20)
 
 

@@ -1,6 +1,6 @@
-"""ExploRS: a table of rewards that the agent teaches itself, beside a count bonus."""
+"""ExploRS: a table of rewards that the agent learns for itself, plus a count bonus."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,20 +12,21 @@ from shaping.core.frozen import Learned
 from shaping.core.traits import Traits
 from shaping.memory.count_keys import fitted_key, key_feature
 from shaping.memory.tables import MAX_SLOTS, OVERFLOWS, Capacity, CountTable, Slotted, resized
+from shaping.nn.optimize import as_batch
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Fraction, NonNegative, Positive
 
-MEMORY = 50  # about how many of a state's latest actions stand for the policy there
+POLICY_WINDOW = 50  # about how many of a state's latest actions estimate the policy there
 
 
 def recent_shares(shares: Any, taken: Any) -> Any:
     """Estimate a policy ``[S, A]`` from its last estimate and the actions ``taken`` since."""
-    return (MEMORY * shares + taken) / (MEMORY + taken.sum(axis=1, keepdims=True))
+    return (POLICY_WINDOW * shares + taken) / (POLICY_WINDOW + taken.sum(axis=1, keepdims=True))
 
 
 class ExploRSState(Slotted):
-    """The shared state. Each table has a row for a slot of ``counts``, and a last for no slot.
+    """The shared state. Each table has a row per slot of ``counts``, and one for unknown keys.
 
     Attributes:
         value: The critic of the task's reward alone.
@@ -50,7 +51,7 @@ class ExploRSState(Slotted):
             value=resized(self.value, slots + 1),
         )
 
-    def place(self, steps: Transition) -> tuple[jax.Array, jax.Array]:
+    def indices(self, steps: Transition) -> tuple[jax.Array, jax.Array]:
         return self.counts.locate(steps.features["key"]), steps.action - self.first_action
 
 
@@ -67,10 +68,10 @@ class ExploRS(Learned, stored_as="ExploRS"):
         bonus, max_bonus: :math:`\lambda` and ``B``.
         learning_rate, critic_rate: Of ``R`` and ``V``, for each step.
         limit: The largest size of ``R``.
-        gamma: The discount of ``G``, by default the learner's.
+        gamma: The discount of ``G``, by default the agent's.
     """
 
-    name: ClassVar[str] = "explors"
+    name = "explors"
 
     key: Source | None = static(None)
     capacity: Capacity = static(2**14)
@@ -92,7 +93,7 @@ class ExploRS(Learned, stored_as="ExploRS"):
         return self.replace(gamma=gamma, key=fitted_key(self.key, spec.observation_space))
 
     def for_export(self) -> Self:
-        """Counts that stood still would pay for ever where training never came."""
+        """Frozen counts would reward unvisited states for ever."""
         return self.replace(bonus=0.0)
 
     def features(self) -> Tree:
@@ -101,10 +102,8 @@ class ExploRS(Learned, stored_as="ExploRS"):
     def init(self, key: jax.Array, spec: Spec) -> State:
         space: Any = spec.action_space
         blank = jnp.zeros((self.capacity + 1, int(space.n)))
-        counts = CountTable.create(self.capacity)
-        return State(
-            ExploRSState(counts, blank, blank + 1 / int(space.n), blank[:, 0], int(space.start))
-        )
+        counts, uniform = CountTable.create(self.capacity), blank + 1 / int(space.n)
+        return State(ExploRSState(counts, blank, uniform, blank[:, 0], int(space.start)))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         return State(state.shared.replace(counts=state.shared.counts.add(features["key"], mask)[0]))
@@ -116,13 +115,13 @@ class ExploRS(Learned, stored_as="ExploRS"):
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         tables: ExploRSState = state.shared
         novelty = self.bonus / jnp.sqrt((self.bonus / self.max_bonus) ** 2 + record + 1e-20)
-        learned = tables.reward[tables.place(transition)]
+        learned = tables.reward[tables.indices(transition)]
         return learned + jnp.where(transition.terminated, 0.0, novelty)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         tables: ExploRSState = state.shared
-        steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), rollout)
-        s, a = tables.place(steps)
+        steps = as_batch(rollout)
+        s, a = tables.indices(steps)
         known = steps.valid & (s < len(tables.value) - 1)
         onward = tables.value[tables.counts.locate(steps.next_features["key"])]
         returns = self._returns(rollout, onward.reshape(rollout.valid.shape)).ravel()
@@ -133,7 +132,7 @@ class ExploRS(Learned, stored_as="ExploRS"):
         pushes = policy * gains
         ascent = pushes - policy * pushes.sum(axis=1, keepdims=True)
         reward = jnp.clip(tables.reward + self.learning_rate * ascent, -self.limit, self.limit)
-        rate = 1 - (1 - self.critic_rate) ** visits  # that of so many steps in turn
+        rate = 1 - (1 - self.critic_rate) ** visits  # as if each visit took its own step
         value = tables.value + rate * gains.sum(axis=1) / jnp.maximum(visits, 1)
         tables = tables.replace(reward=reward, policy=policy, value=value)
         return State(tables), {"largest_reward": abs(reward).max()}
@@ -142,11 +141,10 @@ class ExploRS(Learned, stored_as="ExploRS"):
         return super().traits().reporting(overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
-        counts: CountTable = state.shared.counts
-        return counts.diagnostics()
+        return state.shared.counts.diagnostics()
 
     def _returns(self, rollout: Transition, onward: jax.Array) -> jax.Array:
-        """Return ``G`` for ``[T, B]``. Where a limit or the rollout cuts it, ``V`` takes over."""
+        """Return ``G`` for ``[T, B]``. It bootstraps at a truncation or the rollout's end."""
         gamma, valid = jnp.asarray(self.gamma), jnp.asarray(rollout.valid)
         cut = rollout.truncated | ~jnp.concatenate([valid[1:], jnp.zeros_like(valid[:1])])
 

@@ -1,6 +1,6 @@
-"""HERON: a reward from the user's ranked list of signals."""
+"""HERON: a reward from the user's shared list of signals."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import flax.linen as nn
 import jax
@@ -14,12 +14,12 @@ from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.features import Feature, number
 from shaping.core.frozen import PATIENCE, Learned
 from shaping.core.traits import Metric, Traits
-from shaping.nn.networks import MLP
+from shaping.nn.networks import MLP, Widths
 from shaping.nn.preferences import Members, Scorer, bradley_terry_loss
 from shaping.utils.errors import ShapingError
 from shaping.utils.moments import Moments, is_present
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, NonNegative, Positive, Size, Width
+from shaping.utils.settings import Finite, NonNegative, Positive, Size
 
 
 def rank(first: jax.Array, second: jax.Array, margins: Any) -> jax.Array:
@@ -38,23 +38,22 @@ NO_PREFERENCE = Metric(
 )
 
 
-class Score(nn.Module):
+class SegmentNetwork(nn.Module):
     """Maps segments of signals ``[N, steps, K]`` to the sums of their steps' scores."""
 
     hidden: tuple[int, ...]
 
     @nn.compact
     def __call__(self, segments: jax.Array) -> jax.Array:
-        return MLP(self.hidden)(segments, 1).sum(axis=(1, 2))
+        return MLP(self.hidden, name="MLP_0")(segments, 1).sum(axis=(1, 2))
 
 
-class Ranked(struct.PyTreeNode):
+class HERONState(struct.PyTreeNode):
     """The shared state.
 
     Attributes:
-        segments: ``[capacity, steps, K]``, an even sample of all that were seen.
-        seen: How many those were, in so many ``rollouts``.
-        signals: Their statistics, for the network.
+        segments: ``[capacity, steps, K]``, a reservoir sample of all that were ``seen``.
+        signals: The moments that standardise the network's inputs.
     """
 
     scorer: Scorer
@@ -74,11 +73,11 @@ class HERON(Learned, stored_as="HERON"):
         margin: In standard deviations: one for all signals, or one for each.
         segment: How many steps are compared at once, by their sums.
         members: The size of the ensemble.
-        updates: Gradient steps a rollout, each on ``batch_size`` pairs.
+        updates: Gradient steps per rollout, each on ``batch_size`` pairs.
         capacity: The segments that are kept.
     """
 
-    name: ClassVar[str] = "heron"
+    name = "heron"
 
     signals: Annotated[tuple[str, ...], Field(min_length=1, max_length=256)] = static(
         help="a list of info keys, the most important first, with a minus where lower is better"
@@ -87,7 +86,7 @@ class HERON(Learned, stored_as="HERON"):
     weight: Finite = 1.0
     segment: Annotated[Size, Field(le=1024)] = static(1)
     members: Members = static(3)
-    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = static((32, 32))
+    hidden: Widths = static((32, 32))
     learning_rate: Positive = 1e-3
     updates: Annotated[Size, Field(le=1024)] = static(16)
     batch_size: Annotated[Size, Field(le=2**12)] = static(128)
@@ -113,57 +112,58 @@ class HERON(Learned, stored_as="HERON"):
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         segments = jnp.zeros((self.capacity, self.segment, len(self.signals)))
-        scorer = Scorer.create(Score(self.hidden), key, segments[:1], self.members)
+        scorer = Scorer.create(SegmentNetwork(self.hidden), key, segments[:1], self.members)
         none, signals = jnp.zeros(()), Moments.create((len(self.signals),))
-        return State(Ranked(scorer, segments, none, none, signals))
+        return State(HERONState(scorer, segments, none, none, signals))
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        ranked: Ranked = state.shared
-        scores = self._scores(ranked, self._oriented(transition))
-        return self.weight * ranked.scorer.standardized(scores)
+        shared: HERONState = state.shared
+        scores = self._scores(shared, self._oriented(transition))
+        return self.weight * shared.scorer.standardized(scores)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         keys = jax.random.split(key, 3)
-        ranked = self._keep(state.shared, rollout, keys[0])
-        kept = jnp.minimum(ranked.seen, self.capacity).astype(int)
+        shared = self._store_segments(state.shared, rollout, keys[0])
+        kept = jnp.minimum(shared.seen, self.capacity).astype(int)
         drawn = jax.random.randint(keys[1], (self.updates, 2 * self.batch_size), 0, kept)
-        segments = ranked.segments[drawn]
+        segments = shared.segments[drawn]
         sums = segments.sum(axis=2)
         margins = np.array(self.margin) * sums.std(axis=(0, 1))
         preferences = rank(sums[:, 0::2], sums[:, 1::2], margins)
-        inputs = ranked.signals.standardize(segments)
-        scorer, losses = ranked.scorer.fit(_loss, self.learning_rate, inputs, preferences)
+        inputs = shared.signals.standardize(segments)
+        scorer, losses = shared.scorer.fit(_loss, self.learning_rate, inputs, preferences)
         steps = segments[:, :, 0].reshape(-1, len(self.signals))
-        scores = self._scores(ranked.replace(scorer=scorer), steps)
+        scores = self._scores(shared.replace(scorer=scorer), steps)
         scorer = scorer.replace(moments=scorer.moments.update(scores, horizon=0))
         decided = (preferences != 0.5).mean()
         learned = (decided > 0) & rollout.valid.any()
-        ranked = ranked.replace(scorer=optax.tree.where(learned, scorer, ranked.scorer))
-        return State(ranked), {"loss": losses.mean(), "decided_share": decided}
+        shared = shared.replace(scorer=optax.tree.where(learned, scorer, shared.scorer))
+        return State(shared), {"loss": losses.mean(), "decided_share": decided}
 
     def diagnostics(self, state: State) -> Metrics:
-        ranked: Ranked = state.shared
-        return {"awaiting_preference": ~ranked.scorer.trained & (ranked.rollouts >= PATIENCE)}
+        shared: HERONState = state.shared
+        return {"awaiting_preference": ~shared.scorer.trained & (shared.rollouts >= PATIENCE)}
 
     def _oriented(self, steps: Transition) -> jax.Array:
         """Return the signals ``[..., K]``, so that higher is better."""
         signs = np.array([-1 if signal.startswith("-") else 1 for signal in self.signals])
         return signs * jnp.stack(steps.next_features, axis=-1)
 
-    def _scores(self, ranked: Ranked, signals: jax.Array) -> jax.Array:
-        inputs = jnp.where(is_present(signals), ranked.signals.standardize(signals), 0)
-        return ranked.scorer.scores(inputs[:, None])
+    def _scores(self, shared: HERONState, signals: jax.Array) -> jax.Array:
+        inputs = jnp.where(is_present(signals), shared.signals.standardize(signals), 0)
+        return shared.scorer.scores(inputs[:, None])
 
-    def _keep(self, ranked: Ranked, rollout: Transition, key: jax.Array) -> Ranked:
+    def _store_segments(
+        self, shared: HERONState, rollout: Transition, key: jax.Array
+    ) -> HERONState:
         """Sample the complete segments that lie within one episode into the reservoir."""
         if len(rollout.valid) < self.segment:
             raise ShapingError(
                 f"A segment of {self.segment} steps does not fit a rollout of "
                 f"{len(rollout.valid)}. Lower segment, or lengthen the rollouts."
             )
-        windows = np.arange(len(rollout.valid) - self.segment + 1)[:, None] + np.arange(
-            self.segment
-        )
+        starts = np.arange(len(rollout.valid) - self.segment + 1)
+        windows = starts[:, None] + np.arange(self.segment)
 
         def cut(x: jax.Array) -> jax.Array:
             return jax.lax.collapse(jnp.asarray(x)[windows].swapaxes(1, 2), 0, 2)
@@ -171,15 +171,15 @@ class HERON(Learned, stored_as="HERON"):
         segments = cut(self._oriented(rollout))
         whole = cut(rollout.valid).all(axis=1) & ~cut(rollout.done)[:, :-1].any(axis=1)
         whole &= is_present(segments).all(axis=(1, 2))
-        count = ranked.seen + jnp.cumsum(whole)
-        lot = count * jax.random.uniform(key, count.shape)
-        slot = jnp.where(whole, jnp.where(count <= self.capacity, count - 1, lot), self.capacity)
+        count = shared.seen + jnp.cumsum(whole)
+        drawn = count * jax.random.uniform(key, count.shape)
+        slot = jnp.where(whole, jnp.where(count <= self.capacity, count - 1, drawn), self.capacity)
         slot = jnp.minimum(slot, self.capacity).astype(int)
-        return ranked.replace(
-            segments=ranked.segments.at[slot].set(segments, mode="drop"),
+        return shared.replace(
+            segments=shared.segments.at[slot].set(segments, mode="drop"),
             seen=count[-1],
-            rollouts=ranked.rollouts + rollout.valid.any(),
-            signals=ranked.signals.update(segments[:, 0], whole),
+            rollouts=shared.rollouts + rollout.valid.any(),
+            signals=shared.signals.update(segments[:, 0], whole),
         )
 
 
@@ -192,7 +192,7 @@ def _signal(value: Any) -> Array:
 
 def _signals(rows: np.ndarray) -> np.ndarray:
     if rows.size != len(rows):
-        return number(rows[0])  # which refuses it
+        return number(rows[0])  # raises the error for an array
     return np.where(is_present(rows), rows, np.nan).astype(np.float32).ravel()
 
 

@@ -1,7 +1,7 @@
-"""Rewards that a teacher designs, who knows the task's table of transitions."""
+"""Rewards that are designed from the task's table of transitions."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import gymnasium as gym
 import jax
@@ -22,12 +22,12 @@ from shaping.utils.settings import Fraction, Natural, Positive, SweepRange
 
 
 class Designed(Learned):
-    """Pays the design less the task's expected reward, so that the learner gets the design.
+    """Adds the design minus the expected task reward, so that the agent receives the design.
 
     Attributes:
         task: Makes the environment, which has a table ``P`` as Gymnasium's toy-text tasks do.
         limit: The largest size of a reward, by default that of the task's.
-        gamma: The learner's discount.
+        gamma: The agent's discount.
     """
 
     task: Callable[[], gym.Env[Any, Any]] = static(help="a function that makes a tabular task")
@@ -50,9 +50,8 @@ class Designed(Learned):
     def init(self, key: jax.Array, spec: Spec) -> State:
         sizes: Any = spec.observation_space, spec.action_space
         blank = jnp.zeros([int(space.n) for space in sizes])
-        return State(
-            {"bonus": blank, "policy": blank + 1 / blank.shape[1], "designs": jnp.int32(0)}
-        )
+        policy = blank + 1 / blank.shape[1]
+        return State({"bonus": blank, "policy": policy, "designs": jnp.int32(0)})
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return state.shared["bonus"][transition.obs, transition.action]
@@ -61,7 +60,7 @@ class Designed(Learned):
         mdp: MDP = self._mdp()
         limit = self.limit or float(abs(mdp.reward).max()) or 1.0
         assert self.gamma is not None
-        return _Teaching(self, Teacher(mdp, self.gamma, limit))
+        return _DesignService(self, Teacher(mdp, self.gamma, limit))
 
     def design(self, teacher: Teacher, policy: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -76,10 +75,10 @@ class ExpRD(Designed, stored_as="ExpRD"):
 
     Attributes:
         budget: How many states are rewarded, beyond those that the task rewards.
-        horizons: Looking only so far ahead, a learner should still see the best action.
+        horizons: An agent that looks only this far ahead should still see the best action.
     """
 
-    name: ClassVar[str] = "exprd"
+    name = "exprd"
 
     budget: Annotated[Natural, SweepRange(1, 30)] = static(15)
     horizons: Annotated[
@@ -91,18 +90,18 @@ class ExpRD(Designed, stored_as="ExpRD"):
 
 
 class ExpAdaRD(Designed, stored_as="ExpAdaRD"):
-    """A design for the learner's present policy (Devidze, Kamalaruban and Singla, 2024).
+    """A design for the agent's present policy (Devidze, Kamalaruban and Singla, 2024).
 
-    It is made again after each rollout, from the actions that the learner has lately taken.
+    It is made again after each rollout, from the agent's recent actions.
     """
 
-    name: ClassVar[str] = "expadard"
+    name = "expadard"
 
     def design(self, teacher: Teacher, policy: np.ndarray) -> np.ndarray:
         return teacher.adaptive(policy)
 
 
-class _Teaching(Service):
+class _DesignService(Service):
     def __init__(self, method: Designed, teacher: Teacher) -> None:
         self._method, self._teacher = method, teacher
 

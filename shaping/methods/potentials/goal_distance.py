@@ -1,6 +1,6 @@
 """A potential from a learned count of the steps to a goal."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -14,6 +14,7 @@ from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, 
 from shaping.core.traits import Traits
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
+from shaping.nn.optimize import minimize
 from shaping.utils.batching import select
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Tree
@@ -30,7 +31,7 @@ class DistanceNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree, goal: Tree) -> jax.Array:
-        encode = Encoder(self.space)
+        encode = Encoder(self.space, name="Encoder_0")
         here, there = encode(obs), encode(goal)
         x = jnp.concatenate([here, there - here], axis=1)
         for _ in range(2):
@@ -38,7 +39,7 @@ class DistanceNetwork(nn.Module):
         return nn.Dense(self.actions, kernel_init=nn.initializers.zeros)(x)
 
 
-class Distances(struct.PyTreeNode):
+class GoalDistanceState(struct.PyTreeNode):
     """The model of ``D``.
 
     Attributes:
@@ -61,18 +62,18 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
 
     ``D`` learns in hindsight, with later observations of an episode as goals, and is zero at the
     goal. Unless actions are Discrete, it is the length of the present policy's route. Each step
-    takes back the potential that the last one credited, so learning keeps the guarantee (Devlin
-    and Kudenko, 2012).
+    subtracts the same potential that the previous step added, so the reward stays policy-invariant
+    while ``D`` learns (Devlin and Kudenko, 2012).
 
     Attributes:
         target: An observation at the goal.
         horizon: ``H``, at which distances are capped.
-        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
         bridges: How many recent observations to try as waypoints, at each step.
         updates: Gradient steps after each rollout.
     """
 
-    name: ClassVar[str] = "goal_distance"
+    name = "goal_distance"
 
     target: Any = struct.field(metadata={"help": "an observation at the goal"})
     weight: Finite = 1.0
@@ -91,7 +92,7 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
             batch = default_encoding(spec.observation_space).encode([self.target])
         except (ValueError, TypeError, LookupError) as error:
             raise ShapingError(
-                f"goal_distance's target is no observation of {spec.observation_space} "
+                f"goal_distance's target is not an observation of {spec.observation_space} "
                 f"({first_line(error)}). Pass one that the environment shows at its goal."
             ) from error
         gamma = agreed_gamma("goal_distance", self.gamma, spec.gamma)
@@ -99,94 +100,76 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         space, actions = spec.observation_space, spec.action_space
-        choices = (
-            (int(actions.n), int(actions.start)) if isinstance(actions, spaces.Discrete) else ()
-        )
-        network = DistanceNetwork(space, *choices)
+        network = DistanceNetwork(space)
+        if isinstance(actions, spaces.Discrete):
+            network = DistanceNetwork(space, int(actions.n), int(actions.start))
         params = network.init(key, zeros(space, 1), zeros(space, 1))
-        bridges = jax.tree.map(
-            lambda x: jnp.repeat(jnp.asarray(x)[None], self.bridges, 0), self.target
-        )
-        statistics = normalizing.init_statistics(space)
-        model = Distances(
-            params, self._optimizer.init(params), statistics, bridges, jnp.int32(0), network
+        bridges = jax.tree.map(lambda x: jnp.repeat(x[None], self.bridges, 0), self.target)
+        adam, statistics = optax.adam(self.learning_rate), normalizing.init_statistics(space)
+        model = GoalDistanceState(
+            params, adam.init(params), statistics, bridges, jnp.int32(0), network
         )
         episodic = {"bootstraps": bootstrap_flags(spec), "credited": jnp.zeros(spec.num_envs)}
         return State(model, episodic)
 
-    def potential(self, model: Distances, obs: Tree) -> jax.Array:
+    def potential(self, model: GoalDistanceState, obs: Tree) -> jax.Array:
         r"""Return :math:`\Phi / w` ``[B]``."""
         target = jax.tree.map(lambda x: x[None], self.target)
         distance = self._between(model, obs, target)[:, 0]
         if self.bridges:
-            legs = (
-                self._between(model, obs, model.bridges),
-                self._between(model, model.bridges, target),
-            )
-            distance = shortcut(distance, legs[0], legs[1][:, 0])
+            to_bridges = self._between(model, obs, model.bridges)
+            onward = self._between(model, model.bridges, target)[:, 0]
+            distance = shortcut(distance, to_bridges, onward)
         return -distance / self.horizon
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
-        return self._credit(state, mask, obs)
+        return self._store_potential(state, mask, obs)
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         final = is_final(transition, state.episodic["bootstraps"])
         version = jnp.full(final.shape, state.shared.version)
         record = final, state.episodic["credited"], version
-        return self._credit(state, transition.valid, transition.next_obs), record
+        return self._store_potential(state, transition.valid, transition.next_obs), record
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         (final, credited, version), model = record, state.shared
-        # In replay the model has moved on, and both potentials are its present ones.
+        # In replay the model has been updated since, so both potentials are computed afresh.
         here = jnp.where(version == model.version, credited, self.potential(model, transition.obs))
         there = self.potential(model, transition.next_obs)
         return self.weight * difference(here, there, final, self.gamma)
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         statistics = normalizing.observe(rollout.obs, state.shared.statistics, rollout.valid)
-        old: Distances = state.shared.replace(statistics=statistics)
+        old: GoalDistanceState = state.shared.replace(statistics=statistics)
 
-        def descend(model: Distances, key: jax.Array) -> tuple[Distances, jax.Array]:
+        def loss(params: Tree, key: jax.Array) -> jax.Array:
             steps, goals = _hindsight(rollout, key, self.batch_size)
-            onward = jnp.where(
-                steps.terminated & ~_same(steps.next_obs, goals),
-                self.horizon,
-                self._distance(old, steps.next_obs, goals),
-            )
+            dead_end = steps.terminated & ~_same(steps.next_obs, goals)
+            onward = jnp.where(dead_end, self.horizon, self._distance(old, steps.next_obs, goals))
             wanted = jnp.log(jnp.minimum(1 + onward, self.horizon))
+            logs = _log_distances(old.replace(params=params), steps.obs, goals)
+            taken = steps.action - old.network.first_action if logs.shape[1] > 1 else 0
+            return (steps.valid * (logs[jnp.arange(len(logs)), taken] - wanted) ** 2).mean()
 
-            def loss(params: Tree) -> jax.Array:
-                logs = _log_distances(model.replace(params=params), steps.obs, goals)
-                taken = steps.action - model.network.first_action if logs.shape[1] > 1 else 0
-                errors = logs[jnp.arange(len(logs)), taken] - wanted
-                return (steps.valid * errors**2).mean()
-
-            value, grads = jax.value_and_grad(loss)(model.params)
-            updates, optimizer = self._optimizer.update(grads, model.optimizer)
-            params = optax.apply_updates(model.params, updates)
-            return model.replace(params=params, optimizer=optimizer), value
-
-        keys = jax.random.split(key, self.updates + 1)
-        model, losses = jax.lax.scan(descend, old, keys[1:])
+        keys, adam = jax.random.split(key, self.updates + 1), optax.adam(self.learning_rate)
+        (params, optimizer), losses = minimize(loss, adam, (old.params, old.optimizer), keys[1:])
         steps, _ = _hindsight(rollout, keys[0], self.bridges)
         bridges = select(steps.valid, steps.obs, old.bridges)
-        model = model.replace(bridges=bridges, version=model.version + 1)
+        model = old.replace(
+            params=params, optimizer=optimizer, bridges=bridges, version=old.version + 1
+        )
         return state.replace(shared=model), {"loss": losses.mean()}
 
-    @property
-    def _optimizer(self) -> optax.GradientTransformation:
-        return optax.adam(self.learning_rate)
-
-    def _credit(self, state: State, mask: jax.Array, obs: Tree) -> State:
+    def _store_potential(self, state: State, mask: jax.Array, obs: Tree) -> State:
         credited = jnp.where(mask, self.potential(state.shared, obs), state.episodic["credited"])
         return state.replace(episodic=state.episodic | {"credited": credited})
 
-    def _distance(self, model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+    def _distance(self, model: GoalDistanceState, obs: Tree, goals: Tree) -> jax.Array:
         """Return ``D`` ``[N]``, from each observation to its own goal."""
         steps = jnp.exp(_log_distances(model, obs, goals).min(axis=1))
         return jnp.where(_same(obs, goals), 0.0, jnp.clip(steps, 1, self.horizon))
 
-    def _between(self, model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+    def _between(self, model: GoalDistanceState, obs: Tree, goals: Tree) -> jax.Array:
         """Return ``D`` ``[N, M]``, from each observation to each goal."""
 
         def to(goal: Tree) -> jax.Array:
@@ -202,7 +185,7 @@ def shortcut(direct: jax.Array, to_bridges: jax.Array, onward: jax.Array) -> jax
     return jnp.where(through <= direct - 1, through, direct)
 
 
-def _log_distances(model: Distances, obs: Tree, goals: Tree) -> jax.Array:
+def _log_distances(model: GoalDistanceState, obs: Tree, goals: Tree) -> jax.Array:
     inputs = (normalizing.standardize(x, model.statistics) for x in (obs, goals))
     return jnp.asarray(model.network.apply(model.params, *inputs))
 
@@ -213,7 +196,7 @@ def _same(obs: Tree, goals: Tree) -> jax.Array:
 
 
 def _hindsight(rollout: Transition, key: jax.Array, size: int) -> tuple[Transition, Tree]:
-    """Draw steps, each with a goal that its episode reached then or, more seldom, much later."""
+    """Draw steps, each with a goal that its episode reached later, and usually soon."""
     length, batch = rollout.valid.shape
     when, where, reach = jax.random.uniform(key, (3, size))
     t, b = (when * length).astype(int), (where * batch).astype(int)

@@ -1,7 +1,7 @@
 """Potential-based shaping."""
 
 import functools
-from typing import ClassVar, Self
+from typing import Self
 
 import jax
 
@@ -19,16 +19,16 @@ class Potential(Shaper, stored_as="Potential"):
 
     .. math:: F = w \, (\gamma (1 - d) \Phi(s') - \Phi(s))
 
-    Here ``d`` marks termination, and also truncation if the learner does not bootstrap there. Each
+    Here ``d`` marks termination, and also truncation if the agent does not bootstrap there. Each
     potential is read once, so ``phi`` may change over time (Devlin and Kudenko, 2012).
 
     Attributes:
         phi: A function from one observation to a number, or the ``info`` key of that number.
-        gamma: The learner's discount. By default the runner's or ``wrap``'s, or else 0.99.
+        gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
         weight: ``w``.
     """
 
-    name: ClassVar[str] = "potential"
+    name = "potential"
 
     phi: Source = static(help="a function from one observation to a number, or an info key")
     gamma: Fraction | None = None

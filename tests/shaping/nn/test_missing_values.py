@@ -74,6 +74,6 @@ def test_an_encoder_function_may_pass_a_bad_entry_on():
 def test_demonstrations_may_have_bad_entries():
     observations = np.float32([1, 3, *BAD])[:, None]
     seen = preprocessing.measure(spaces.Box(-np.inf, np.inf, (1,)), observations)
-    assert preprocessing.see(seen, observations, 1)[0].ravel() == pytest.approx(
+    assert preprocessing.preprocess(seen, observations, 1)[0].ravel() == pytest.approx(
         [-1, 1, 0, 0, 0], abs=1e-5
     )

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import shaping
 from shaping.nn.encoders import Encoder
-from shaping.nn.wide_numbers import Origin, Part, remainder
+from shaping.nn.wide_numbers import Origin, WidePart, remainder
 from shaping.utils.moments import Moments
 from tests.toys import play_episode, raw
 
@@ -77,7 +77,7 @@ def test_a_bonus_pays_alike_wherever_the_walk_lies(name, settings):
 
 def test_narrow_spaces_need_no_feature():
     narrow = spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(0, 9, (2,), np.int64), spaces.Discrete(3)
-    assert not jax.tree.leaves(Part.all_of(spaces.Tuple(narrow)))
+    assert not jax.tree.leaves(WidePart.all_of(spaces.Tuple(narrow)))
 
 
 def test_symbols_may_start_anywhere():

@@ -42,8 +42,8 @@ def test_every_space_is_read_as_it_was_written_and_seen_alike_live(kind, tmp_pat
     parts = preprocessing.measure(shown.space, shown.next_obs)
     for part, stored, live in zip(
         parts,
-        preprocessing.see(parts, shown.next_obs, batch=1),
-        preprocessing.see(parts, seen[2]),
+        preprocessing.preprocess(parts, shown.next_obs, batch=1),
+        preprocessing.preprocess(parts, seen[2]),
         strict=True,
     ):
         assert np.array_equal(stored[4], live)
@@ -77,7 +77,7 @@ def test_a_wide_symbolic_view_is_no_image_and_a_scaled_one_is_refused():
     parts = preprocessing.measure(spaces.Box(0, 255, (9, 9, 3), np.uint8), views)
     assert parts[0].kind == "symbols"
     with pytest.raises(shaping.ShapingError, match="holds symbols"):
-        preprocessing.see(parts, views[0] / 255)
+        preprocessing.preprocess(parts, views[0] / 255)
 
 
 def test_learn_keeps_no_observations_and_the_others_need_every_one(tmp_path):

@@ -22,11 +22,11 @@ UNASKED = tuple(eager.UNASKED.split())
 class Scripted(eager.EAGER):
     """An observation of 2.8 is the right answer to question 2, with a confidence of 0.8."""
 
-    def answer(self, quiz, transition):
+    def answer(self, episode, transition):
         number = transition.next_obs[:, :, None]
         confidence = (number % 1) * (jnp.arange(4)[:, None] == number // 1)
-        right = confidence * jax.nn.one_hot(quiz.questions.answers, VOCABULARY.size)
-        return quiz.memory, right.at[..., answering.NO_ANSWER].set(0.1)
+        right = confidence * jax.nn.one_hot(episode.questions.answers, VOCABULARY.size)
+        return episode.memory, right.at[..., answering.NO_ANSWER].set(0.1)
 
 
 def script_reader(**settings):
@@ -56,13 +56,13 @@ def test_each_content_word_gives_one_question():
 
 
 def test_the_worked_example():
-    paid = scripted([0, 0, 0, 0.8, 0, 0, 0, 1.5, 0, 0, 0], "terminated")
-    assert paid == pytest.approx([0, 0, 1.92, 0, 0, 0, 1.2, 0, 0, -3.296674], abs=1e-5)
+    rewards = scripted([0, 0, 0, 0.8, 0, 0, 0, 1.5, 0, 0, 0], "terminated")
+    assert rewards == pytest.approx([0, 0, 1.92, 0, 0, 0, 1.2, 0, 0, -3.296674], abs=1e-5)
 
 
 def test_a_question_pays_once_and_only_for_the_top_answer():
-    paid = scripted([0, 2.05, 2.5, 2.9, 0], "truncated")
-    assert paid == pytest.approx([0, 2.4 * 0.5, 0, 0], abs=1e-5)
+    rewards = scripted([0, 2.05, 2.5, 2.9, 0], "truncated")
+    assert rewards == pytest.approx([0, 2.4 * 0.5, 0, 0], abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -77,8 +77,8 @@ def test_a_success_keeps_its_unshaped_return_and_a_failure_stays_below_the_weigh
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 @pytest.mark.parametrize(("last", "kept"), [(-1, 0), (-2, 1.2)])
 def test_success_can_be_the_users_own(last, kept, ending):
-    paid = scripted([0, 0.5, -1, last], ending, 1.0, success=lambda obs: obs[0] == -1)
-    assert paid.sum() == pytest.approx(kept, abs=1e-5)
+    rewards = scripted([0, 0.5, -1, last], ending, 1.0, success=lambda obs: obs[0] == -1)
+    assert rewards.sum() == pytest.approx(kept, abs=1e-5)
 
 
 def test_a_success_key_is_needed_only_at_the_end_and_missed_there():
@@ -117,17 +117,17 @@ def test_the_default_weight_is_the_bound_of_the_slower_demonstrations():
 
 
 def test_a_weight_above_the_bound_is_warned_of():
-    with pytest.warns(UserWarning, match="above 0.59, failing can pay more"):
+    with pytest.warns(UserWarning, match="above 0.59, failing can earn more"):
         shaping.wrap(Script(([1, 2], "truncated")), every_method("eager", weight=2.4), gamma=0.9)
 
 
 def test_failed_demonstrations_teach_no_answers():
-    shown, random = counting(), np.random.default_rng(0)
-    shown.returns[:50] = 0
+    demos, random = counting(), np.random.default_rng(0)
+    demos.returns[:50] = 0
     with pytest.warns(UserWarning, match="50 of the demonstrations"):
-        lessons = fitting.train_test_split(shown, random)
-    assert sorted([*lessons.training, *lessons.held_out]) == list(range(50, 200))
-    assert len(fitting.train_test_split(shown, random, only_successes=False).training) == 180
+        parts = fitting.train_test_split(demos, random)
+    assert sorted([*parts.training, *parts.held_out]) == list(range(50, 200))
+    assert len(fitting.train_test_split(demos, random, only_successes=False).training) == 180
 
 
 def test_a_model_is_equal_to_its_saved_copy_which_a_run_of_seeds_offers(tmp_path):
@@ -160,15 +160,15 @@ def test_the_model_learns_what_the_question_alone_cannot_tell():
 
 
 def test_answers_are_the_same_step_by_step_and_in_a_padded_batch():
-    model, shown = counting_model("eager"), counting()
-    network = answering.Answerer(model.sight, 2, model.vocabulary.size)
-    steps = Batches(shown, model.sight).steps(np.arange(3))
+    model, demos = counting_model("eager"), counting()
+    network = answering.Answerer(model.inputs, 2, model.vocabulary.size)
+    steps = Batches(demos, model.inputs).steps(np.arange(3))
     words = np.repeat(
         answering.ask(model.vocabulary, (), 2, "count upwards").words[None], 3, axis=0
     )
     memory, each = blank_memory(3), []
     step = jax.jit(lambda *inputs: network.apply(model.params, *inputs, words, method="step"))
-    for seen, action in zip(steps.seen[0][:5], steps.action, strict=False):
+    for seen, action in zip(steps.obs[0][:5], steps.action, strict=False):
         memory, logits = step(memory, (seen,), action)
         each.append(logits)
     expected = np.array(each)[steps.lengths - 1, range(3)]
@@ -206,7 +206,7 @@ def test_a_new_question_is_guessed_from_the_word_before():
     def asked(text):
         return jax.tree.map(lambda x: x[None], answering.ask(VOCABULARY, UNASKED, 4, text))
 
-    assert answering._guessing(asked("the red ball"), asked("put the red box")) == 0.5
+    assert answering._guessing_accuracy(asked("the red ball"), asked("put the red box")) == 0.5
 
 
 def test_a_setting_that_the_model_or_the_variant_would_ignore_is_refused():

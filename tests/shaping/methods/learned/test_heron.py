@@ -10,7 +10,7 @@ from stable_baselines3 import SAC
 import shaping
 from envs import catalog
 from shaping.core.frozen import PATIENCE
-from shaping.methods.learned.heron import Score, rank
+from shaping.methods.learned.heron import SegmentNetwork, rank
 from shaping.nn.preferences import Scorer, bradley_terry_loss
 from shaping.sb3 import recompute_in_replay
 from tests.toys import Script, play_episode
@@ -25,9 +25,9 @@ def pair_loss(scores, preferences):
 def test_equal_sums_cost_ln_2_and_a_constant_changes_nothing():
     assert bradley_terry_loss(np.ones(1), np.ones(1), np.ones(1)) == pytest.approx(math.log(2))
     segments = np.random.default_rng(0).normal(size=(2, 5, 3))
-    params = Score(()).init(jax.random.key(0), segments)
+    params = SegmentNetwork(()).init(jax.random.key(0), segments)
     shifted = jax.tree.map(lambda x: x + 7 * (x.ndim == 1), params)
-    gaps = [np.diff(Score(()).apply(weights, segments)) for weights in (params, shifted)]
+    gaps = [np.diff(SegmentNetwork(()).apply(weights, segments)) for weights in (params, shifted)]
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-5)
 
 
@@ -36,7 +36,7 @@ def test_an_ensemble_recovers_a_linear_reward_and_its_members_differ():
     segments = random.normal(size=(400, 256, 4, 3)).astype(np.float32)
     sums = segments.sum(axis=2) @ truth
     labels = random.random((400, 128)) < nn.sigmoid(sums[:, 0::2] - sums[:, 1::2])
-    scorer = Scorer.create(Score(()), jax.random.key(0), segments[0], members=3)
+    scorer = Scorer.create(SegmentNetwork(()), jax.random.key(0), segments[0], members=3)
     same = scorer.replace(params=jax.tree.map(lambda x: x[np.zeros(3, int)], scorer.params))
     fitted, _ = same.fit(pair_loss, 0.02, segments, labels.astype(float))
     weights = fitted.scores(np.eye(3)[:, None]) - fitted.scores(np.zeros((1, 1, 3)))

@@ -58,5 +58,5 @@ def test_it_telescopes_while_it_learns(bridges):
 
 
 def test_a_target_that_is_no_observation_is_refused():
-    with pytest.raises(shaping.ShapingError, match="no observation of Box"):
+    with pytest.raises(shaping.ShapingError, match="not an observation of Box"):
         shaping.wrap(gym.make("CartPole-v1"), shaping.make("goal_distance", target=[0, 1]))
