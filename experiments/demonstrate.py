@@ -18,7 +18,7 @@ import sys
 from typing import Any
 
 from experiments.cli import jax_setup
-from experiments.cli.command_line import run_command, with_functions
+from experiments.cli.command_line import run_command
 from experiments.runs import directories
 from experiments.trainer import demonstrations
 from experiments.trainer.players import player_of
@@ -28,7 +28,7 @@ from shaping.utils.settings import build
 def demonstrate(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     player, own = player_of(arguments, "its expert")
-    settings = build(demonstrations.Settings, with_functions(own), also=["env", "run"])
+    settings = build(demonstrations.Settings, own, also=["env", "run"])
     settings = dataclasses.replace(settings, out=directories.new_file(settings.out))
     demonstrations.collect(player.task, player.policy, settings)
     print(f"Saved {settings.episodes:,} episodes in {settings.out}")

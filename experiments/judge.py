@@ -22,7 +22,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import scipy.stats
 
-from experiments.cli.command_line import nest, run_command, with_functions
+from experiments.cli.command_line import nest, run_command
 from experiments.runs import directories, run_config
 from experiments.trainer import summaries
 from shaping import registry
@@ -53,7 +53,7 @@ def judge_file(arguments: dict[str, Any]) -> int:
     of_method = {key: v for key, v in arguments.items() if key.partition(".")[0] in _OF_THE_METHOD}
     own = {key: value for key, value in arguments.items() if key not in of_method}
     settings = build(Settings, own, also=_OF_THE_METHOD)
-    method = _method(settings, with_functions(nest(of_method, {})))
+    method = _method(settings, nest(of_method, {}))
     every = caption_files.read(settings.captions.expanduser())
     out = (settings.out or directories.fresh_path("runs", "judge")).expanduser()
     directories.require_unused(out)

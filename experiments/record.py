@@ -21,14 +21,14 @@ from typing import Any
 from agents.interface import Policy
 from envs.task import Task
 from experiments.cli import jax_setup
-from experiments.cli.command_line import run_command, with_functions
+from experiments.cli.command_line import run_command
 from experiments.runs import directories
 from experiments.trainer import evaluation
 from experiments.trainer.players import player_of
 from shaping.core.features import Feature, Source
 from shaping.judges import caption_files, captions
 from shaping.utils.progress import progress_bar
-from shaping.utils.settings import Seed, Size, build
+from shaping.utils.settings import Seed, Size, build, import_functions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +42,12 @@ class Settings:
 def record(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
     (config, task, policy), own = player_of(arguments, "random play")
-    settings = build(Settings, with_functions(own), also=["env", "run"])
+    settings = build(Settings, own, also=["env", "run"])
     out = directories.new_file(settings.out)
-    named = with_functions({"caption": next(_captions_in(config.get("shaping")), "caption")})
-    feature = Feature(settings.caption or named["caption"], captions.clean)
+    named = next(_captions_in(config.get("shaping")), "caption")
+    feature = Feature(
+        settings.caption or import_functions("caption", named, Source), captions.clean
+    )
     counts = count_captions(task, policy, feature, settings.steps, settings.seed)
     caption_files.write(out, ["caption", "count"], counts.most_common())
     print(f"{settings.steps:,} steps had {len(counts):,} distinct captions. Saved {out}")

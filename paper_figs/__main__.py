@@ -26,7 +26,7 @@ from experiments.plots import style
 from paper_figs import manual
 from shaping.utils.errors import ShapingError, choose
 from shaping.utils.files import write_text
-from shaping.utils.settings import build
+from shaping.utils.settings import build, checked
 
 # Each module has `tables`. It may have `draw`, `export`, and `retrain` with its `Part`.
 FIGURES = (
@@ -50,7 +50,8 @@ def module(name: str) -> Any:
 
 def redraw(arguments: dict[str, Any]) -> int:
     ours = {field.name for field in dataclasses.fields(Settings)}
-    part = {key: arguments[key] for key in arguments.keys() - ours if arguments.get("retrain")}
+    retrain = checked("retrain", arguments.get("retrain", False), bool)
+    part = {key: arguments[key] for key in arguments.keys() - ours if retrain}
     settings = build(Settings, {key: arguments[key] for key in arguments.keys() - part})
     names = [choose("figure", settings.figure, FIGURES)] if settings.figure else FIGURES
     if settings.runs and not settings.retrain:

@@ -13,6 +13,7 @@ from experiments.benchmark.plan import Plan
 from experiments.benchmark.suites import SUITES
 from experiments.cli.command_line import parse
 from experiments.plots import style
+from experiments.runs.run_config import as_data
 from paper_figs import bonuses, language_goals, learned_rewards, oni_nethack
 from paper_figs.data_files import read_table
 from shaping.utils.errors import ShapingError
@@ -22,7 +23,7 @@ PLANS = {name: Plan.of(sizes["small"]) for name, sizes in SUITES.items()}
 
 def _row(arguments: Iterable[str], run: dict[str, Any]) -> dict[str, Any]:
     solved = {"steps_to_solve": run["steps"]} if run.get("solved") is True else {}
-    return run | solved | {"arguments": results.identity(parse(list(arguments)))}
+    return run | solved | {"arguments": results.identity(as_data(parse(list(arguments))))}
 
 
 def _published() -> Iterator[dict[str, Any]]:

@@ -1,9 +1,8 @@
-"""Methods by name."""
+"""The table of methods, and building a shaper from a name and its settings."""
 
 import dataclasses
 import math
 import re
-import typing
 from collections.abc import Mapping
 from dataclasses import MISSING
 from typing import Any, TypeAlias
@@ -11,8 +10,7 @@ from typing import Any, TypeAlias
 from shaping.core.combinators import RESERVED, Product, combine
 from shaping.core.contract import Shaper
 from shaping.core.scaling import Scaled
-from shaping.core.shaper_wrapper import ShaperWrapper
-from shaping.guards.catalog import GUARDS, guarded
+from shaping.guards.catalog import GUARDS, guarded, own_settings
 from shaping.methods.exploration.airs import AIRS
 from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.generated_code.card import CARD
@@ -32,7 +30,15 @@ from shaping.methods.llm_feedback.oni import Classification, Ranking, Retrieval
 from shaping.methods.potentials.goal_distance import GoalDistance
 from shaping.methods.potentials.potential import Potential
 from shaping.utils.errors import ShapingError, choose
-from shaping.utils.settings import NamedOptions, build, checked, imported, settings_of
+from shaping.utils.settings import (
+    NamedOptions,
+    build,
+    checked,
+    convert,
+    imported,
+    schema_of,
+    settings_of,
+)
 
 # A method with several variants lists them, the default first.
 METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
@@ -48,7 +54,8 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
 }
 DEFAULT_ARMS = ("none", "re3")
-_SCALE = [field.name for field in dataclasses.fields(Scaled) if field.name != "inner"]
+_SCALE = [name for name in schema_of(Scaled) if name != "inner"]
+# The scale of a bonus that is a later factor of a product.
 _FACTOR = {"weight": 1.0, "center": False, "normalize": "bonus", "half_life": None}
 
 Settings: TypeAlias = dict[str, Any]
@@ -92,15 +99,15 @@ def resolve(
     """Return a shaper and all of its settings, defaults included.
 
     ``task_defaults``, such as a ``goal``, fill the fields that accept them (see ``static``) and
-    that the user left out. Those under a method's name are for that method
-    alone, and replace its defaults. ``prefix`` is as for ``build``.
+    that the user left out. Those under a method's name are for that method alone, and replace its
+    defaults. ``prefix`` is as for ``build``.
     """
     name, task_defaults = canonical(name), task_defaults or {}
     terms = [term.split("*") for term in name.split("+")]
     if terms == [[name]]:
         return _method(name, dict(settings), task_defaults, prefix)
     if any("none" in term and term[1:] for term in terms):
-        raise ShapingError(f"{name} multiplies by none, which pays nothing. Leave it out.")
+        raise ShapingError(f"{name} multiplies by none, whose reward is zero. Leave it out.")
     settings = dict(settings)
     guards = {key: settings.pop(key, False) for key in GUARDS}
     addresses = members(name)
@@ -134,6 +141,21 @@ def members(name: str) -> dict[str, str]:
     return _addresses(re.split(r"[+*]", name))
 
 
+def schema(name: str, settings: Mapping[str, Any]) -> Settings:
+    """Return the annotations of the settings that ``resolve`` takes, those of all variants too."""
+    addresses, own = members(name := canonical(name)), {}
+    if name in addresses:
+        method = METHODS.get(name) or (Shaper if name == "none" else _import(name))
+        for cls in method.values() if isinstance(method, dict) else [method]:
+            own |= (schema_of(Scaled) if cls in SCALES else {}) | schema_of(cls)
+        arms = convert(settings.get("arms", DEFAULT_ARMS), None) if method is AIRS else ()
+        addresses = _addresses([*map(canonical, arms)]) if isinstance(arms, list | tuple) else {}
+    for member, key in addresses.items():
+        given = convert(settings.get(key), None)
+        own[key] = schema(member, given if isinstance(given, dict) else {})
+    return GUARDS | own
+
+
 def _addresses(names: list[str]) -> dict[str, str]:
     """Return the name of each method's stream, by which its settings are addressed."""
     addresses = {name: _import(name).name if ":" in name else name for name in names}
@@ -156,19 +178,18 @@ def _product(factors: dict[str, Shaper]) -> Shaper:
 def _import(path: str) -> type[Shaper]:
     method = imported("shaping", path)
     if not (isinstance(method, type) and issubclass(method, Shaper)):
-        raise ShapingError(f"{path} is no subclass of shaping.Shaper. Name the class of a method.")
-    if method.name in RESERVED:
         raise ShapingError(
-            f"The stream {method.name!r} is the learner's. Give {path} another name."
+            f"{path} is not a subclass of shaping.Shaper. Name the class of a method."
         )
+    if method.name in RESERVED:
+        raise ShapingError(f"The stream {method.name!r} is reserved. Give {path} another name.")
     return method
 
 
-def _method(
-    name: str, settings: Settings, task_defaults: Mapping[str, Any], prefix: str
-) -> Resolved:
+def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: str) -> Resolved:
+    """Build one method inside its guards."""
     if name == "none":
-        if own := settings.keys() - {"redistribute"}:  # which can move the task's own reward
+        if own := settings.keys() - {"redistribute"}:  # that guard can move the task reward
             raise ShapingError(
                 f"The method 'none' has no settings. Choose a method, or leave out "
                 f"{prefix}{min(own)}."
@@ -176,98 +197,86 @@ def _method(
         return guarded(combine(), settings, prefix)
     method, chosen = METHODS.get(name) or _import(name), {}
     if isinstance(method, dict):
-        variant = choose(f"{prefix}variant", settings.pop("variant", next(iter(method))), method)
-        _point_to_variants(method, variant, settings, prefix)
-        method, chosen = method[variant], {"variant": variant}
-    fields = {field.name for field in dataclasses.fields(method)}
+        chosen = {"variant": _variant(method, settings, prefix)}
+        method = method[chosen["variant"]]
+    fields = schema_of(method)
     guards = {key: settings.pop(key, False) for key in GUARDS.keys() - fields}
-    settings = {k: v for k, v in task_defaults.get(name, {}).items() if k in fields} | settings
+    settings = {k: v for k, v in defaults.get(name, {}).items() if k in fields} | settings
     if method is AIRS:
-        arms, chosen = _arms(settings, task_defaults, prefix)
-        shaper, resolved = _around(arms, AIRS, settings, prefix, [*chosen, *GUARDS])
+        arms, chosen = _arms(settings, defaults, prefix)
+        shaper: Shaper = build(AIRS, settings, prefix, [*chosen, *GUARDS], {"inner": arms})
+        resolved = own_settings(shaper)
     else:
-        shaper, resolved = _plain(method, settings, task_defaults, prefix, [*chosen, *GUARDS])
+        settings = _with_task_defaults(method, settings, defaults, prefix)
+        shaper, resolved = _scaled(method, settings, prefix, [*chosen, *GUARDS])
     shaper, around = guarded(shaper, guards, prefix)
     return shaper, chosen | resolved | around
 
 
-def _point_to_variants(
-    variants: Mapping[str, type[Shaper]], chosen: str, settings: Settings, prefix: str
-) -> None:
-    fields = {name: {f.name for f in dataclasses.fields(cls)} for name, cls in variants.items()}
-    for key in sorted(settings.keys() - fields[chosen] - GUARDS.keys()):
-        if owners := [name for name in variants if key in fields[name]]:
+def _variant(variants: Mapping[str, type[Shaper]], settings: Settings, prefix: str) -> str:
+    """Take the variant out of ``settings``, and refuse a setting that belongs to another."""
+    chosen = choose(f"{prefix}variant", settings.pop("variant", next(iter(variants))), variants)
+    for key in sorted(settings.keys() - schema_of(variants[chosen]) - GUARDS.keys()):
+        if owners := [name for name, cls in variants.items() if key in schema_of(cls)]:
             raise ShapingError(
                 f"The variant {chosen} has no {prefix}{key}. Leave it out, or set "
                 f"{prefix}variant={owners[0]}."
             )
+    return chosen
 
 
-def _plain(
-    method: type[Shaper],
-    settings: Settings,
-    task_defaults: Mapping[str, Any],
-    prefix: str,
-    also: list[str],
-) -> Resolved:
-    """Build a method, and an exploration bonus inside its scale."""
-    known = {}
+def _scaled(method: type[Shaper], settings: Settings, prefix: str, also: list[str]) -> Resolved:
+    """Build a method, and put ``Scaled`` around it if it is an exploration bonus."""
+    if method not in SCALES:
+        return (shaper := build(method, settings, prefix, also)), settings_of(shaper)
+    scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}
+    bonus = build(method, settings, prefix, [*also, *_SCALE])
+    scaled = build(Scaled, scale, prefix, fixed={"inner": bonus})
+    return scaled, own_settings(scaled) | settings_of(bonus)
+
+
+def _with_task_defaults(
+    method: type[Shaper], settings: Settings, defaults: Mapping[str, Any], prefix: str
+) -> Settings:
+    filled = {}
     for field in dataclasses.fields(method):
-        name, given = field.name, task_defaults.get(field.name)
+        name, given = field.name, defaults.get(field.name)
         default = given.pick(name) if isinstance(given, NamedOptions) else given
-        if given is not None and _takes(method, field, default):
-            known[name] = default
+        if given is not None and _takes(field, schema_of(method)[name], default):
+            filled[name] = default
             if isinstance(given, NamedOptions) and name in settings:
                 settings[name] = given.pick(prefix + name, settings[name])
-    if method not in SCALES:
-        return (shaper := build(method, known | settings, prefix, also)), settings_of(shaper)
-    scale = SCALES[method] | {key: settings.pop(key) for key in _SCALE if key in settings}
-    bonus = build(method, known | settings, prefix, [*also, *_SCALE])
-    scaled, resolved = _around(bonus, Scaled, scale, prefix, [])
-    return scaled, resolved | settings_of(bonus)
+    return filled | settings
 
 
-def _takes(method: type[Shaper], field: dataclasses.Field[Any], default: Any) -> bool:
+def _takes(field: dataclasses.Field[Any], annotation: Any, default: Any) -> bool:
     """Whether a task default is meant for this field. See ``static``."""
     if (declared := field.metadata.get("from_task")) is not None:
         return declared
     if field.default not in (None, MISSING) or field.default_factory is not MISSING:
         return False
     try:
-        checked(field.name, default, typing.get_type_hints(method, include_extras=True)[field.name])
+        checked(field.name, default, annotation)
     except ShapingError:
         return False
     return True
 
 
-def _around(
-    inner: Shaper, outer: type[ShaperWrapper], settings: Settings, prefix: str, also: list[str]
-) -> Resolved:
-    shaper = build(outer, settings, prefix, also, fixed={"inner": inner})
-    return shaper, {key: value for key, value in settings_of(shaper).items() if key != "inner"}
-
-
-def _arms(settings: Settings, task_defaults: Mapping[str, Any], prefix: str) -> Resolved:
+def _arms(settings: Settings, defaults: Mapping[str, Any], prefix: str) -> Resolved:
     """Take the arms of AIRS, and their own settings, out of ``settings``."""
     arms = settings.pop("arms", DEFAULT_ARMS)
     if not isinstance(arms, Mapping | list | tuple) or len(arms) < 2:
         raise ShapingError(
-            f"{prefix}arms={arms!r} is no choice. List two methods or more, as in [none,re3,e3b], "
-            "or in Python pass a dict of shapers."
+            f"{prefix}arms={arms!r} leaves nothing to choose. List two methods or more, as in "
+            "[none,re3,e3b], or in Python pass a dict of shapers."
         )
     if isinstance(arms, Mapping):
         return combine(**arms), {}
     names = [canonical(arm) for arm in arms]
     if any(re.search(r"[+*]|^airs$", name) for name in names):
         raise ShapingError(f"List single bonuses in {prefix}arms, or pass a dict of shapers.")
-    parts = {
-        key: _method(
-            name,
-            checked(prefix + key, settings.pop(key, {}), dict),
-            task_defaults,
-            f"{prefix}{key}.",
-        )
-        for name, key in _addresses(names).items()
-    }
-    resolved = {"arms": names} | {key: part[1] for key, part in parts.items()}
-    return combine(**{key: part[0] for key, part in parts.items()}), resolved
+    shapers, resolved = {}, dict[str, Any](arms=names)
+    for name, key in _addresses(names).items():
+        own = checked(prefix + key, settings.pop(key, {}), dict)
+        shapers[key], resolved[key] = _method(name, own, defaults, f"{prefix}{key}.")
+    return combine(**shapers), resolved

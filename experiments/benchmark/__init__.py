@@ -8,7 +8,7 @@ size=small        at most two hours of one core, or full
 tasks=[A,B] methods=[none,rnd]    a part of the suite; the first method is the baseline
 seeds=N seed=N    how many seeds, and the first
 shaping=NAME      one more method, with its settings and task_weight=, as for experiments.run
-config=FILE       one more method, with its learner: a sweep's best.yaml, or a run's config.yaml
+config=FILE       one more method, with its agent: a sweep's best.yaml, or a run's config.yaml
 steps=N eval_episodes=N agent=NAME agent.KEY=...    for every method alike
 reuse=FILE        the results.csv of another benchmark, whose runs are not repeated
 out=DIR           by default benchmarks/NAME; the same command skips what is finished there
@@ -35,7 +35,7 @@ from experiments.workers.worker import Worker
 from shaping.utils.errors import ShapingError, choose, unknown
 from shaping.utils.files import write_text
 from shaping.utils.progress import progress_bar
-from shaping.utils.settings import Seed, Size, build
+from shaping.utils.settings import Seed, Size, build, schema_of
 
 _OWN = ("shaping", "task_weight")
 _COMMON = ("steps", "eval_episodes", "agent", "compiled")
@@ -76,8 +76,8 @@ def benchmark(arguments: dict[str, Any]) -> int:
         rows = reused + _adopted(plan, stored, done, out)
         results.write(file, results.table(rows))
         failures = _run_the_rest(plan, rows, settings, out)
-        borrowed = sum((job.identity, job.seed) in done for job in plan.jobs())
-        _report(plan.report(results.table(rows)), failures, borrowed, out)
+        num_reused = sum((job.identity, job.seed) in done for job in plan.jobs())
+        _report(plan.report(results.table(rows)), failures, num_reused, out)
     return int(bool(failures))
 
 
@@ -85,7 +85,7 @@ def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
     def group(*names: str, of: Arguments = arguments) -> Arguments:
         return {key: value for key, value in of.items() if key.partition(".")[0] in names}
 
-    ours = [field.name for field in dataclasses.fields(Settings)]
+    ours = schema_of(Settings)
     for key in arguments.keys() - group(*ours, *_OWN, *_COMMON):
         raise unknown("setting", key, [*ours, *_OWN, *_COMMON])
     settings, own = build(Settings, group(*ours)), group(*_OWN)
@@ -100,18 +100,19 @@ def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
             raise ShapingError(
                 f"Set shaping to the method that {min(own, default='config')} is for."
             )
+        own = run_config.as_data(own)
         methods[own["shaping"] + " (yours)" * (own["shaping"] in whole.methods)] = own
     chosen = {name: whole.tasks[name] for name in tasks}
     first = whole.seeds.start if settings.seed is None else settings.seed
     seeds = range(first, first + (settings.seeds or len(whole.seeds)))
-    plan = Plan(chosen, methods, seeds, group(*_COMMON))
-    if own:  # this imports the user's code, whose edition is then known
+    plan = Plan(chosen, methods, seeds, run_config.as_data(group(*_COMMON)))
+    if own:  # this imports the user's code, which its hash needs
         run_config.resolve(run_config.compose(plan.arguments(next(iter(chosen)), [*methods][-1])))
     return settings, plan
 
 
 def _adopted(plan: Plan, rows: list[Any], reused: set[tuple[str, int]], out: Path) -> list[Any]:
-    """File this benchmark's runs that recorded none of their inputs under the present ones."""
+    """Give their present identity to older runs of this benchmark that recorded no inputs."""
     renamed = {}
     for job in plan.jobs():
         if (old := job.without_inputs) != job and (old.identity, job.seed) not in reused:
@@ -152,7 +153,7 @@ def _run_the_rest(plan: Plan, rows: list[Any], settings: Settings, out: Path) ->
     return failures
 
 
-def _report(found: report.SuiteReport, failures: list[str], borrowed: int, out: Path) -> None:
+def _report(found: report.SuiteReport, failures: list[str], num_reused: int, out: Path) -> None:
     if not found.scores:
         raise ShapingError(f"No method has a result on every task. {failures[-1]}")
     text = (
@@ -161,8 +162,8 @@ def _report(found: report.SuiteReport, failures: list[str], borrowed: int, out: 
     )
     if failures:
         text += f"\nFailed runs, left out: {len(failures)}. The same command tries them again.\n"
-    if borrowed:
-        text += f"\nRuns from reuse=, which another version may have trained: {borrowed}.\n"
+    if num_reused:
+        text += f"\nRuns from reuse=, which another version may have trained: {num_reused}.\n"
     write_text(out / "report.md", text)
     with matplotlib.rc_context(style.RC):
         figure, panels = style.panels(1, 2, report.TITLE)

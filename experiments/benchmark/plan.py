@@ -16,6 +16,7 @@ from experiments.benchmark.report import SuiteReport
 from experiments.benchmark.suites import Suite, Task
 from experiments.cli.command_line import parse
 from experiments.runs import user_code
+from experiments.runs.run_config import as_data
 
 Arguments = dict[str, Any]  # those of experiments.run
 
@@ -29,25 +30,21 @@ class Job(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """A run of another identity has another."""
+        """The run's directory, which depends on its identity."""
         digest = hashlib.blake2b(self.identity.encode(), digest_size=4)
         method = re.sub(r"[^\w+-]", "_", self.method)[:80]
         return Path(self.task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
 
     @property
     def without_inputs(self) -> Self:
-        """The job as it is stored by a benchmark that watched only the method's own file."""
+        """The job as older benchfound stored it, with a hash of the method's own file only."""
         known = {key: value for key, value in json.loads(self.identity).items() if key != "inputs"}
         return self._replace(identity=results.identity(known))
 
     @property
     def row(self) -> dict[str, Any]:
-        return {
-            "task": self.task,
-            "method": self.method,
-            "seed": self.seed,
-            "arguments": self.identity,
-        }
+        names = {"task": self.task, "method": self.method}
+        return names | {"seed": self.seed, "arguments": self.identity}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,24 +58,26 @@ class Plan:
 
     @classmethod
     def of(cls, suite: Suite) -> Self:
-        methods = {name: parse(typed.split()) for name, typed in suite.methods.items()}
+        methods = {name: as_data(parse(typed.split())) for name, typed in suite.methods.items()}
         return cls(suite.tasks, methods, suite.seeds)
 
     def arguments(self, task: str, method: str) -> Arguments:
-        return parse(self.tasks[task].arguments.split()) | self.common | self.methods[method]
+        return (
+            as_data(parse(self.tasks[task].arguments.split())) | self.common | self.methods[method]
+        )
 
     def identity(self, task: str, method: str) -> str:
-        return results.identity(self.arguments(task, method) | self._editions[method])
+        return results.identity(self.arguments(task, method) | self._code_hashes[method])
 
     @functools.cached_property
-    def _editions(self) -> dict[str, Arguments]:
+    def _code_hashes(self) -> dict[str, Arguments]:
         """Read once, so that an edit while the benchmark runs does not orphan its results."""
-        editions = {}
+        hashes = {}
         for method, own in self.methods.items():
             inputs = user_code.inputs((self.common | own).items(), user_code.method_files(own))
-            marks = {"edition": user_code.code_hash(own), "inputs": sorted(inputs.values())}
-            editions[method] = {name: mark for name, mark in marks.items() if mark}
-        return editions
+            found = {"edition": user_code.code_hash(own), "inputs": sorted(inputs.values())}
+            hashes[method] = {name: value for name, value in found.items() if value}
+        return hashes
 
     def jobs(self) -> Iterator[Job]:
         """A method's seeds follow each other, since they share a compiled program."""

@@ -25,7 +25,7 @@ class SuiteReport:
 
     @functools.cached_property
     def scores(self) -> dict[str, estimates.Scores]:
-        """Those of the methods that have a run on every task."""
+        """The scores of the methods that have a run on every task."""
         return {
             method: [
                 score(t, own[name][t.measure].to_numpy(float)) for name, t in self.tasks.items()

@@ -1,4 +1,4 @@
-"""``results.csv``: a row for each finished run, which is known by its arguments and its seed."""
+"""``results.csv``: a row for each finished run, identified by its arguments and its seed."""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.files import check_format
 
 FORMAT = 1
-SOLVED, FEWEST_EPISODES = 0.9, 20  # a score, which so many training episodes in a row must average
+SOLVED, FEWEST_EPISODES = 0.9, 20  # this many episodes in a row must average this score
 KEY = ["arguments", "seed"]
 _NUMBERS = ["format", "seed", "steps", "task_return", "success_rate", "steps_to_solve"]
 _NEEDED = ["format", "seed", "steps", "task_return", "arguments"]
@@ -22,7 +22,7 @@ COLUMNS = ["task", "method", *_NUMBERS, "arguments"]
 
 
 def identity(arguments: Mapping[str, Any]) -> str:
-    """Spell a run's arguments, but for its seeds, in one way: 2e6 is 2000000."""
+    """Serialize a run's arguments, except for its seeds, in one way: 2e6 is 2000000."""
     kept = {"shaping": "none"} | {k: v for k, v in arguments.items() if k not in ("seed", "seeds")}
     whole = {k: int(v) for k, v in kept.items() if isinstance(v, float) and v.is_integer()}
     return json.dumps(kept | whole, sort_keys=True)
@@ -57,7 +57,7 @@ def of_run(task: Task, path: Path) -> dict[str, Any]:
 
 
 def table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    """Of rows for one run, the last counts."""
+    """Keep the last row of each run."""
     rows = [row | {"format": FORMAT} for row in rows]
     return pd.DataFrame(rows, columns=COLUMNS).drop_duplicates(KEY, keep="last")
 
@@ -86,7 +86,7 @@ def read(path: Path) -> list[dict[str, Any]]:
         raise
     except (KeyError, ValueError) as error:
         raise ShapingError(
-            f"{path} is no benchmark's results.csv ({first_line(error)}). It needs the original "
+            f"{path} is not a benchmark's results.csv ({first_line(error)}). It needs the original "
             "columns, commas between them, points in its numbers, and UTF-8."
         ) from None
     return stored.to_dict("records")

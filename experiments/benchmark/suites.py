@@ -11,7 +11,7 @@ class Task(NamedTuple):
 
     Attributes:
         arguments: Those of ``experiments.run``, with spaces between them.
-        solvable: Whether ``high`` is the best that can be done, and no mere yardstick.
+        solvable: Whether ``high`` is the best that can be done, and not just a reference.
     """
 
     arguments: str
@@ -30,7 +30,7 @@ class Suite(NamedTuple):
 
 
 def _unused(count: int) -> range:
-    """Seeds that served the tuning of no default, and of no sweep at its own."""
+    """Seeds that were not used to tune any default, and that no sweep uses by default."""
     return range(2001, 2001 + count)
 
 
@@ -51,7 +51,7 @@ def _control(steps: str = "", episodes: int = 20) -> dict[str, Task]:
     }
 
 
-def _advised(heuristic: str) -> dict[str, str]:
+def _with_heuristic(heuristic: str) -> dict[str, str]:
     settings = {"heuristic": "aux", "potential": "phi", "barfi": "aux", "bipars": "aux"}
     return _plain() | {m: f"shaping={m} shaping.{key}={heuristic}" for m, key in settings.items()}
 
@@ -83,14 +83,16 @@ SUITES = {
         ),
     },
     "control": {
-        "small": Suite(_control(), _advised("good"), seeds=range(1, 6)),
+        "small": Suite(_control(), _with_heuristic("good"), seeds=range(1, 6)),
         "full": Suite(
-            _control("steps=1e6", 100), _advised("good") | _plain("lirpg", "rnd"), seeds=_unused(20)
+            _control("steps=1e6", 100),
+            _with_heuristic("good") | _plain("lirpg", "rnd"),
+            seeds=_unused(20),
         ),
     },
     "misleading": {
-        "small": Suite(_control(), _advised("misaligned"), seeds=range(1, 6)),
-        "full": Suite(_control("steps=1e6", 100), _advised("misaligned"), seeds=_unused(20)),
+        "small": Suite(_control(), _with_heuristic("misaligned"), seeds=range(1, 6)),
+        "full": Suite(_control("steps=1e6", 100), _with_heuristic("misaligned"), seeds=_unused(20)),
     },
     "language": {
         "small": Suite(

@@ -1,52 +1,53 @@
 """What all commands share: ``key=value`` arguments, and short messages for bad input."""
 
+import contextlib
 import io
 import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from shaping.utils.errors import ShapingError
-from shaping.utils.settings import imported
+from shaping.utils.errors import Remedy, ShapingError
+from shaping.utils.settings import Text
 
 GROUPS = ("env", "shaping", "agent")  # settings that have a name, and further settings inside
-# These values are taken as typed, so that a comma, a bracket or "${...}" in one stays text.
-_PROSE = ("goal", "notes")
-_FILES = ("cache", "captions", "code", "corrections", "demonstrations", "examples")
-_TEXT = {
-    *_PROSE,
-    *_FILES,
-    *("env", "shaping", "agent", "judge", "phi", "aux", "model", "url"),
-    *("out", "run", "resume", "start", "config", "storage", "address", "ship"),
-}
-_IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
-class Arguments(dict[str, Any]):
-    """Parsed values by their dotted keys.
+class HydraText(Text):
+    """A value in Hydra's grammar. A range, or anything that Hydra cannot parse, stays a string."""
 
-    Attributes:
-        texts: The values as they were typed, which tell 1e3 from 1000.0 where text is wanted.
-    """
-
-    def __init__(self, values: Mapping[str, Any], texts: Mapping[str, str]) -> None:
-        super().__init__(values)
-        self.texts = dict(texts)
+    def parsed(self) -> Any:
+        override = hydra_override(text := as_typed(self))
+        return override.value() if override and not override.is_sweep_override() else text
 
 
-def texts_of(arguments: Mapping[str, Any]) -> dict[str, str]:
-    return arguments.texts if isinstance(arguments, Arguments) else {}
+def hydra_override(text: str) -> Override | None:
+    with contextlib.suppress(HydraException):
+        return OverridesParser.create().parse_override(f"key={text}")
+    return None
+
+
+def text_of(typed: str) -> Text:
+    """Take off single quotes, which a user of Hydra may put around a value."""
+    quoted = len(typed) > 1 and typed[0] == typed[-1] == "'"
+    text = HydraText(typed[1:-1] if quoted else typed)
+    text.quoted = quoted
+    return text
+
+
+def as_typed(text: Text) -> str:
+    return f"'{text}'" if text.quoted else str(text)
 
 
 def run_command(
     command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str], bare: bool = False
 ) -> int:
-    """Call ``command`` with the parsed arguments, of which a ``bare`` one needs none."""
+    """Call ``command`` with the parsed arguments, which only a ``bare`` command may lack."""
     if not (argv or bare) or {"-h", "--help"} & set(argv):
         print(usage.strip())
         return 0 if argv else 2
@@ -68,8 +69,8 @@ def run_command(
 
 
 def _notes(error: Exception) -> list[str]:
-    """Return how to go on after ``error``, without the notes that libraries add."""
-    return [note for note in getattr(error, "__notes__", []) if "resume=" in note]
+    """Leave out the notes that libraries add."""
+    return [note for note in getattr(error, "__notes__", []) if isinstance(note, Remedy)]
 
 
 def warn_briefly() -> None:
@@ -77,29 +78,25 @@ def warn_briefly() -> None:
 
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:
-    """Return each ``key=value`` argument's value by its dotted key."""
-    settings = Arguments({}, {})
+    """Return each ``key=value`` argument by its dotted key, as ``Text`` for ``build`` to read."""
+    settings = {}
     for argument in argv:
         key, equals, text = argument.partition("=")
         if not equals or not re.fullmatch(r"\+*\w+(\.[\w*]+)*", key):
             raise ShapingError(
-                f"{argument!r} is no setting. Write key=value, with quotes around a value that "
+                f"{argument!r} is not a setting. Write key=value, with quotes around a value that "
                 'holds spaces: goal="Eat food."'
             )
         key = spelled(key.lstrip("+"))  # Hydra's mark for a new key
         if key in settings:
             raise ShapingError(f"{key} is set twice. Keep one.")
-        settings[key], settings.texts[key] = value_of(key, text), text
+        settings[key] = text_of(text)
     return settings
 
 
 def spelled(key: str) -> str:
-    """Keys ignore letter case, but for the arguments of an environment."""
+    """Keys ignore letter case, except for the arguments of an environment."""
     return key if key.lower().startswith("env.") else key.lower()
-
-
-def is_text(key: str) -> bool:
-    return not key.startswith("env.") and key.rpartition(".")[2] in _TEXT
 
 
 def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:
@@ -115,37 +112,10 @@ def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:
     return base
 
 
-def with_functions(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Import each value that is written ``module:function``."""
-
-    def convert(key: str, value: Any) -> Any:
-        if key in (*_PROSE, *_FILES, "server"):
-            return value
-        if isinstance(value, Mapping):
-            return with_functions(value)
-        if isinstance(value, list):
-            return [convert(key, item) for item in value] if key == "infractions" else value
-        is_path = _IMPORT_PATH.fullmatch(str(value))
-        return imported(key, value) if is_path else value
-
-    return {key: convert(key, value) for key, value in settings.items()}
-
-
-def value_of(key: str, text: str) -> Any:
-    name = key.rpartition(".")[2]
-    if is_text(key) and not (name in _FILES and text == "null"):
-        if len(text) > 1 and text[0] == text[-1] == "'":  # quoted again, as Hydra would need
-            return text[1:-1]
-        return _read_prose(Path(text[5:])) if name in _PROSE and text[:5] == "file:" else text
-    try:
-        override = OverridesParser.create().parse_override(f"key={text}")
-    except HydraException:
-        return text
-    return text if override.is_sweep_override() else override.value()
-
-
-def _read_prose(path: Path) -> str:
-    try:
-        return " ".join(path.expanduser().read_text(encoding="utf-8-sig").split())
-    except UnicodeDecodeError:
-        raise ShapingError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return each value and each group of a nested config, by its dotted key."""
+    flat = {}
+    for name, value in config.items():
+        flat[key := f"{prefix}{name}"] = value
+        flat |= flatten(value, f"{key}.") if isinstance(value, dict) else {}
+    return flat

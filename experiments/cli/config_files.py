@@ -9,17 +9,16 @@ from typing import Any
 
 import yaml
 
-from experiments.cli.command_line import Arguments, spelled, texts_of, value_of
+from experiments.cli.command_line import GROUPS, spelled, text_of
 from shaping.guards.catalog import GUARDS
 from shaping.judges import server
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import check_format, write_text
-from shaping.utils.settings import Size, checked
+from shaping.utils.settings import Size, Text, checked
 
 FORMAT = 1
 MAX_BYTES = 2**20
-_GROUPS = ("env", "shaping", "agent")
-# These say what is rewarded, who judges it or how far ahead one looks, under any method or agent.
+# These describe the problem and are not tuning, so they carry over to another method or agent.
 _GENERAL = {
     "shaping": (
         *("goal", "instruction", "caption", "captions", "key", "state", "phi", "aux", "target"),
@@ -36,10 +35,10 @@ def write(path: Path, arguments: Mapping[str, Any]) -> None:
 
 
 def included(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return ``arguments``, with the settings of their ``config`` file where they are silent."""
+    """Return ``arguments``, and the settings of their ``config`` file that they leave out."""
     typed = dict(arguments)
     stored = read(Path(typed.pop("config")).expanduser()) if "config" in typed else {}
-    if foreign := [key for key in stored if key not in typed and _is_anothers(key, stored, typed)]:
+    if foreign := [key for key in stored if key not in typed and _is_replaced(key, stored, typed)]:
         warnings.warn(
             "The config file's settings for another method or agent are left out: "
             f"{', '.join(foreign)}.",
@@ -47,21 +46,20 @@ def included(arguments: Mapping[str, Any]) -> dict[str, Any]:
         )
     for key in [*foreign, *stale_key_variables(stored, typed)]:
         stored.pop(key, None)
-    texts = {key: text for key, text in texts_of(stored).items() if key not in typed}
-    return Arguments(stored | typed, texts | texts_of(arguments))
+    return stored | typed
 
 
 def stale_key_variables(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> list[str]:
     """Return each ``key_variable`` whose server is being replaced by one on another host."""
     stale = []
     for url in (key for key in typed.keys() & stored.keys() if key.endswith("server.url")):
-        with contextlib.suppress(ValueError):  # which the server's own check explains
+        with contextlib.suppress(ValueError):  # the server's own check explains a bad URL
             if server.origin(str(stored[url])) != server.origin(str(typed[url])):
                 stale.append(url.removesuffix("url") + "key_variable")
     return stale
 
 
-def _is_anothers(key: str, stored: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:
+def _is_replaced(key: str, stored: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:
     """Whether the file tunes ``key`` for a method or an agent that the command line replaces."""
     group, _, rest = key.partition(".")
     if group not in _GENERAL or group not in stored or group not in typed:
@@ -74,7 +72,7 @@ def _is_anothers(key: str, stored: Mapping[str, Any], typed: Mapping[str, Any]) 
 
 
 def read(path: Path) -> dict[str, Any]:
-    """Return the settings by their dotted keys. A value without quotes reads as if typed."""
+    """Return the settings by their dotted keys, as ``parse`` does for the command line."""
     if path.stat().st_size > MAX_BYTES:
         raise ShapingError(f"{path} is over 1 MiB. Name a YAML file of settings.")
     try:
@@ -84,53 +82,40 @@ def read(path: Path) -> dict[str, Any]:
         raise ShapingError(f"{path} is not YAML in UTF-8: {cause}. Correct it.") from None
     if not isinstance(root, yaml.MappingNode):
         raise ShapingError(f"{path} holds no settings. Write lines such as 'env: DoorKey'.")
-    settings, texts = dict[str, Any](), dict[str, str]()
-    for key, value, text in _Reader(path).entries(root):
-        key = spelled(key.removesuffix(".name") if key[:-5].lower() in _GROUPS else key)
+    settings = {}
+    for key, value in _entries(root, path, set()):
+        key = spelled(key.removesuffix(".name") if key[:-5].lower() in GROUPS else key)
         if key in settings:
             raise ShapingError(f"{key} is set twice in {path}. Keep one.")
-        if key in _GROUPS and not isinstance(value, str):
+        if key in GROUPS and not isinstance(value, str):
             raise ShapingError(f"{key} in {path} is empty, or a list. Write '{key}: <name>'.")
-        settings[key], texts[key] = value, text
+        settings[key] = value
     check_format(path, checked("format", settings.pop("format", FORMAT), Size), FORMAT)
-    return Arguments({k: v for k, v in settings.items() if not k.startswith("versions.")}, texts)
+    return {key: value for key, value in settings.items() if not key.startswith("versions.")}
 
 
-def _typed(node: yaml.Node) -> str:
+def _entries(node: yaml.Node, path: Path, seen: set[int], prefix: str = "") -> Iterator[Any]:
+    """Yield each dotted key with its value."""
+    for key, value in _children(node, path, seen):
+        if isinstance(value, yaml.MappingNode) and value.value:
+            yield from _entries(value, path, seen, f"{prefix}{key.value}.")
+        else:
+            yield f"{prefix}{key.value}", _data(value, path, seen)
+
+
+def _data(node: yaml.Node, path: Path, seen: set[int]) -> Any:
+    """Return lists and dicts of ``Text``, since only a setting's type says what a scalar means."""
+    if isinstance(node, yaml.ScalarNode):
+        text = Text(node.value) if node.style else text_of(node.value)
+        text.quoted = bool(node.style)
+        return None if node.tag.endswith(":null") else text
     if isinstance(node, yaml.SequenceNode):
-        return f"[{','.join(map(_typed, node.value))}]"
-    if isinstance(node, yaml.MappingNode):
-        return "{}"
-    return f"'{node.value}'" if getattr(node, "style", None) else str(node.value)
+        return [_data(item, path, seen) for item in _children(node, path, seen)]
+    return {key.value: _data(item, path, seen) for key, item in _children(node, path, seen)}
 
 
-class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path, self._seen = path, set[int]()
-
-    def entries(self, node: yaml.MappingNode, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
-        """Yield each dotted key with its value, and that as it would be typed."""
-        for key, value in self._children(node):
-            if isinstance(value, yaml.MappingNode) and value.value:
-                yield from self.entries(value, f"{prefix}{key.value}.")
-            else:
-                yield (
-                    f"{prefix}{key.value}",
-                    self._value(f"{prefix}{key.value}", value),
-                    _typed(value),
-                )
-
-    def _value(self, key: str, node: yaml.Node) -> Any:
-        if isinstance(node, yaml.SequenceNode):
-            return [self._value(key, item) for item in self._children(node)]
-        if isinstance(node, yaml.MappingNode):
-            return {k.value: self._value(key, item) for k, item in self._children(node)}
-        if node.tag.endswith(":null"):
-            return None
-        return node.value if getattr(node, "style", None) else value_of(key, node.value)
-
-    def _children(self, node: yaml.Node) -> Any:
-        if id(node) in self._seen:  # a few lines of those can expand to gigabytes
-            raise ShapingError(f"{self._path} repeats a list or a group by alias. Write it out.")
-        self._seen.add(id(node))
-        return node.value
+def _children(node: yaml.Node, path: Path, seen: set[int]) -> Any:
+    if id(node) in seen:  # a few lines of aliases can expand to gigabytes
+        raise ShapingError(f"{path} repeats a list or a group by alias. Write it out.")
+    seen.add(id(node))
+    return node.value

@@ -29,8 +29,8 @@ COMMANDS = re.findall(r"^  (\w+)", __doc__, re.MULTILINE)
 class WorkingDirectory:
     """Finds the user's modules, but only after ours.
 
-    On ``sys.path``, a package of theirs called ``envs`` would hide our namespace package even from
-    the last place. This way the two merge.
+    On ``sys.path``, a package of theirs called ``envs`` would hide our namespace package even in
+    the last position. With this finder the two merge.
     """
 
     @staticmethod
@@ -41,7 +41,7 @@ class WorkingDirectory:
         return PathFinder.find_spec(name, [os.path.join(os.getcwd(), parent)])
 
 
-sys.meta_path.append(WorkingDirectory)  # on import, which is all that worker processes repeat
+sys.meta_path.append(WorkingDirectory)  # at import, so that worker processes do it too
 
 
 def main() -> int:

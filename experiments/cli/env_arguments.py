@@ -1,22 +1,24 @@
-"""What the user means by ``env.<key>=<text>``, as the environment's constructor tells it."""
+"""Converting ``env.<key>=<text>``, by the signature of the environment's constructor."""
 
 import contextlib
 import inspect
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from experiments.cli.command_line import as_typed
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import imported
+from shaping.utils.settings import Text, imported, members
 
 _SWITCHES = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _LETTERS = {"y": True, "t": True, "n": False, "f": False}
 _UNKNOWN: Any = inspect.Parameter.empty
-_CHECKED_BY_US = ("envs.", "minigrid.", "nle.", "minihack.")  # beyond the constructor's arguments
+# Our tasks for these take further arguments than the constructor's, and check those themselves.
+_CHECKED_BY_US = ("envs.", "minigrid.", "nle.", "minihack.")
 _OURS = ("mission_words", "mission_length", "max_episode_steps")
 
 
@@ -26,8 +28,8 @@ class Parameter(NamedTuple):
 
     @property
     def options(self) -> list[Any]:
-        """The members of its annotation's union, or nothing if that says nothing."""
-        return [] if self.annotation in (_UNKNOWN, Any) else list(_members(self.annotation))
+        """The types that its annotation allows, which are none if it has no annotation."""
+        return [] if self.annotation in (_UNKNOWN, Any) else members(self.annotation)
 
     def part(self, key: Any = None) -> "Parameter":
         """Describe the items of a list, or the value under ``key`` in a dict."""
@@ -49,8 +51,8 @@ def constructor(name: str) -> Any:
     return imported("env", name) if module else None
 
 
-def as_meant(name: str, arguments: Mapping[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
-    """Convert the parsed ``env.<key>`` arguments. ``texts`` holds what was typed, where known."""
+def as_meant(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert the ``env.<key>`` arguments of the task ``name``."""
     keys = [key for key in arguments if key.startswith("env.") and key[4:] not in _OURS]
     if not keys or not (make := constructor(name)):
         return {}
@@ -65,7 +67,7 @@ def as_meant(name: str, arguments: Mapping[str, Any], texts: Mapping[str, str]) 
             parameter = parameters.get(first, Parameter())
             for inner in rest:
                 parameter = parameter.part(inner)
-            meant[key] = _convert(key, arguments[key], texts.get(key), parameter)
+            meant[key] = _convert(key, arguments[key], None, parameter)
     return meant
 
 
@@ -90,16 +92,10 @@ def _evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
         return _UNKNOWN
 
 
-def _members(annotation: Any) -> Iterator[Any]:
-    origin = typing.get_origin(annotation)
-    if origin in (typing.Union, types.UnionType):
-        for member in typing.get_args(annotation):
-            yield from _members(member)
-    else:
-        yield annotation
-
-
 def _convert(key: str, value: Any, text: str | None, parameter: Parameter) -> Any:
+    """``text`` is the value as it was typed, if known, which tells 1e3 from 1000.0."""
+    if isinstance(value, Text):
+        value, text = value.parsed(), as_typed(value)
     if isinstance(value, list):
         items = (text or "")[1:-1].split(",")
         texts = dict(enumerate(map(str.strip, items))) if text and len(items) == len(value) else {}
@@ -107,22 +103,21 @@ def _convert(key: str, value: Any, text: str | None, parameter: Parameter) -> An
     if isinstance(value, dict):
         return {k: _convert(f"{key}.{k}", v, None, parameter.part(k)) for k, v in value.items()}
     options, default = parameter.options, parameter.default
-    for choice in (
-        c for o in options if typing.get_origin(o) is typing.Literal for c in o.__args__
-    ):
+    literals = (option for option in options if typing.get_origin(option) is typing.Literal)
+    for choice in (choice for literal in literals for choice in literal.__args__):
         if isinstance(choice, str) and choice in (text, value):
             return choice
     kinds = {_kind(option) for option in options} or {_kind(type(default))} - {None}
+    kinds -= {type(None)}
     may_be_none = default is None or type(None) in options
     if isinstance(value, str):
         quoted = bool(text and text[0] in "'\"")
-        return _word(key, value, quoted, kinds - {type(None)}, bool(options), may_be_none)
-    kinds -= {type(None)}
-    # A default that is text may stand beside a switch, and "auto" beside a number.
+        return _word(key, value, quoted, kinds, bool(options), may_be_none)
+    # An argument whose default is text may also take a bool, or a number if that is "auto".
     only_text = kinds == {str} and (options or not (isinstance(value, bool) or default == "auto"))
     if only_text and isinstance(value, int | float):
         if not text and isinstance(value, float):  # 1.1 may have been 1.10
-            raise ShapingError(f"{key} takes a text. Put quotes around it: {key}=\"'{value}'\".")
+            raise ShapingError(f"{key} takes text. Put quotes around it: {key}=\"'{value}'\".")
         return text or str(value)
     if isinstance(value, float) and value.is_integer() and int in kinds and float not in kinds:
         return int(value)
@@ -134,10 +129,8 @@ def _kind(annotation: Any) -> Any:
     if typing.get_origin(annotation) is typing.Literal:
         return type(annotation.__args__[0])
     plain = {os.PathLike: str} | {kind: kind for kind in (bool, int, float, str, type(None))}
-    matches = (
-        plain[k] for k in plain if isinstance(annotation, type) and issubclass(annotation, k)
-    )
-    return next(matches, None)
+    is_class = isinstance(annotation, type)
+    return next((plain[kind] for kind in plain if is_class and issubclass(annotation, kind)), None)
 
 
 def _word(

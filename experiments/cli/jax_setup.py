@@ -1,4 +1,4 @@
-"""How the commands configure JAX. What the user has set in the environment stands."""
+"""How the commands configure JAX. The user's environment variables take precedence."""
 
 import contextlib
 import os
@@ -37,6 +37,6 @@ def usable_cores() -> int:
 
 
 def describe_devices(seeds: int = 1) -> str:
-    """Name the devices that a program of so many seeds runs on."""
+    """Name the devices that a program with this many seeds runs on."""
     devices = SeedMap(seeds).devices
     return devices[0].device_kind + (f" x {len(devices)}" if devices[1:] else "")

@@ -27,7 +27,7 @@ from pydantic import Field, StringConstraints
 from experiments.cli import jax_setup
 from experiments.cli.command_line import nest, run_command
 from experiments.design.design_run import FORMAT, RewardDesignRun, Stopped
-from experiments.runs import directories, ties
+from experiments.runs import directories, run_config, ties
 from experiments.trainer import summaries
 from shaping.judges.chat import Message
 from shaping.judges.server import Server
@@ -35,7 +35,7 @@ from shaping.methods.generated_code import coder, feedback
 from shaping.methods.generated_code.program import CodeError, Program
 from shaping.methods.llm_feedback.judged import Goal
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import Size, build
+from shaping.utils.settings import Mark, Size, build
 
 CHECKPOINTS = 5
 CHECKPOINT_EPISODES = 10
@@ -48,7 +48,7 @@ _NO_SUCCESS = (
 class Settings:
     server: Server | None = None
     goal: Goal | None = None
-    notes: Annotated[str, StringConstraints(max_length=20_000)] | None = None
+    notes: Annotated[str, StringConstraints(max_length=20_000), Mark.PROSE] | None = None
     candidates: Size | None = None
     attempts: Size = 10
     episodes: Annotated[Size, Field(le=10_000)] = 100
@@ -118,7 +118,9 @@ def design(arguments: dict[str, Any]) -> int:
         raise ShapingError("Set server.url and server.model to a chat model that can write code.")
     out = (settings.out or directories.fresh_path("runs", "design")).expanduser()
     shop = RewardDesignRun(
-        out, {k: v for k, v in arguments.items() if k not in own}, settings.server
+        out,
+        run_config.as_data({k: v for k, v in arguments.items() if k not in own}),
+        settings.server,
     )
     if not (goal := settings.goal or shop.shaper_defaults.get("goal")):
         raise ShapingError('Set goal="a sentence" that says what the task is.')

@@ -25,20 +25,9 @@ FORMAT = 1
 KEPT_CHECKPOINTS = 2
 _ONLY_FOR_RESUMING = ("replay", "episodic", "running")
 _LIBRARIES = (
-    *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium"),
-    *(
-        "minigrid",
-        "gymnax",
-        "nle",
-        "minihack",
-        "stable-baselines3",
-        "sb3-contrib",
-        "torch",
-        "transformers",
-        "sentence-transformers",
-        "openai",
-        "minari",
-    ),
+    *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium", "minigrid", "gymnax", "nle"),
+    *("minihack", "stable-baselines3", "sb3-contrib", "torch", "transformers"),
+    *("sentence-transformers", "openai", "minari"),
 )
 
 
@@ -102,7 +91,7 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Keep other processes out. Where it has locks, the system frees this one after a kill."""
+        """Keep other processes out. The system releases the lock if this process is killed."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = self._lock.acquire(timeout=0)
@@ -164,8 +153,8 @@ class RunDirectory:
 
     def save_checkpoint(self, arrays: Tree, document: dict[str, Any]) -> None:
         _save_in(self._checkpoints, arrays, document)
-        torn = self._checkpoints.glob(".*.partial")
-        for old in [*self._checkpoint_files()[:-KEPT_CHECKPOINTS], *torn]:
+        unfinished = self._checkpoints.glob(".*.partial")
+        for old in [*self._checkpoint_files()[:-KEPT_CHECKPOINTS], *unfinished]:
             old.unlink()
 
     def save_snapshot(self, arrays: Tree, document: dict[str, Any]) -> None:

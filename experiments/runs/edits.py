@@ -1,4 +1,4 @@
-"""``code.json``: digests of the user's code and files in a run, so that no edit slips into it."""
+"""``code.json``: digests of the user's code and files in a run, to detect edits to them."""
 
 import contextlib
 import json
@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from experiments.cli import env_arguments
-from experiments.runs.reached_code import Reach, digest, file_digest
+from experiments.runs.reached_code import ReachedCode, digest, file_digest
 from shaping.utils.errors import JudgeError, ShapingError, first_line
 from shaping.utils.files import check_format, write_text
+from shaping.utils.settings import IMPORT_PATH
 
 FORMAT = 1
 FILE = "code.json"
 ENV = "env"
-_IMPORT_PATH = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_]\w*)")
 # Text, files that are outputs, and files of which the run keeps a copy.
 _UNWATCHED = (
     *("goal", "notes", "code", "server", "cache", "corrections", "examples"),
@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 
 class Record:
-    """The user's code as it stands, by the setting that names it.
+    """The present state of the user's code, by the setting that names it.
 
     Args:
         methods: The ``shaping`` group of the run's config, and that of any reward that it imports.
@@ -56,10 +56,10 @@ class Record:
         self._parts = {ENV: _of_env(env)} if env else {}
         for i, method in enumerate(methods):
             for key, text in _texts(method, "shaping" + ".run" * i):
-                self._parts[key] = _part(_IMPORT_PATH.findall(text), [text])
+                self._parts[key] = _part(IMPORT_PATH.findall(text), [text])
 
     def require_unedited(self, folder: Path, accept: bool = False) -> None:
-        """Refuse edits since the run's last launch, unless they repair what ended it."""
+        """Refuse edits since the run's last launch, unless they may repair the error that ended it."""
         stored = _read(folder / FILE)
         edited = {
             key: _differences(stored["settings"][key], part)
@@ -69,15 +69,15 @@ class Record:
         refused = {n for key in edited if key not in stored["suspects"] for n in edited[key]}
         if refused and not accept:
             raise ShapingError(
-                f"The run in {folder} was trained with another version of {_listed(refused)}. Undo "
+                f"The run in {folder} was trained with another version of {_some_of(refused)}. Undo "
                 f"that edit, or start a new run, or go on with the edit: resume={folder} "
                 "accept_edits=true"
             )
         if names := {name for each in edited.values() for name in each}:
-            warnings.warn(f"The run goes on with the edited {_listed(names)}.", stacklevel=1)
+            warnings.warn(f"The run goes on with the edited {_some_of(names)}.", stacklevel=1)
 
     def begin(self, folder: Path) -> None:
-        """A launch that is killed says no more, and the environment may have been the cause."""
+        """A launch that is killed cannot record why, so the environment starts as a suspect."""
         self._write(folder, [ENV])
 
     def end(self, folder: Path, error: BaseException | None) -> None:
@@ -90,12 +90,12 @@ class Record:
 
     def _suspects(self, error: BaseException) -> list[str]:
         """Return the environment and the settings that ``error`` points to. A NaN points to any."""
-        account = "".join(traceback.format_exception(error))
+        trace = "".join(traceback.format_exception(error))
         words = set(re.findall(r"\w+", str(error)))
         named = [
             key
             for key, part in self._parts.items()
-            if any(source in account for source in part.sources)
+            if any(source in trace for source in part.sources)
             or words & {name.partition(":")[2] for name in part.code}
         ]
         is_ours = isinstance(error, ShapingError) and not isinstance(error, JudgeError)
@@ -136,12 +136,12 @@ def _differences(stored: Mapping[str, Any], part: Part) -> set[str]:
     return files | {name for name in old.keys() & part.code.keys() if old[name] != part.code[name]}
 
 
-def _listed(names: set[str]) -> str:
+def _some_of(names: set[str]) -> str:
     return ", ".join(sorted(names)[:5]) + (" and more" if len(names) > 5 else "")
 
 
 def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    """Yield each text among the settings, by its dotted key."""
+    """Yield each string among the settings, by its dotted key."""
     if isinstance(value, Mapping | list):
         for name, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             if name not in _UNWATCHED or key.startswith(ENV):
@@ -152,7 +152,7 @@ def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
 
 def _part(roots: list[tuple[str, str]], texts: list[str], home: str = "") -> Part:
     """A path may start from the working directory, from its module's folder, or from ``home``."""
-    reach = Reach()
+    reach = ReachedCode()
     for root in roots:
         reach.follow(*root)
     folders = {text: {home} for text in texts} | reach.texts
@@ -172,7 +172,7 @@ def _digests(paths: set[str]) -> list[str]:
 
 def _of_env(env: Mapping[str, Any]) -> Part:
     texts = [text for _, text in _texts(env, ENV)]
-    roots = [root for text in texts for root in _IMPORT_PATH.findall(text)]
+    roots = [root for text in texts for root in IMPORT_PATH.findall(text)]
     spec = gym.registry.get(env["name"].rpartition(":")[2])
     make = env_arguments.constructor(env["name"])
     make = getattr(make, "func", make)  # of a partial
@@ -181,20 +181,20 @@ def _of_env(env: Mapping[str, Any]) -> Part:
         roots += [(make.__module__, name) for name in make.__code__.co_names]
     if not spec:
         return _part(roots, texts)
-    roots += [
-        r for each in spec.additional_wrappers for r in _IMPORT_PATH.findall(each.entry_point)
-    ]
-    # A registration may name files beside its module, wherever the project stands.
+    roots += [r for each in spec.additional_wrappers for r in IMPORT_PATH.findall(each.entry_point)]
+    # A registration may name files beside its module, wherever the project is moved.
     module = sys.modules.get(getattr(make, "__module__", ""))
     home = os.path.join(os.path.dirname(getattr(module, "__file__", None) or ""), "")
     texts += [text.removeprefix(home) for _, text in _texts(spec.kwargs, ENV)]
     part = _part(roots, texts, home)
     if part.code:
-        registered = json.dumps([spec.max_episode_steps, spec.kwargs], default=_kind, skipkeys=True)
+        registered = json.dumps(
+            [spec.max_episode_steps, spec.kwargs], default=_as_json, skipkeys=True
+        )
         registered = registered.replace(json.dumps(home)[:-1], '"')
         part.code[f"{spec.id}'s registration"] = digest(registered.encode())
     return part
 
 
-def _kind(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__

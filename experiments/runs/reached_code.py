@@ -17,12 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[2]
-_LIBRARIES = [
-    *(_ROOT / name for name in ("shaping", "envs", "agents", "experiments")),
-    Path(sysconfig.get_path("stdlib")).resolve(),
-]
+_PACKAGES = ("shaping", "envs", "agents", "experiments")
+_LIBRARIES = [*(_ROOT / name for name in _PACKAGES), Path(sysconfig.get_path("stdlib")).resolve()]
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_LARGEST_FILE = 2**28  # a larger one is known by its size
+_LARGEST_FILE = 2**28  # a larger file is compared by its size alone
 _WHOLE = "*"
 
 
@@ -31,7 +29,7 @@ def digest(data: bytes) -> str:
 
 
 def file_digest(path: str) -> str | None:
-    """Return None for what is no file that can be read."""
+    """Return None if ``path`` is not a readable file."""
     with contextlib.suppress(OSError, ValueError):
         if os.path.isfile(path):
             size = os.path.getsize(path)
@@ -39,11 +37,11 @@ def file_digest(path: str) -> str | None:
     return None
 
 
-class Reach:
-    """Collects what ``follow`` reaches.
+class ReachedCode:
+    """Collects the definitions that ``follow`` reaches.
 
     Attributes:
-        digests: By ``module:name``.
+        digests: The digest of each, by ``module:name``.
         sources: The files that hold those definitions.
         texts: The string constants in them, each with the folders of the modules that hold it.
     """
@@ -69,7 +67,7 @@ class Reach:
         parts = []
         for statement, names in statements:
             if isinstance(statement, ast.Import | ast.ImportFrom):
-                for alias, origin, attribute in _imports(statement, module, file):
+                for alias, origin, attribute in imports(statement, module, file):
                     if attribute and alias in (name, _WHOLE):
                         self.follow(origin, name if alias == _WHOLE else attribute)
                     if alias == name:
@@ -87,7 +85,7 @@ class Reach:
         modules: dict[str, str] = {}
         for node in around + nodes:
             if isinstance(node, ast.Import | ast.ImportFrom):
-                for alias, origin, attribute in _imports(node, module, file):
+                for alias, origin, attribute in imports(node, module, file):
                     if not attribute or _source(f"{origin}.{attribute}"):
                         modules[alias] = f"{origin}.{attribute}".rstrip(".")
                     elif node in nodes:
@@ -106,24 +104,31 @@ class Reach:
                     self.follow(owner, rest[0] if rest else _WHOLE)
 
 
-def _source(module: str) -> str | None:
-    """Return the file of a module, if it is the user's. No library is imported to find out."""
-    top = module.partition(".")[0]
-    with contextlib.suppress(ImportError, AttributeError, ValueError):
-        package = importlib.util.find_spec(top)
-        if package and (package.origin is None or _is_the_users(package.origin)):
-            loaded = getattr(sys.modules.get(module), "__file__", None)
-            spec = None if loaded else importlib.util.find_spec(module)
-            file = loaded or (spec.origin if spec else None)
-            return file if file and _is_the_users(file) else None
-    return None
+def module_file(module: str) -> Path | None:
+    """Return the file of a module if it is the user's own, without importing anything."""
+    top, *rest = module.split(".")
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    if not spec or top in sys.stdlib_module_names:
+        return None
+    files = [Path(spec.origin)] if spec.origin and not rest else []
+    merged = [Path.cwd() / top] if top in _PACKAGES else []  # the user may have an `envs` too
+    for folder in [*(spec.submodule_search_locations or ()), *merged] if rest else ():
+        files += [Path(folder, *rest, "__init__.py"), Path(folder, *rest).with_suffix(".py")]
+    return next((file for file in files if os.path.isfile(file) and _is_the_users(file)), None)
 
 
-def _is_the_users(file: str) -> bool:
-    path = Path(file).resolve()
+def _is_the_users(file: Path) -> bool:
+    path = file.resolve()
     installed = {"site-packages", "dist-packages"} & {*path.parts}
-    ours = any(map(path.is_relative_to, _LIBRARIES))
-    return path.suffix == ".py" and not installed and not ours and path.is_file()
+    return not (installed or any(map(path.is_relative_to, _LIBRARIES)))
+
+
+def _source(module: str) -> str | None:
+    file = module_file(module)
+    return str(file) if file and file.suffix == ".py" else None
 
 
 @functools.lru_cache(64)
@@ -131,23 +136,23 @@ def _statements(source: bytes) -> list[tuple[ast.stmt, set[str]]]:
     """Return a module's statements, each with the global names that it sets or changes."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # importing it will say so
+    except (SyntaxError, ValueError):  # importing it will report the error
         return []
     for node in ast.walk(tree):
         if isinstance(node, _DEFINITIONS):
-            node.body = [part for part in node.body if not _is_for_people(part)] or [ast.Pass()]
+            node.body = [part for part in node.body if not _is_cosmetic(part)] or [ast.Pass()]
     body = [s for s in tree.body if not (isinstance(s, ast.If) and "__name__" in _roots(s.test))]
     nested = [part for s in body if not isinstance(s, _DEFINITIONS) for part in ast.walk(s)]
-    imports = [part for part in nested if isinstance(part, ast.Import | ast.ImportFrom)]
-    imported = {(a.asname or a.name).partition(".")[0] for s in imports for a in s.names}
+    importing = [part for part in nested if isinstance(part, ast.Import | ast.ImportFrom)]
+    imported = {(a.asname or a.name).partition(".")[0] for s in importing for a in s.names}
     found: list[tuple[ast.stmt, set[str]]] = [
         (s, {a.asname or a.name for a in s.names} if isinstance(s, ast.ImportFrom) else set())
-        for s in imports
+        for s in importing
     ]
-    return found + [(s, set(_changed(s, imported))) for s in body if s not in imports]
+    return found + [(s, set(_changed(s, imported))) for s in body if s not in importing]
 
 
-def _is_for_people(statement: ast.stmt) -> bool:
+def _is_cosmetic(statement: ast.stmt) -> bool:
     docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return docstring or (isinstance(statement, ast.FunctionDef) and statement.name == "render")
 
@@ -181,10 +186,10 @@ def _globals(table: symtable.SymbolTable) -> Iterator[str]:
         yield from _globals(child)
 
 
-def _imports(
+def imports(
     statement: ast.Import | ast.ImportFrom, module: str, file: str
 ) -> Iterator[tuple[str, str, str]]:
-    """Yield each name that it binds, with the module and any attribute of that."""
+    """Yield each name that an import binds, with its module and its attribute, if any."""
     for alias in statement.names:
         if isinstance(statement, ast.Import):
             top = alias.name.partition(".")[0]
@@ -193,8 +198,5 @@ def _imports(
         package = module if file.endswith("__init__.py") else module.rpartition(".")[0]
         with contextlib.suppress(ImportError):
             relative = "." * statement.level + (statement.module or "")
-            yield (
-                alias.asname or alias.name,
-                importlib.util.resolve_name(relative, package),
-                alias.name,
-            )
+            origin = importlib.util.resolve_name(relative, package)
+            yield alias.asname or alias.name, origin, alias.name

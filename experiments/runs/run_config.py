@@ -1,4 +1,4 @@
-"""A run's settings: a preset, the command line on top, and all of it checked."""
+"""A run's config: ``compose`` merges settings into a preset, and ``resolve`` checks them."""
 
 import copy
 import dataclasses
@@ -20,7 +20,7 @@ from agents.jax_ppo.settings import PPOSettings
 from envs import catalog
 from envs.task import VARIABLES, Task
 from experiments.cli import env_arguments
-from experiments.cli.command_line import GROUPS, nest, texts_of, with_functions
+from experiments.cli.command_line import GROUPS, nest
 from experiments.runs import agent_config, edits
 from experiments.runs.sources import SourceReader, StoredRun
 from shaping import registry
@@ -32,14 +32,21 @@ from shaping.runtime.stateful_shaper import first_state
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.settings import (
     Finite,
+    Mark,
     Natural,
     Positive,
     Seed,
     Size,
+    annotation_at,
     build,
     checked,
+    convert,
+    import_functions,
+    schema_of,
     settings_of,
 )
+
+_MAY_CHANGE = Mark.MAY_CHANGE_ON_RESUME
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +57,7 @@ class RunSettings:
         steps: Environment steps to train for, rounded up to a whole rollout.
         seeds: How many runs to train, with the seeds from ``seed`` on.
         compiled: Whether the environments run in the compiled program; by default, if they can.
-        task_weight: Scales the task's reward for the learner; 0 switches it off.
+        task_weight: Scales the task's reward for the agent; 0 switches it off.
         eval_episodes: The size of the final evaluation, by default the task's.
         checkpoint_seconds: The time between checkpoints.
         snapshots: How many policies to keep, at even distances up to the end.
@@ -58,16 +65,16 @@ class RunSettings:
         stop_at_success: End training once this share of the recent episodes has succeeded.
     """
 
-    steps: Annotated[Size, Field(lt=2**40)] = 1_000_000
+    steps: Annotated[Size, Field(lt=2**40), _MAY_CHANGE] = 1_000_000
     seed: Seed = 0
     seeds: Annotated[Size, Field(le=1024)] = 1
     compiled: bool | None = None
     task_weight: Finite = 1.0
-    eval_episodes: Annotated[Size, Field(le=10**6)] | None = None
-    checkpoint_seconds: Positive = 60.0
+    eval_episodes: Annotated[Size, Field(le=10**6), _MAY_CHANGE] | None = None
+    checkpoint_seconds: Annotated[Positive, _MAY_CHANGE] = 60.0
     snapshots: Annotated[Natural, Field(le=1000)] = 0
     start: str | None = None
-    stop_at_success: Annotated[Positive, Field(le=1)] | None = None
+    stop_at_success: Annotated[Positive, Field(le=1), _MAY_CHANGE] | None = None
 
     def __post_init__(self) -> None:
         checked("seed + seeds - 1", self.seed + self.seeds - 1, Seed)
@@ -77,12 +84,12 @@ class RunSettings:
         return range(self.seed, self.seed + self.seeds)
 
 
-KEYS = (*GROUPS, "out", "resume", *settings_of(RunSettings()))
+KEYS = (*GROUPS, "out", "resume", *schema_of(RunSettings))
 
 
 @dataclasses.dataclass(frozen=True)
 class ResolvedConfig:
-    """All that a run is made from.
+    """Everything that a run is made from.
 
     Attributes:
         config: Plain data, with every default filled in, from which ``resolve`` makes this again.
@@ -133,7 +140,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
         raise ShapingError(f"Set env to a Gymnasium id, or to one of: {', '.join(presets())}.")
     name = arguments["env"]
     _require_one_name(arguments)
-    preset = _preset_named(name)
+    preset = next((preset for preset in presets() if preset.lower() == name.lower()), None)
     if not preset:
         name = catalog.canonical(name, also=presets())
     # An id takes the settings of its family's preset.
@@ -145,14 +152,36 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if not preset:
         config["env"] = {"name": name}
     if agent_config.canonical(arguments.get("agent", "ppo")) != "ppo":
-        config.pop("agent", None)  # a preset's are the settings of our PPO
+        config.pop("agent", None)  # a preset tunes only our PPO
     task_name = catalog.canonical(config["env"]["name"])
-    arguments = {**arguments, **env_arguments.as_meant(task_name, arguments, texts_of(arguments))}
+    arguments = {**arguments, **env_arguments.as_meant(task_name, arguments)}
     if str(arguments.get("shaping")).startswith("run:"):
         arguments = _settings_of_reward(arguments["shaping"]) | arguments
-    inside = {f"{key}.name" if key in GROUPS else key: arguments[key] for key in arguments}
-    del inside["env.name"]
-    return nest(inside, config)
+    nest({_address(k): v for k, v in arguments.items() if _address(k) != "env.name"}, config)
+    return dict(convert(config, schema(config.get("shaping", {}))))
+
+
+def schema(method: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the annotations of a config whose ``shaping`` group is ``method``."""
+    name = method.get("name", "none")
+    groups = {group: {"name": str} for group in GROUPS}
+    groups["shaping"] |= {} if name.startswith("run:") else registry.schema(name, method)
+    return schema_of(RunSettings) | {"out": Path, "resume": Path} | groups
+
+
+def annotation_of(key: str, arguments: Mapping[str, Any]) -> Any:
+    """Return the annotation of ``key`` in the run that ``arguments`` describe."""
+    method = {_address(k): v for k, v in arguments.items() if k.partition(".")[0] == "shaping"}
+    return annotation_at(schema(nest(method, {}).get("shaping", {})), _address(key))
+
+
+def as_data(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert a run's arguments to plain data, by which a command can recognise the run."""
+    return {key: convert(value, annotation_of(key, arguments)) for key, value in arguments.items()}
+
+
+def _address(key: str) -> str:
+    return f"{key}.name" if key in GROUPS else key
 
 
 def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedConfig:
@@ -170,11 +199,11 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
         shaper = _at_discount(shaper, agent_settings.gamma)
     check_task_reward(shaper, settings.task_weight == 1 and not agent.get("task_clip"))
     features = jax.tree.leaves(shaper.features())
-    if not isinstance(agent_settings, PPOSettings):
-        # Under stable-baselines3, features are read on the host even of compiled environments.
-        features = [feature for feature in features if feature.source == VARIABLES]
-    why_on_host = _why_on_host(task, features, settings.compiled)
-    if any(feature.source == VARIABLES for feature in jax.tree.leaves(shaper.features())):
+    variables = [feature for feature in features if feature.source == VARIABLES]
+    # Under stable-baselines3, features are read on the host even of compiled environments.
+    traced = features if isinstance(agent_settings, PPOSettings) else variables
+    why_on_host = _why_on_host(task, traced, settings.compiled)
+    if variables:
         task = task.with_variables()
     settings = dataclasses.replace(
         settings,
@@ -200,7 +229,8 @@ def learned_reward(run: StoredRun) -> Frozen:
     run.sources.update(config.sources)
     if not (member := Member.find(config.shaper, Learned)):
         raise ShapingError(
-            f"{run.path} has no one learned reward. Name a run of a method such as barfi or heron."
+            f"{run.path} does not have exactly one learned reward. Name a run of a method such as "
+            "barfi or heron."
         )
     with config.task.make() as env:
         encoding = config.task.encoding(env.observation_space)
@@ -239,7 +269,7 @@ def _at_discount(reward: Frozen, gamma: float) -> Frozen:
 
 
 def shaper_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what a composed config's task and preset offer a shaper."""
+    """Return the task defaults of a composed config, with those of its preset."""
     return {**resolve_task(config["env"])[0].shaper_defaults, **config.get("shaper_defaults", {})}
 
 
@@ -263,11 +293,9 @@ def _resolve_method(
             raise ShapingError(f"A run's reward is frozen. Leave out shaping.{min(method)}.")
         name, run = reader.run(name)
         return name, learned_reward(run), {}
-    name, defaults = (
-        registry.canonical(name),
-        {"task": task.make, **task.shaper_defaults, **defaults},
-    )
-    loaded = with_functions(reader.loaded(method))
+    name = registry.canonical(name)
+    defaults = {"task": task.make, **task.shaper_defaults, **defaults}
+    loaded = import_functions("shaping", reader.loaded(method), registry.schema(name, method))
     return name, *registry.resolve(name, loaded, defaults, "shaping.")
 
 
@@ -283,10 +311,6 @@ def _require_one_name(arguments: Mapping[str, Any]) -> None:
                 f"{group}.name is the place of {group}={arguments[group]} in a run's settings, so "
                 f"it cannot also be {name!r}. {remedy if group == 'env' else 'Keep one.'}"
             )
-
-
-def _preset_named(name: str) -> str | None:
-    return next((preset for preset in presets() if preset.lower() == name.lower()), None)
 
 
 def _why_on_host(task: Task, features: list[Feature], asked: bool | None) -> str:

@@ -1,4 +1,4 @@
-"""When two results count as equal, so that neither is named the better."""
+"""When two results count as equal, so that neither is reported as better."""
 
 from typing import Any
 

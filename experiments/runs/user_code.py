@@ -1,23 +1,20 @@
-"""Tells one edition of the user's code and files from another, so that results are not mixed."""
+"""Digests of the user's whole files, so that a sweep or a benchmark never mixes two versions."""
 
 import ast
 import contextlib
 import hashlib
-import importlib.util
 import os
-import re
 import sys
-import sysconfig
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-_MODULE = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_]")
-_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w.]*")
+from experiments.runs.reached_code import imports, module_file
+from shaping.utils.settings import IMPORT_PATH
+
+# Stored sweeps and benchmarks are recognised by these digests, so the lists must not change.
 _PROSE = ("goal", "notes")
 _FILES = ("code", "corrections", "demonstrations", "examples")
-_PACKAGES = ("shaping", "envs", "agents", "experiments", "paper_figs")
-_OURS = [Path(__file__).parents[2] / name for name in _PACKAGES]
 
 
 def code_hash(arguments: Mapping[str, Any]) -> str | None:
@@ -30,20 +27,20 @@ def code_hash(arguments: Mapping[str, Any]) -> str | None:
 
 
 def method_files(arguments: Mapping[str, Any]) -> set[Path]:
-    """Return the files that ``edition`` reads."""
+    """Return the files that ``code_hash`` reads."""
     files = set()
     for key, value in arguments.items():
         if key.partition(".")[0] == "shaping":
-            modules = map(sys.modules.get, _MODULE.findall(str(value)))
+            modules = map(sys.modules.get, _modules(str(value)))
             files |= {getattr(module, "__file__", None) or "" for module in modules}
             files |= {os.path.expanduser(str(value))} if key.endswith(".code") else set()
     return {Path(file) for file in files if os.path.isfile(file)}
 
 
-def inputs(settings: Iterable[tuple[str, Any]], but: Collection[Path] = ()) -> dict[str, str]:
+def inputs(settings: Iterable[tuple[str, Any]], exclude: Collection[Path] = ()) -> dict[str, str]:
     """Return a digest of each thing that the settings refer to, under a name that users know.
 
-    Those are their modules, with all that they import but for installed packages; each ``run:DIR``;
+    Those are their modules, with all that they import except installed packages; each ``run:DIR``;
     and files of code, labels, demonstrations or the environment's data.
     """
     found: dict[str, list[Path]] = {}
@@ -57,16 +54,17 @@ def inputs(settings: Iterable[tuple[str, Any]], but: Collection[Path] = ()) -> d
         elif (name in _FILES or key.startswith("env.")) and os.path.isfile(path):
             found[text] = [path]
         elif name not in _PROSE + _FILES:
-            modules += _MODULE.findall(text)
-    for module in modules:  # which grows
-        if (name := f"The module {module}") not in found and (file := _source(module)):
+            modules += _modules(text)
+    for module in modules:  # the list grows as imports are found
+        name, is_ours = f"The module {module}", module.partition(".")[0] == "paper_figs"
+        if name not in found and not is_ours and (file := module_file(module)):
             found[name] = [file]
             modules += [module.rpartition(".")[0], *_imported(module, file)]
-    return {name: _digest(files) for name, files in sorted(found.items()) if set(files) - set(but)}
+    return {name: _digest(own) for name, own in sorted(found.items()) if {*own} - {*exclude}}
 
 
 def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
-    """Name one of two ``inputs`` that differs."""
+    """Name something that differs between two results of ``inputs``."""
     return next((name for name in before if now.get(name, before[name]) != before[name]), None)
 
 
@@ -86,39 +84,19 @@ def _digest(files: list[Path]) -> str:
     return whole.hexdigest()
 
 
-def _source(module: str) -> Path | None:
-    """Return the file of a module of the user's, without importing anything."""
-    top, *rest = module.split(".")
-    try:
-        spec = importlib.util.find_spec(top)
-    except (ImportError, ValueError):
-        return None
-    if not spec or top in sys.stdlib_module_names:
-        return None
-    files = [Path(spec.origin)] if spec.origin and not rest else []
-    merged = [Path.cwd() / top] if top in _PACKAGES else []  # the user may have an `envs` too
-    for folder in [*(spec.submodule_search_locations or ()), *merged] if rest else ():
-        files += [Path(folder, *rest, "__init__.py"), Path(folder, *rest).with_suffix(".py")]
-    return next((file for file in files if os.path.isfile(file) and _is_the_users(file)), None)
-
-
-def _is_the_users(file: Path) -> bool:
-    installed = {"site-packages", "dist-packages"} & set(file.parts)
-    folders = [*_OURS, Path(sysconfig.get_path("stdlib"))]
-    return not (installed or any(map(file.is_relative_to, folders)))
+def _modules(text: str) -> list[str]:
+    return [module for module, _ in IMPORT_PATH.findall(text)]
 
 
 def _imported(module: str, file: Path) -> Iterator[str]:
     """Yield what may be a module that ``file`` imports, or registers an environment from."""
-    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
-    with contextlib.suppress(SyntaxError, ValueError):  # a compiled extension, say
+    with contextlib.suppress(SyntaxError, ValueError):  # such as a compiled extension
         for node in ast.walk(ast.parse(file.read_bytes())):
             match node:
                 case ast.Import(names=names):
                     yield from (alias.name for alias in names)
-                case ast.ImportFrom(module=name, names=names, level=level) if package or not level:
-                    parent = package.rsplit(".", level - 1)[0] if level else ""
-                    yield (base := ".".join(filter(None, [parent, name])))
-                    yield from (f"{base}.{alias.name}" for alias in names)
-                case ast.Constant(value=str(text)) if named := _ENTRY_POINT.fullmatch(text):
+                case ast.ImportFrom():
+                    for _, origin, attribute in imports(node, module, str(file)):
+                        yield from (origin, f"{origin}.{attribute}")
+                case ast.Constant(value=str(text)) if named := IMPORT_PATH.fullmatch(text):
                     yield named[1]

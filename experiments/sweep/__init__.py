@@ -5,7 +5,7 @@
   python -m experiments.run config=sweeps/a/best.yaml
 
 It takes the settings of experiments.run. Those of the method and the agent may be ranges:
-interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b). With none, it has its own.
+interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b). Without any, defaults apply.
 
 trials=32         how many to run; the same command continues a sweep
 seeds=2 seed=1000 the seeds of each trial
@@ -34,16 +34,16 @@ from experiments.cli.command_line import run_command
 from experiments.runs import directories, run_config
 from experiments.sweep.folder import FORMAT, Folder, default_path
 from experiments.sweep.search import Search
-from experiments.sweep.space import Arguments, Space
+from experiments.sweep.space import Arguments, Space, as_data
 from experiments.sweep.winner import Winner
 from experiments.trainer import summaries
 from experiments.workers import pool
 from experiments.workers.worker import Worker, log_of
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.progress import progress_bar
-from shaping.utils.settings import Natural, Seed, Size, build, checked
+from shaping.utils.settings import Natural, Seed, Size, build, checked, schema_of
 
-_DEFINING = ("seed", "seeds", "objective")  # beside the run's own settings
+_DEFINING = ("seed", "seeds", "objective")  # with the run's settings, these identify a sweep
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ def sweep(arguments: dict[str, Any]) -> int:
         directories.RunDirectory(folder.path).lock(),
         contextlib.closing(folder),
     ):
-        folder.recall(definition)  # another may have come first
+        folder.recall(definition)  # another process may have started first
         print(f"Searching in {folder.path}:\n{space}", flush=True)
         search = _search(settings, folder, definition, space, workers)
         outcome = Winner.of(search.study)
@@ -100,14 +100,14 @@ def sweep(arguments: dict[str, Any]) -> int:
 
 
 def _split(arguments: Arguments) -> tuple[Settings, Arguments]:
-    ours = [field.name for field in dataclasses.fields(Settings)]
+    ours = schema_of(Settings)
     known = [*ours, *run_config.KEYS, "first"]
     for key in arguments:
         if key.partition(".")[0] not in known:
             raise unknown("setting", key, known)
     settings = build(Settings, {key: arguments[key] for key in arguments if key in ours})
     checked("seed + seeds + confirm", settings.seed + settings.seeds + settings.confirm, Seed)
-    return settings, {key: value for key, value in arguments.items() if key not in ours}
+    return settings, as_data({key: value for key, value in arguments.items() if key not in ours})
 
 
 def _search(

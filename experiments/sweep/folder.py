@@ -40,7 +40,7 @@ def default_path(definition: dict[str, Any], url: str | None) -> Path:
 
 
 class Folder:
-    """``sweep.yaml`` says what the sweep is. The study holds its trials, and all else follows."""
+    """``sweep.yaml`` defines the sweep, and the study holds its trials. Other files are derived."""
 
     def __init__(self, path: Path, url: str | None) -> None:
         self.path = path.expanduser()
@@ -55,7 +55,7 @@ class Folder:
         return _public(self._url or _sqlite(self._embedded))
 
     def recall(self, definition: dict[str, Any]) -> Space | None:
-        """Return the space of the sweep that is here, if one is, and refuse if it is another."""
+        """Return the space of the sweep that is stored here, if any. Refuse a different sweep."""
         if not self._record.exists():
             directories.require_unused(self.path)
             return None
@@ -134,9 +134,9 @@ class Folder:
             return optuna.storages.RDBStorage(text, engine_kwargs={"pool_pre_ping": True})
         except Exception as error:  # each driver has its own
             cause = error.__cause__ or error
-            said = _cleared(f"{type(cause).__name__}: {cause}", url).partition("\n")[0][:300]
-        raise ShapingError(  # out here it has no context, in which a traceback would show secrets
-            f"Cannot open {self.address}. {said}. Check the file or the server, and that the "
+            message = _redacted(f"{type(cause).__name__}: {cause}", url).partition("\n")[0][:300]
+        raise ShapingError(  # outside the except, so that no traceback shows the secrets
+            f"Cannot open {self.address}. {message}. Check the file or the server, and that the "
             "driver for it is installed."
         )
 
@@ -145,7 +145,7 @@ def _parsed(text: str) -> sqlalchemy.URL:
     try:
         url = sqlalchemy.make_url(text)
     except (sqlalchemy.exc.ArgumentError, ValueError):
-        raise ShapingError("storage is no URL. Write postgresql://user@host/name.") from None
+        raise ShapingError("storage is not a URL. Write postgresql://user@host/name.") from None
     # The rest of such a password would be taken for the host, and shown.
     if url.password is not None and "@" in "".join(
         [url.host or "", url.database or "", *url.query]
@@ -158,7 +158,7 @@ def _public(url: sqlalchemy.URL) -> str:
     return url._replace(password=None).set(query={}).render_as_string()
 
 
-def _cleared(text: str, url: sqlalchemy.URL) -> str:
+def _redacted(text: str, url: sqlalchemy.URL) -> str:
     """Take out of a driver's message the password, and the query's values, which may hold one."""
     hidden = [url.password, *(value for own in url.normalized_query.values() for value in own)]
     for secret in sorted(filter(None, hidden), key=len, reverse=True):

@@ -11,26 +11,28 @@ from hydra.core.override_parser import types
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from experiments.cli.command_line import is_text
+from experiments.cli.command_line import GROUPS, hydra_override
 from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.settings import admits_function, is_text
 
 _FUNCTION = re.compile(r"\s*(choice|interval|range|tag|int)\(.*\)\s*", re.DOTALL)
 _DECIMAL = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 FORMS = "interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b)"
 
 
-def is_range(key: str, value: Any) -> bool:
+def is_range(key: str, value: Any, annotation: Any = None) -> bool:
     """A bare comma makes a choice too, except where it may belong to the user's text."""
     if not isinstance(value, str):
         return False
-    may_list = key in ("env", "shaping", "agent") or not (is_text(key) or key.startswith("env."))
-    return bool(_FUNCTION.fullmatch(value)) or (may_list and "," in value and _is_sweep(value))
+    only_text = is_text(annotation) and not admits_function(annotation) and key not in GROUPS
+    override = "," in value and not (only_text or key.startswith("env.")) and hydra_override(value)
+    return bool(_FUNCTION.fullmatch(value) or (override and override.is_sweep_override()))
 
 
 def as_decimal(text: str, typed: bool) -> float | None:
-    """Return the number that a bare choice may have been meant for, by a decimal comma.
+    """Return the number that a bare choice would be, if its comma is a decimal comma.
 
-    On the command line a comma is Hydra's, unless no one would write the second number so.
+    On the command line a comma makes a choice, unless the second number has a leading zero.
     """
     doubtful = _DECIMAL.fullmatch(text) and (not typed or re.search(r",0\d", text))
     return float(text.replace(",", ".")) if doubtful else None
@@ -38,7 +40,7 @@ def as_decimal(text: str, typed: bool) -> float | None:
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """Optuna stores only plain values, so a list stands there as its JSON."""
+    """Optuna stores only plain values, so the key of a list is its JSON."""
 
     values: dict[Any, Any]
 
@@ -51,7 +53,7 @@ class Choice:
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
-    """Both ends belong to it. Whole numbers have a ``step``."""
+    """It includes both ends. Whole numbers have a ``step``."""
 
     low: Any
     high: Any
@@ -80,7 +82,7 @@ def read(key: str, text: str) -> Choice | Interval:
         return _interval(sweep)
     except (HydraException, ValueError) as error:
         cause = first_line(error).partition(": ")[2]
-        raise ShapingError(f"{key}={text} is no range: {cause}. Write {FORMS}.") from None
+        raise ShapingError(f"{key}={text} is not a range: {cause}. Write {FORMS}.") from None
 
 
 def _interval(sweep: Any) -> Interval:
@@ -96,13 +98,6 @@ def _interval(sweep: Any) -> Interval:
     if not (-math.inf < found.low <= found.high < math.inf) or (log and found.low <= 0):
         raise ValueError("it needs finite ends, the lower first, and for log above 0")
     return found
-
-
-def _is_sweep(text: str) -> bool:
-    try:
-        return OverridesParser.create().parse_override(f"key={text}").is_sweep_override()
-    except HydraException:
-        return False
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The caller's side of a sweep: it alone asks the study for trials, and tells it their results."""
+"""The main process of a sweep, which asks the study for trials and tells it their results."""
 
 import statistics
 import threading
@@ -16,16 +16,16 @@ from experiments.workers.pool import Pool
 from experiments.workers.worker import Worker
 from shaping.utils.errors import ShapingError
 
-PATIENCE = 5  # failures, with no trial that did better, after which the sweep stops
+PATIENCE = 5  # the sweep stops after this many failures, if no trial has completed
 UNPRUNED_TRIALS, UNPRUNED_SPANS = 5, 4  # a sparse task shows nothing at first
 
 
-class Asked(NamedTuple):
+class RunningTrial(NamedTuple):
     trial: optuna.Trial
     arguments: Arguments
 
 
-Batch = dict[int, Asked]  # those that have not ended, by their numbers
+Batch = dict[int, RunningTrial]  # by trial number
 
 
 class Search:
@@ -66,16 +66,20 @@ class Search:
 
     def require_the_same_code(self) -> None:
         """Refuse to go on if the user's code or files have changed since a trial gave a value."""
-        edition, inputs, stored = self._space.edition(), self._space.inputs(), self.study.user_attrs
+        code, inputs, stored = (
+            self._space.code_hashes(),
+            self._space.inputs(),
+            self.study.user_attrs,
+        )
         changed = user_code.changed(stored.get("inputs", {}), inputs)
-        if stored.get("edition", edition) != edition:
+        if stored.get("edition", code) != code:
             changed = "Your method's code"
         if changed and self.count(TrialState.COMPLETE):
             raise ShapingError(
                 f"{changed} has changed, so new trials would not compare with the old. "
                 "Restore it, or choose another out=."
             )
-        self.study.set_user_attr("edition", edition)
+        self.study.set_user_attr("edition", code)
         self.study.set_user_attr("inputs", inputs)
 
     def count(self, *states: TrialState) -> int:
@@ -93,7 +97,7 @@ class Search:
             causes = [trial.user_attrs.get("failure") for trial in self.study.trials]
             raise ShapingError(
                 f"All {len(causes)} trials failed. The last: {causes[-1]} "
-                "Mend your code and raise trials=, or else change the settings and out=."
+                "Fix your code and raise trials=, or else change the settings and out=."
             )
 
     def _batches(self, wanted: Iterator[list[int | None]]) -> Iterator[Batch]:
@@ -104,8 +108,8 @@ class Search:
                 asked = [self._ask(number) for number in numbers]
             yield {each.trial.number: each for each in asked}
 
-    def _ask(self, number: int | None) -> Asked:
-        """Start a trial, or take up the one of this number, which a killed sweep left running."""
+    def _ask(self, number: int | None) -> RunningTrial:
+        """Start a trial, or restart the one of this number, which a killed sweep left running."""
         if number is None:
             firsts = list(self._space.first.values())[len(self.study.get_trials(False)) :]
             if firsts and not self.count(TrialState.WAITING):
@@ -115,7 +119,7 @@ class Search:
             study = self._database.get_study_id_from_name(self.study.study_name)
             known = self._database.get_trial_id_from_study_id_trial_number(study, number)
             trial = optuna.Trial(self.study, known)
-        return Asked(trial, self._space.suggest(trial))
+        return RunningTrial(trial, self._space.suggest(trial))
 
     def _work(self, worker: Worker, batch: Batch) -> None:
         self._end_repeats(batch)
@@ -132,7 +136,7 @@ class Search:
                     self._report(batch, number, span, result)
         results: dict[int, Result]
         if self._area:
-            results = {n: statistics.fmean(curves[n]) if curves[n] else _ENDLESS for n in batch}
+            results = {n: statistics.fmean(curves[n]) if curves[n] else _NO_EPISODES for n in batch}
         else:
             results = worker.call(trials.evaluate, list(batch))
         for number, value in results.items():
@@ -172,4 +176,4 @@ class Search:
             self._on_end(self.study, ended)
 
 
-_ENDLESS = Failure("No episode ended in training. Raise steps, or set objective=final.")
+_NO_EPISODES = Failure("No episode ended in training. Raise steps, or set objective=final.")

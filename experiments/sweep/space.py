@@ -1,16 +1,17 @@
 """A sweep's search space: for each method, the settings that are fixed and those that vary."""
 
 import dataclasses
-import functools
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import optuna
 
+from experiments.cli.command_line import flatten
 from experiments.runs import run_config, user_code
 from experiments.sweep import default_ranges, ranges
 from shaping import registry
-from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.errors import NotANumberError, ShapingError, unknown
+from shaping.utils.settings import convert
 
 Arguments = dict[str, Any]  # those of experiments.run
 PROBES = 8  # corners of a space may be invalid, but not all of so many points
@@ -35,20 +36,25 @@ class Space:
         typed = {key: value for key, value in arguments.items() if not key.startswith("first.")}
         firsts = {key.removeprefix("first."): arguments[key] for key in arguments.keys() - typed}
         methods = _methods(typed.pop("shaping", "none"))
-        _check_keys(typed, firsts, methods)
-        space, by_default = cls({}, {}, {}), not any(ranges.is_range(*kv) for kv in typed.items())
-        tuned = any(k.startswith("shaping.") and ranges.is_range(k, typed[k]) for k in typed)
+        varied = {
+            k: v for k, v in typed.items() if ranges.is_range(k, v, _annotation(k, arguments))
+        }
+        _check_keys(typed, varied)
+        space, tuned = cls({}, {}, {}), any(key.startswith("shaping.") for key in varied)
         for method in methods:
-            own = _addressed(typed, method, methods)
-            searched = {key: own.pop(key) for key in list(own) if ranges.is_range(key, own[key])}
+            own, its_ranges = (
+                _addressed(typed, method, methods),
+                _addressed(varied, method, methods),
+            )
+            searched = {k: own.pop(k) for k in list(own) if (k, own[k]) in its_ranges.items()}
             space.fixed[method], space.searched[method] = own | {"shaping": method}, searched
         for method, fixed in space.fixed.items():
-            # Beside a method that is tuned, one that has no range gets its own.
+            # If one method is tuned, a method without ranges gets its default ones.
             searched = space.searched[method]
-            if by_default or (tuned and not any(k.startswith("shaping.") for k in searched)):
-                offered = default_ranges.of(_resolved(fixed))
-                keys = [k for k in offered if by_default or k.startswith("shaping.")]
-                searched |= {key: offered[key] for key in keys if key not in fixed}
+            if not varied or (tuned and not any(k.startswith("shaping.") for k in searched)):
+                defaults = default_ranges.of(_resolved(fixed))
+                keys = [k for k in defaults if not varied or k.startswith("shaping.")]
+                searched |= {key: defaults[key] for key in keys if key not in fixed}
         if not (methods[1:] or space.searched[methods[0]]):
             raise ShapingError("Every setting is fixed. Give one a range, such as interval(0,1).")
         for method in methods:
@@ -63,10 +69,10 @@ class Space:
             method = str(trial.suggest_categorical("shaping", list(self.fixed)))
         return self._suggest_for(method, trial)
 
-    def edition(self) -> list[str | None]:
-        """Return that of the user's code, for each method."""
+    def code_hashes(self) -> list[str | None]:
+        """Return the hash of the user's code, for each method."""
         for method in self.fixed:
-            self._require_a_valid_point(method)  # which imports it
+            self._require_a_valid_point(method)  # this imports the code
         return [user_code.code_hash(self.fixed[m] | self.searched[m]) for m in self.fixed]
 
     def inputs(self) -> dict[str, str]:
@@ -90,7 +96,7 @@ class Space:
         }
 
     def _name(self, method: str, key: str) -> str:
-        """Among several methods, each has parameters of its own, and all share the learner's."""
+        """Among several methods, each has parameters of its own, and all share the agent's."""
         return key.replace("shaping.", f"shaping.{method}.", 1 if len(self.fixed) > 1 else 0)
 
     def _first(self, method: str, wanted: Arguments) -> Arguments:
@@ -100,11 +106,11 @@ class Space:
         for key in wanted.keys() - searched.keys():
             raise unknown("searched setting", f"first.{key}", [f"first.{k}" for k in searched])
         try:
-            config: Any = _resolved(self.fixed[method])
+            config = flatten(_resolved(self.fixed[method]))
         except ShapingError:  # a searched setting has no default
             config = {}
         for key, text in searched.items():
-            nearest = ranges.read(key, text).nearest(wanted.get(key, _setting(config, key)))
+            nearest = ranges.read(key, text).nearest(wanted.get(key, config.get(key)))
             if key in wanted and str(nearest) != str(wanted[key]) and nearest != wanted[key]:
                 raise ShapingError(f"first.{key}={wanted[key]} is outside {text}. Widen the range.")
             first[self._name(method, key)] = nearest
@@ -120,7 +126,7 @@ class Space:
                 config = _resolved(self._suggest_for(method, study.ask()) | {key: number})
             except ShapingError:
                 continue
-            if not isinstance(_setting(config, key), int):
+            if not isinstance(flatten(config).get(key), int):
                 raise ShapingError(
                     f"{key} is {text}, which may be one number or a choice of two. Write "
                     f"{text.replace(',', '.')} or choice({text})."
@@ -138,17 +144,28 @@ class Space:
                     raise
 
 
-def _resolved(arguments: Arguments) -> dict[str, Any]:
+def as_data(arguments: Arguments) -> Arguments:
+    """Do ``run_config.as_data`` for a sweep, whose arguments may be for several methods."""
+    return {key: convert(value, _annotation(key, arguments)) for key, value in arguments.items()}
+
+
+def _annotation(key: str, arguments: Mapping[str, Any]) -> Any:
+    """Return the annotation of ``key`` under the first of the sweep's methods that has it."""
+    methods = _methods(arguments.get("shaping", "none"))
+    for method in methods:
+        run = _addressed(arguments, method, methods) | {"shaping": method}
+        for own_key in _addressed({key.removeprefix("first."): None}, method, methods):
+            if (annotation := run_config.annotation_of(own_key, run)) is not None:
+                return annotation
+    return None
+
+
+def _resolved(arguments: Arguments) -> Arguments:
+    """Return the config of a run with these arguments."""
     try:
         return run_config.resolve(run_config.compose(arguments)).config
-    except ShapingError as error:
-        if "should be a valid number" not in str(error):
-            raise
-        raise ShapingError(f"{error} For a range, write {ranges.FORMS}.") from None
-
-
-def _setting(config: Any, key: str) -> Any:
-    return functools.reduce(lambda part, name: (part or {}).get(name), key.split("."), config)
+    except NotANumberError as error:
+        raise ShapingError(f"{error} To search {error.setting}, write {ranges.FORMS}.") from None
 
 
 def _methods(typed: Any) -> list[str]:
@@ -166,27 +183,27 @@ def _members(method: str) -> list[str]:
     return [] if has_none else list(registry.members(method).values())
 
 
-def _addressed(arguments: Arguments, method: str, methods: list[str]) -> Arguments:
+def _addressed(arguments: Mapping[str, Any], method: str, methods: list[str]) -> Arguments:
     """Return what concerns ``method``. Among several, ``shaping.rnd.weight`` is for RND alone."""
     if not methods[1:]:
         return dict(arguments)
-    members, everyone = _members(method), {m for other in methods for m in _members(other)}
+    members, all_members = _members(method), {m for other in methods for m in _members(other)}
     common, own = {}, {}
     for key, value in arguments.items():
         group, _, rest = key.partition(".")
-        whom, _, setting = rest.partition(".")
-        if group != "shaping" or (whom not in everyone and members):
+        member, _, setting = rest.partition(".")
+        if group != "shaping" or (member not in all_members and members):
             common[key] = value
-        elif whom in members:
+        elif member in members:
             own[key if members[1:] else f"shaping.{setting}"] = value
     return common | own
 
 
-def _check_keys(typed: Arguments, firsts: Arguments, methods: list[str]) -> None:
+def _check_keys(typed: Arguments, varied: Arguments) -> None:
     for key, value in typed.items():
         if key in _ONLY_IN_A_RUN and value:
             raise ShapingError(f"A sweep has no {key}. Leave it out.")
-        if ranges.is_range(key, value) and not key.startswith(("shaping.", "agent.", "task_w")):
+        if key in varied and not key.startswith(("shaping.", "agent.", "task_w")):
             raise ShapingError(
                 f"{key} cannot vary within a sweep. Give it one value, and sweep again for another."
             )

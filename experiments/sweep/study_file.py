@@ -11,9 +11,9 @@ from shaping.utils.files import replacing
 
 
 class StudyFile:
-    """On a network file system, the study is worked on in a local copy, which replaces the file.
+    """On a network file system, SQLite works on a local copy, which then replaces the file.
 
-    There a dashboard might miss the writer's lock, and undo half of a change.
+    Otherwise a dashboard might miss the writer's lock, and undo half of a change.
 
     Attributes:
         working: The file for SQLite to open.

@@ -33,6 +33,7 @@ class Failure:
 
 # A mean over the seeds of the task's return, or None if a seed has none yet.
 Result: TypeAlias = float | Failure | None
+Members: TypeAlias = dict[int, tuple[ResolvedConfig, Hyperparameters]]  # by trial number
 
 
 class Runs(Protocol):
@@ -47,14 +48,14 @@ class Runs(Protocol):
 
 
 class Agents:
-    """The ``Runs`` of one trial that no ``VmappedRuns`` can hold."""
+    """The ``Runs`` of one trial that cannot be vmapped."""
 
     def __init__(
-        self, plan: ResolvedConfig, seeds: Sequence[int], stack: contextlib.ExitStack
+        self, config: ResolvedConfig, seeds: Sequence[int], stack: contextlib.ExitStack
     ) -> None:
-        self._plan, self._seeds = plan, seeds
+        self._config, self._seeds = config, seeds
         self._agents = [
-            stack.enter_context(contextlib.closing(plan.start_agent([seed]))) for seed in seeds
+            stack.enter_context(contextlib.closing(config.start_agent([seed]))) for seed in seeds
         ]
         for agent in self._agents:
             agent.prepare()
@@ -68,7 +69,7 @@ class Agents:
 
     def evaluate(self, episodes: int) -> list[float]:
         return [
-            summaries.evaluate(self._plan, seed, agent.policies()[0], shown=False)["task_return"]
+            summaries.evaluate(self._config, seed, agent.policies()[0], shown=False)["task_return"]
             for seed, agent in zip(self._seeds, self._agents, strict=True)
         ]
 
@@ -76,8 +77,10 @@ class Agents:
 class Group:
     """Trials that train together, by their numbers in the study."""
 
-    def __init__(self, trials: Sequence[int], seeds: int, plan: ResolvedConfig, runs: Runs) -> None:
-        self.trials, self._runs, self._config = trials, runs, plan.config
+    def __init__(
+        self, trials: Sequence[int], seeds: int, config: ResolvedConfig, runs: Runs
+    ) -> None:
+        self.trials, self._runs, self._config = trials, runs, config.config
         self._latest: list[float | None] = [None] * (len(trials) * seeds)
         self._ended: list[list[tuple[float, int]]] = [[] for _ in self._latest]
         self._seeds = seeds
@@ -91,23 +94,23 @@ class Group:
         total, enough = self._config["steps"], self._config["agent"]["num_envs"]
         failures: dict[int, Result] = {}
         while self._runs.steps * SPANS < total * (span + 1) and len(failures) < len(self.trials):
-            for lane, row in enumerate(self._runs.iterate(total)):
+            for run, row in enumerate(self._runs.iterate(total)):
                 if failure := _attempt(_check, row, self._runs.steps):
-                    failures.setdefault(self.trials[lane // self._seeds], failure)
+                    failures.setdefault(self.trials[run // self._seeds], failure)
                 if row["episodes"]:
-                    self._ended[lane].append((row["episode/task_return"], row["episodes"]))
-        for lane, rollouts in enumerate(self._ended):
-            is_last_chance = span == SPANS - 1 and self._latest[lane] is None
+                    self._ended[run].append((row["episode/task_return"], row["episodes"]))
+        for run, rollouts in enumerate(self._ended):
+            is_last_chance = span == SPANS - 1 and self._latest[run] is None
             if sum(episodes for _, episodes in rollouts) >= (1 if is_last_chance else enough):
-                self._latest[lane] = statistics.fmean(*zip(*rollouts, strict=True))
+                self._latest[run] = statistics.fmean(*zip(*rollouts, strict=True))
                 rollouts.clear()
         return self._means(self._latest) | failures
 
     def evaluate(self) -> dict[int, Result]:
         return self._means(self._runs.evaluate(self._config["eval_episodes"]))
 
-    def _means(self, lanes: Sequence[Any]) -> dict[int, Result]:
-        each = (lanes[i : i + self._seeds] for i in range(0, len(lanes), self._seeds))
+    def _means(self, by_run: Sequence[Any]) -> dict[int, Result]:
+        each = (by_run[i : i + self._seeds] for i in range(0, len(by_run), self._seeds))
         means = (None if None in own else sum(own) / len(own) for own in each)
         return dict(zip(self.trials, means, strict=True))
 
@@ -119,30 +122,26 @@ _programs: dict[Hashable, VmappedRuns] = {}
 
 
 def begin(trials: Mapping[int, Mapping[str, Any]], seeds: Sequence[int]) -> dict[int, Result]:
-    """Set up the ``trials``, and return the failures. Those alike but for numbers are mapped."""
+    """Set up the trials, and return the failures. Those that differ only in numbers are vmapped."""
     jax_setup.configure()
     # Trials are meant to be extreme. The winner's own run gives its warnings.
     _open.enter_context(warnings.catch_warnings(action="ignore"))
-    alike: dict[Hashable, dict[int, tuple[ResolvedConfig, Hyperparameters]]] = (
-        collections.defaultdict(dict)
-    )
+    alike: dict[Hashable, Members] = collections.defaultdict(dict)
 
     def add(trial: int) -> None:
-        plan = pretraining.with_models(run_config.resolve(run_config.compose(trials[trial])))
-        if plan.shares_a_program:
-            settings, weight = _ppo(plan), plan.settings.task_weight
-            numbers = _program(plan, (), 1).numbers(settings, plan.shaper, weight)
-            alike[_kind(plan), jax.tree.structure(numbers)][trial] = plan, numbers
+        config = pretraining.with_models(run_config.resolve(run_config.compose(trials[trial])))
+        if config.shares_a_program:
+            settings, weight = _ppo(config), config.settings.task_weight
+            numbers = _program(config, (), 1).numbers(settings, config.shaper, weight)
+            alike[_program_key(config), jax.tree.structure(numbers)][trial] = config, numbers
         else:
-            _groups.append(Group([trial], len(seeds), plan, Agents(plan, seeds, _open)))
+            _groups.append(Group([trial], len(seeds), config, Agents(config, seeds, _open)))
 
-    def map_over(
-        kind: Hashable, members: dict[int, tuple[ResolvedConfig, Hyperparameters]]
-    ) -> None:
-        plan = next(iter(members.values()))[0]
-        program = _program(plan, kind, len(members) * len(seeds))
+    def map_over(kind: Hashable, members: Members) -> None:
+        config = next(iter(members.values()))[0]
+        program = _program(config, kind, len(members) * len(seeds))
         program.start([(numbers, seed) for _, numbers in members.values() for seed in seeds])
-        _groups.append(Group(list(members), len(seeds), plan, program))
+        _groups.append(Group(list(members), len(seeds), config, program))
 
     failures = {trial: _attempt(add, trial) for trial in trials}
     for kind, members in alike.items():
@@ -150,12 +149,12 @@ def begin(trials: Mapping[int, Mapping[str, Any]], seeds: Sequence[int]) -> dict
     return {trial: failure for trial, failure in failures.items() if failure}
 
 
-def advance(going: Collection[int], span: int) -> dict[int, Result]:
-    return _for_each(going, lambda group: group.advance(span))
+def advance(running: Collection[int], span: int) -> dict[int, Result]:
+    return _for_each(running, lambda group: group.advance(span))
 
 
-def evaluate(going: Collection[int]) -> dict[int, Result]:
-    return _for_each(going, Group.evaluate)
+def evaluate(running: Collection[int]) -> dict[int, Result]:
+    return _for_each(running, Group.evaluate)
 
 
 def end() -> None:
@@ -163,16 +162,16 @@ def end() -> None:
     _open.close()
 
 
-def _for_each(going: Collection[int], work: Callable[[Group], Any]) -> dict[int, Result]:
+def _for_each(running: Collection[int], work: Callable[[Group], Any]) -> dict[int, Result]:
     results: dict[int, Result] = {}
     for group in _groups:
-        if set(group.trials) & set(going):
+        if set(group.trials) & set(running):
             done = _attempt(work, group)
             results |= dict.fromkeys(group.trials, done) if isinstance(done, Failure) else done
     for trial, result in results.items():
         if isinstance(result, float) and not math.isfinite(result):
             results[trial] = Failure(f"The task's return is {result}. Check its rewards.")
-    return {trial: results[trial] for trial in going}
+    return {trial: results[trial] for trial in running}
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -188,21 +187,21 @@ def _check(row: Metrics, steps: int) -> None:
             check_finite(f"The learner's {name}", row[name], steps)
 
 
-def _ppo(plan: ResolvedConfig) -> PPOSettings:
-    assert isinstance(plan.agent_settings, PPOSettings)
-    return plan.agent_settings
+def _ppo(config: ResolvedConfig) -> PPOSettings:
+    assert isinstance(config.agent_settings, PPOSettings)
+    return config.agent_settings
 
 
-def _kind(plan: ResolvedConfig) -> Hashable:
-    return json.dumps(plan.config["env"]), repr(without_numbers(_ppo(plan)))
+def _program_key(config: ResolvedConfig) -> Hashable:
+    return json.dumps(config.config["env"]), repr(without_numbers(_ppo(config)))
 
 
-def _program(plan: ResolvedConfig, kind: Hashable, size: int) -> VmappedRuns:
+def _program(config: ResolvedConfig, kind: Hashable, size: int) -> VmappedRuns:
     """Return the program for ``size`` runs of one ``kind``. The least recently used is dropped."""
-    assert plan.task.compiled
-    if not (program := _programs.pop(key := (_kind(plan), kind, size), None)):
-        env = plan.task.compiled.make()
-        program = VmappedRuns(_ppo(plan), env, plan.task.encoding(env.observation_space), size)
+    assert config.task.compiled
+    if not (program := _programs.pop(key := (_program_key(config), kind, size), None)):
+        env = config.task.compiled.make()
+        program = VmappedRuns(_ppo(config), env, config.task.encoding(env.observation_space), size)
     _programs[key] = program
     if len(_programs) > KEPT_PROGRAMS:
         del _programs[next(iter(_programs))]

@@ -11,10 +11,10 @@ from experiments.runs import ties
 
 @dataclasses.dataclass(frozen=True)
 class Winner:
-    """The trial of the highest value, which stands for any that equal it.
+    """The trial with the highest value.
 
     Attributes:
-        tied: The numbers of those, its own included, if any of them has other settings.
+        tied: The numbers of all trials with that value, if their settings differ.
         beat_another: Whether some trial scored less, or was pruned for being behind.
     """
 
@@ -39,7 +39,7 @@ class Winner:
             return f"{len(self.tied)} trials are tied for the best. One of them"
         return (
             f"There is no winner: all {len(self.tied)} finished trials are tied. More steps, wider "
-            "ranges or objective=area may tell them apart.\nIn best.yaml stands"
+            "ranges or objective=area may tell them apart.\nbest.yaml holds"
         )
 
     def summary(self) -> dict[str, Any]:

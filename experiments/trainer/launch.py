@@ -1,79 +1,68 @@
 """Starting a new run, or resuming one, from the settings of a command."""
 
 import contextlib
-import re
 from pathlib import Path
 from typing import Any
 
 from experiments.cli import config_files, jax_setup
-from experiments.cli.command_line import nest
-from experiments.runs import directories, run_config
+from experiments.cli.command_line import flatten, nest
+from experiments.runs import run_config
+from experiments.runs.directories import RunDirectory, fresh_path, require_unused
 from experiments.trainer import snapshots
 from experiments.trainer.session import TrainingSession
 from shaping.judges.caption_files import Labelled
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import checked
+from shaping.utils.settings import Mark, annotation_at, checked, convert, marks
 
-_MAY_CHANGE_ON_RESUME = ("steps", "stop_at_success", "eval_episodes", "checkpoint_seconds")
-_LIMIT = "env.max_episode_steps"  # which a task without one may be given
-_OF_SERVER = ("url", "key_variable", "concurrency", "timeout", "retries", "outage", "max_requests")
-_JUDGING = re.compile(rf"shaping\.(\w+\.)?(corrections|server\.({'|'.join(_OF_SERVER)}))")
+_LIMIT = "env.max_episode_steps"  # a resumed run accepts one if its task has none
 
 
 def train(arguments: dict[str, Any]) -> int:
     """Do what ``experiments.run`` does with these settings, and return its exit status."""
     jax_setup.configure()
     resuming = "resume" in arguments
-    plan, directory = _plan_resumed(arguments) if resuming else _plan_new(arguments)
-    with contextlib.closing(TrainingSession(plan, directory)) as launch:
+    config, directory = _resumed_run(arguments) if resuming else _new_run(arguments)
+    with contextlib.closing(TrainingSession(config, directory)) as session:
         if resuming:
             accept = checked("accept_edits", arguments.get("accept_edits", False), bool)
-            launch.find_checkpoints("steps" in arguments, accept)
-        return launch.finish()
+            session.find_checkpoints("steps" in arguments, accept)
+        return session.finish()
 
 
-def _plan_new(
-    arguments: dict[str, Any],
-) -> tuple[run_config.ResolvedConfig, directories.RunDirectory]:
+def _new_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:
     arguments = config_files.included(arguments)
-    config = run_config.compose(arguments)
-    out = config.pop("out", None)
-    if config.get("start"):
-        config["start"] = str(snapshots.start_file(Path(config["start"])))
-    plan = run_config.resolve(config)
-    names = arguments["env"], plan.config["shaping"]["name"]
-    directory = directories.RunDirectory(
-        Path(out) if out else directories.fresh_path("runs", *names)
-    )
-    directories.require_unused(directory.path)
-    return plan, directory
+    composed = run_config.compose(arguments)
+    out = composed.pop("out", None)
+    if composed.get("start"):
+        composed["start"] = str(snapshots.start_file(Path(composed["start"])))
+    config = run_config.resolve(composed)
+    names = arguments["env"], config.config["shaping"]["name"]
+    directory = RunDirectory(Path(out) if out else fresh_path("runs", *names))
+    require_unused(directory.path)
+    return config, directory
 
 
-def _plan_resumed(
-    arguments: dict[str, Any],
-) -> tuple[run_config.ResolvedConfig, directories.RunDirectory]:
+def _resumed_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:
     changes = {key: value for key, value in arguments.items() if key != "accept_edits"}
-    directory = directories.RunDirectory(Path(changes.pop("resume")))
+    directory = RunDirectory(Path(changes.pop("resume")))
     config = directory.read_config()
-    free = [*_MAY_CHANGE_ON_RESUME, *[_LIMIT] * (_LIMIT in changes and _lacks_a_limit(config))]
-    if fixed := [key for key in changes if key not in free and not _JUDGING.fullmatch(key)]:
+    schema, stored = run_config.schema(config["shaping"]), flatten(config)
+
+    def may_change(key: str) -> bool:
+        return Mark.MAY_CHANGE_ON_RESUME in marks(annotation_at(schema, key))
+
+    fixed = (key for key in changes if not may_change(key))
+    if refused := [key for key in fixed if key != _LIMIT or not _lacks_a_limit(config)]:
         raise ShapingError(
-            f"A resumed run keeps its settings, so leave out {', '.join(fixed)}. Only "
-            f"{', '.join(_MAY_CHANGE_ON_RESUME)}, a judge's corrections and its server's "
-            f"{', '.join(_OF_SERVER)} may change."
+            f"A resumed run keeps its settings, so leave out {', '.join(refused)}. Only "
+            f"{', '.join(filter(may_change, stored))} may change."
         )
-    stored = {key: _setting(config, key) for key in changes}
     for key, value in changes.items():
+        changes[key] = value = convert(value, annotation_at(schema, key))
         if key.endswith(".corrections") and value is not None:  # for one caption, the later wins
-            changes[key] = dict(stored[key] or ()) | dict(checked(key, value, Labelled))
+            changes[key] = dict(stored.get(key) or ()) | dict(checked(key, value, Labelled))
     changes = dict.fromkeys(config_files.stale_key_variables(stored, changes)) | changes
     return run_config.resolve(nest(changes, config), directory.path), directory
-
-
-def _setting(config: Any, key: str) -> Any:
-    for name in key.split("."):
-        config = config.get(name) if isinstance(config, dict) else None
-    return config
 
 
 def _lacks_a_limit(config: dict[str, Any]) -> bool:

@@ -17,7 +17,7 @@ from shaping.core.combinators import Member
 from shaping.core.frozen import Learned
 from shaping.storage import archives
 from shaping.storage.archives import Archive
-from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.errors import Remedy, ShapingError, first_line
 
 
 class TrainingSession:
@@ -96,9 +96,9 @@ class TrainingSession:
     def _noted(self, error: Exception) -> Exception:
         self._failure = error
         if self._trainer:
-            error.add_note(f"The run is saved at step {self._whereabouts}")
+            error.add_note(Remedy(f"The run is saved at step {self._whereabouts}"))
         elif not self._is_new:
-            error.add_note(f"Continue it with resume={self._directory.path}")
+            error.add_note(Remedy(f"Continue it with resume={self._directory.path}"))
         return error
 
     def _save_and_leave(self) -> None:

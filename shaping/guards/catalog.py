@@ -1,4 +1,4 @@
-"""The guards by name, and putting them round a shaper."""
+"""The guards by name, and putting them around a shaper."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from shaping.guards.weights import Anneal, Competence, Trust
 from shaping.utils.errors import ShapingError, unknown
 from shaping.utils.settings import build, checked, settings_of
 
-# Of several, the first here is the innermost.
+# When a shaper has several guards, the one that comes first here is the innermost.
 GUARDS: dict[str, type[Shaper]] = {
     "ensemble": Ensemble,
     **{cls.guard: cls for cls in (Denoise, Clip, Reference, Progress, Gate, Trust, Competence)},
@@ -28,16 +28,16 @@ GUARDS: dict[str, type[Shaper]] = {
 
 
 def guard(shaper: Shaper, **guards: bool | Mapping[str, Any]) -> Shaper:
-    """Put guards round ``shaper``, each as ``name=True`` or with a dict of its settings.
+    """Put guards around ``shaper``, each as ``name=True`` or with a dict of its settings.
 
     They are ``ensemble``, ``denoise``, ``clip``, ``reference``, ``progress``, ``gate``, ``trust``,
     ``competence``, ``anneal``, ``invariant``, ``delta``, ``redistribute`` and ``adops``, from the
     inside out. ``ensemble`` joins the members of a sum, and the others guard each member.
     """
     if not isinstance(shaper, Shaper):
-        raise ShapingError(f"guard got {shaper!r}, which is no shaper. Pass shaping.make(name).")
-    if strangers := sorted(guards.keys() - GUARDS.keys()):
-        raise unknown("guard", strangers[0], GUARDS)
+        raise ShapingError(f"guard got {shaper!r}, which is not a shaper. Use shaping.make.")
+    if unknown_names := sorted(guards.keys() - GUARDS.keys()):
+        raise unknown("guard", unknown_names[0], GUARDS)
     return guarded(shaper, guards, "")[0]
 
 
@@ -46,26 +46,27 @@ def guarded(
 ) -> tuple[Shaper, dict[str, Any]]:
     """Do ``guard``, and return all the guards' settings too. ``prefix`` is as for ``build``."""
     resolved = {}
-    pattern: Shaper
+    template: Shaper
     for name, cls in GUARDS.items():
         wanted = guards.get(name, False)
         if isinstance(wanted, Mapping) or checked(prefix + name, wanted, bool):
-            settings, address = (
-                dict(wanted) if isinstance(wanted, Mapping) else {},
-                f"{prefix}{name}.",
-            )
+            settings = dict(wanted) if isinstance(wanted, Mapping) else {}
             if cls is Ensemble:
-                shaper = pattern = Ensemble.of(shaper, settings, address)
+                shaper = template = Ensemble.of(shaper, settings, f"{prefix}{name}.")
             else:
-                pattern = build(cls, settings, address, fixed={"inner": shaper})
-                shaper = _around_each(shaper, pattern)
-            own = settings_of(pattern).items()
-            resolved[name] = {key: value for key, value in own if key not in ("inner", "members")}
+                template = build(cls, settings, f"{prefix}{name}.", fixed={"inner": shaper})
+                shaper = _around_each(shaper, template)
+            resolved[name] = own_settings(template)
     return shaper, resolved
 
 
-def _around_each(shaper: Shaper, pattern: Shaper) -> Shaper:
+def own_settings(wrapper: Shaper) -> dict[str, Any]:
+    """Return a wrapper's settings, without the shapers inside it."""
+    return {k: v for k, v in settings_of(wrapper).items() if k not in ("inner", "members")}
+
+
+def _around_each(shaper: Shaper, template: Shaper) -> Shaper:
     if type(shaper) is not Sum or not shaper.traits().streams:
-        return pattern.replace(inner=shaper)
+        return template.replace(inner=shaper)
     members = shaper.members.items()
-    return Sum({k: _around_each(m, pattern) if m.traits().streams else m for k, m in members})
+    return Sum({k: _around_each(m, template) if m.traits().streams else m for k, m in members})

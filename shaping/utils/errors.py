@@ -10,12 +10,24 @@ class ShapingError(ValueError):
     """Bad input. Commands print these as one short message, without a traceback."""
 
 
+class NotANumberError(ShapingError):
+    """The numeric ``setting`` was given something else."""
+
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
 class GeneratedCodeError(ShapingError):
     """Reward code that a model wrote failed on a state of the task."""
 
 
 class JudgeError(ShapingError):
     """The judge could not start, or stopped answering."""
+
+
+class Remedy(str):
+    """A note on an error that says how to continue. Commands print it after the message."""
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> ShapingError:

@@ -16,15 +16,15 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, NonNegative, Size, SweepRange
 
 
-class Bandit(struct.PyTreeNode):
-    """What is known of each arm.
+class AIRSState(struct.PyTreeNode):
+    """The bandit's statistics of each arm.
 
     Attributes:
         queues: ``[2, arms, W]``, each arm's latest results: the task's value, and its gain.
         results: How many of those each arm has had in all.
         plays: How often each has been chosen.
-        arm: The one that pays for the present rollout.
-        last: The one that paid for the rollout before, or -1.
+        arm: The arm whose bonus the present rollout gets.
+        last: The arm of the previous rollout, or -1.
         worth: The mean task value in that rollout.
     """
 
@@ -37,14 +37,14 @@ class Bandit(struct.PyTreeNode):
 
 
 def upper_bounds(values: jax.Array, plays: jax.Array, exploration: float) -> jax.Array:
-    doubt = jnp.sqrt(jnp.log(plays.sum()) / jnp.maximum(plays, 1))
-    return jnp.where(plays > 0, values + exploration * doubt, jnp.inf)
+    width = jnp.sqrt(jnp.log(plays.sum()) / jnp.maximum(plays, 1))
+    return jnp.where(plays > 0, values + exploration * width, jnp.inf)
 
 
 def progress(worth: jax.Array, gain: jax.Array, kept: jax.Array) -> jax.Array:
-    """Each value's place in the range of all, plus its gain in their root mean squares.
+    """Return each value scaled to the range of all, plus its gain over the RMS gain.
 
-    Values alone favour whichever arm came last while all learn. Gains alone cannot tell an arm that
+    Values alone favour the most recent arm while the agent improves. Gains alone cannot tell an arm that
     keeps the task solved from one that keeps it failed.
     """
     above = jnp.where(kept, worth - jnp.min(worth, where=kept, initial=jnp.inf), 0)
@@ -57,12 +57,12 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
 
     .. math:: \text{arm} = \arg\max \, Q(\text{arm}) + c \sqrt{\log t / N(\text{arm})}
 
-    One arm pays for each rollout, and all of them keep learning. ``Q`` is the mean of an arm's last
-    ``W`` results, each from the critic's mean task value in the rollout after its update.
+    Each rollout gets one arm's bonus, and all arms keep learning. ``Q`` is the mean of an arm's
+    last ``W`` results, each from the critic's mean task value in the rollout after its update.
 
     Attributes:
         inner: The arms, as a sum.
-        weight: Scales whichever arm pays.
+        weight: Scales the chosen arm's bonus.
         credit: Whether a result is that value, as in the paper, or its ``progress``.
         hold: The rollouts between choices. After a change of arm, the critic needs several to
             forget the last one's returns.
@@ -87,7 +87,7 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
         for name, arm in self.inner.members.items():
             if arm.needs or arm.traits().has_service:
                 raise ShapingError(
-                    f"{name} needs a judge or the learner, so it cannot be an arm of airs. "
+                    f"{name} needs a judge or the agent, so it cannot be an arm of airs. "
                     f"Add it beside the bandit instead: airs+{name}."
                 )
         return super().bind(spec)
@@ -95,7 +95,9 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
     def init(self, key: jax.Array, spec: Spec) -> State:
         none = jnp.zeros(len(self._names), int)
         queues = jnp.zeros((2, len(none), self.window))
-        bandit = Bandit(queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1), jnp.zeros(()))
+        bandit = AIRSState(
+            queues, none, none.at[0].set(1), jnp.int32(0), jnp.int32(-1), jnp.zeros(())
+        )
         return with_inner(State({"bandit": bandit}, {}), self.inner.init(key, spec))
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
@@ -107,8 +109,8 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
     def relabel(
         self, state: State, rollout: Transition, streams: Streams, extras: Extras
     ) -> tuple[State, Streams]:
-        old: Bandit = state.shared["bandit"]
-        # This rollout was played and valued after the last arm's update, so it judges that arm.
+        old: AIRSState = state.shared["bandit"]
+        # This rollout was played and valued after the last arm's update, so it scores that arm.
         judged = jnp.arange(len(old.plays)) == old.last
         worth = jnp.mean(extras.value["task"])
         result = jnp.array([worth, worth - old.worth])
@@ -121,13 +123,13 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
         return state.replace(shared=state.shared | {"bandit": new}), streams
 
     def diagnostics(self, state: State) -> Metrics:
-        bandit: Bandit = state.shared["bandit"]
+        bandit: AIRSState = state.shared["bandit"]
         metrics, values = super().diagnostics(state), self._values(bandit)
         for i, name in enumerate(self._names):
             metrics |= {f"chosen/{name}": bandit.last == i, f"value/{name}": values[i]}
         return metrics
 
-    def _values(self, bandit: Bandit) -> jax.Array:
+    def _values(self, bandit: AIRSState) -> jax.Array:
         """Return each arm's ``Q``."""
         (worth, gain), kept = bandit.queues, jnp.arange(self.window) < bandit.results[:, None]
         results = worth if self.credit == "value" else progress(worth, gain, kept)

@@ -1,4 +1,4 @@
-"""The exploration bonuses by name, each with the scale that it is paid at by default.
+"""The exploration bonuses and the default scale of each.
 
 ``paper_figs.bonus_tuning`` measures those scales.
 """
