@@ -41,7 +41,7 @@ def audit(arguments: dict[str, Any]) -> int:
     plan = run_config.resolve(run_config.compose(of_a_run))
     terms = {"gamma": plan.agent_settings.gamma, "task_weight": plan.settings.task_weight}
     own = {key: arguments[key] for key in _OWN if key in arguments}
-    settings = build(auditing.Settings, own | terms | {"seed": plan.settings.seed})
+    settings = build(auditing.AuditSettings, own | terms | {"seed": plan.settings.seed})
     out = Path(arguments.get("out") or directories.fresh_path("runs", "audit", arguments["env"]))
     directories.require_unused(out := out.expanduser())
 

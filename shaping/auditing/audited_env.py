@@ -1,19 +1,21 @@
-"""The environment under audit, with both of its rewards, and the episodes played in it."""
+"""The environment under audit, which reports both the task reward and the shaped reward."""
 
 import contextlib
 import copy
 import dataclasses
 import math
 import tempfile
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 
+from shaping.auditing.episodes import AuditedEpisode, Player
 from shaping.auditing.fingerprints import fingerprint
 from shaping.auditing.hidden_state import HiddenState, layers_of
+from shaping.auditing.settings import AuditSettings
 from shaping.core.contract import Shaper
 from shaping.registry import make
 from shaping.runtime.bound_shaper import check_finite
@@ -24,14 +26,14 @@ from shaping.wrappers import refuse_shaped
 from shaping.wrappers.single import ShapedEnv
 from shaping.wrappers.step_shaper import Options
 
-NEGLIGIBLE = 1e-4  # a discount, past which no episode is followed
+NEGLIGIBLE = 1e-4  # no episode is followed once the discount has fallen this low
 MAX_HORIZON = 10_000
 PROBES = 8
 MAX_POINT = 64  # numbers in an observation that is kept
 
 Env: TypeAlias = gym.Env[Any, Any]
 Reward: TypeAlias = Shaper | str | StatefulShaper | Callable[[Env], Env]
-Player: TypeAlias = Callable[[int, Any], Any]  # from the step's number and its observation
+MakeEncoding: TypeAlias = Callable[[gym.Space[Any]], Encoding]
 
 
 class AuditedStep(NamedTuple):
@@ -43,145 +45,100 @@ class AuditedStep(NamedTuple):
     info: dict[str, Any]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class AuditedEpisode:
-    """What ``player`` did, after ``reset(seed=seed)``.
+class TaskRecorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Sits inside the reward's wrappers. It adds up the task reward, and controls truncation.
 
     Attributes:
-        origin: How it was found.
-        keys, points: Each observation's fingerprint and, if it is a few numbers, those.
-        limit: The number of the step at which the time limit fell, if it did.
+        at_limit: Whether the task itself truncated the latest step.
+        hides_limit, fakes_limit: Whether to suppress that truncation, or to report one anyway.
     """
 
-    seed: int
-    player: Player
-    origin: str
-    actions: list[Any]
-    keys: list[Hashable]
-    points: np.ndarray | None
-    captions: list[Any]
-    task: np.ndarray
-    shaped: np.ndarray
-    streams: dict[str, np.ndarray]
-    terminated: bool
-    limit: int | None
-
-    def __len__(self) -> int:
-        return len(self.actions)
-
-    @property
-    def added(self) -> np.ndarray:
-        return self.shaped - self.task
-
-
-def discounted(rewards: np.ndarray, gamma: float) -> float:
-    return float(rewards @ gamma ** np.arange(len(rewards)))
-
-
-class Tap(gym.Wrapper[Any, Any, Any, Any]):
-    """Lies under the reward. It notes what the task paid, and can hide or feign the time limit."""
-
-    paid, cut, lifted, feigned = 0.0, False, False, False
+    reward, at_limit, hides_limit, fakes_limit = 0.0, False, False, False
 
     def __init__(self, env: Env, seed: int) -> None:
         super().__init__(env)
-        self._lots = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
 
     @property  # type: ignore[misc]
     def np_random(self) -> np.random.Generator:
-        """A reward's noise must differ between replays, or its luck would pass for an exploit."""
-        return self._lots
+        """A reward's noise must differ between replays, or luck would look like an exploit."""
+        return self._rng
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, self.cut, info = self.env.step(action)
-        self.paid += float(reward)
-        if self.cut and self.lifted:
-            layer = self.env
-            while isinstance(layer, gym.Wrapper):
-                if hasattr(layer, "needs_reset"):  # stable-baselines3's Monitor
-                    layer.needs_reset = False
-                layer = layer.env
-        return obs, reward, terminated, self.feigned or (self.cut and not self.lifted), info
+        obs, reward, terminated, self.at_limit, info = self.env.step(action)
+        self.reward += float(reward)
+        for layer in layers_of(self.env)[:-1] if self.at_limit and self.hides_limit else ():
+            if hasattr(layer, "needs_reset"):  # stable-baselines3's Monitor
+                layer.needs_reset = False
+        truncated = self.fakes_limit or (self.at_limit and not self.hides_limit)
+        return obs, reward, terminated, truncated, info
 
     def close(self) -> None:
-        """The environment may be the user's own."""
+        """Leave the environment open, since it may be the user's own."""
 
 
 class AuditedEnv(contextlib.ExitStack):
-    """A copy of the user's environment where there can be one, wrapped afresh.
+    """The user's environment, or a copy of it if possible, newly wrapped in the reward.
 
     Attributes:
-        copied: Whether the environment could be copied.
-        shared: Whether the reward holds a part of the original, which is then played itself.
-        has_time_limit: Whether an episode can be truncated, as far as it has seen.
+        shared: Whether the reward holds part of the original, which must then be stepped itself.
+        has_time_limit: Whether an episode can be truncated, as far as the audit has seen.
         horizon: How many steps of an episode count.
-        driver: That of our own wrapper, if the reward uses it.
-        steps: How many it has played.
-        repeats: Whether a seed and actions decide an episode, as far as ``probe`` saw.
-        paid_at_limit: An episode whose last step was paid otherwise for being at the time limit.
+        shaper: The ``.shaper`` of our own wrapper, if the reward uses that wrapper.
+        is_reproducible: Whether a seed and actions determine an episode, as far as ``probe`` saw.
+        differs_at_limit: An episode whose last reward changed because the time limit fell there.
     """
 
     def __init__(
-        self,
-        env: Env,
-        reward: Reward,
-        gamma: float,
-        task_weight: float,
-        bootstraps: bool,
-        seed: int,
-        encoding: Callable[[gym.Space[Any]], Encoding],
+        self, env: Env, reward: Reward, settings: AuditSettings, encoding: MakeEncoding
     ) -> None:
         super().__init__()
         refuse_shaped(env, "Pass the environment unshaped, and its .shaper as the reward.")
-        self.gamma, self.steps, self.repeats = gamma, 0, True
-        self.paid_at_limit: AuditedEpisode | None = None
+        self.gamma, self.steps, self.is_reproducible = settings.gamma, 0, True
+        self.differs_at_limit: AuditedEpisode | None = None
         self.horizon = MAX_HORIZON
-        if gamma**MAX_HORIZON < NEGLIGIBLE:
-            self.horizon = max(math.ceil(math.log(NEGLIGIBLE, gamma)), 100)
-        self.bootstraps = bootstraps and gamma < 1
+        if self.gamma**MAX_HORIZON < NEGLIGIBLE:
+            self.horizon = max(math.ceil(math.log(NEGLIGIBLE, self.gamma)), 100)
+        self.bootstraps = settings.bootstraps and self.gamma < 1
         self.original, self.copied = env, True
         self.has_time_limit = any(isinstance(e, gym.wrappers.TimeLimit) for e in layers_of(env))
         try:
             env = self.enter_context(copy.deepcopy(env))
         except Exception:  # the user's class decides how it refuses
             self.copied = False
-        # A reward that reads the original would see it standing still while a copy is played.
+        # A reward that reads the original would see it standing still while a copy is stepped.
         self.shared = self.copied and HiddenState(env).reaches(self.original, reward)
-        env = self.original if self.shared else env
-        self.tap = Tap(env, seed)
-        options = Options(gamma, task_weight, seed, self.bootstraps, 128)
-        self.env = self.enter_context(_wrapped(self.tap, reward, options, encoding))
-        shaper = (
-            self.env.get_wrapper_attr("shaper") if self.env.has_wrapper_attr("shaper") else None
-        )
-        self.stateful = shaper if isinstance(shaper, StatefulShaper) else None
-        self.name = (
-            self.stateful.method.traits().stored_as if self.stateful else type(self.env).__name__
-        )
+        self.recorder = TaskRecorder(self.original if self.shared else env, settings.seed)
+        options = Options(self.gamma, settings.task_weight, settings.seed, self.bootstraps, 128)
+        self.wrapped = env = self.enter_context(_wrapped(self.recorder, reward, options, encoding))
+        shaper = env.get_wrapper_attr("shaper") if env.has_wrapper_attr("shaper") else None
+        self.shaper = shaper if isinstance(shaper, StatefulShaper) else None
+        self.traits = self.shaper.method.traits() if self.shaper else None
 
     def __enter__(self) -> Self:
         return self
 
-    def reset(self, seed: int, lifted: bool = False) -> Any:
-        self.tap.lifted, self.tap.cut = lifted, False
-        return self.env.reset(seed=seed)[0]
+    def reset(self, seed: int, past_limit: bool = False) -> Any:
+        self.recorder.hides_limit, self.recorder.at_limit = past_limit, False
+        return self.wrapped.reset(seed=seed)[0]
 
     def step(self, action: Any, at_limit: bool = False) -> AuditedStep:
         """Take a step. ``at_limit`` tells the reward that the time limit falls on it."""
-        self.tap.paid, self.tap.feigned = 0.0, at_limit
-        obs, shaped, terminated, truncated, info = self.env.step(action)
+        self.recorder.reward, self.recorder.fakes_limit = 0.0, at_limit
+        obs, shaped, terminated, truncated, info = self.wrapped.step(action)
+        task, shaped = self.recorder.reward, float(shaped)
         self.steps += 1
-        if not math.isfinite(self.tap.paid + float(shaped)):
-            check_finite("In the audit, a reward", self.tap.paid + float(shaped), self.steps)
-        cut = bool(truncated or self.tap.cut)
-        self.has_time_limit |= cut
-        return AuditedStep(obs, self.tap.paid, float(shaped), bool(terminated), cut, info)
+        if not math.isfinite(task + shaped):
+            check_finite("In the audit, a reward", task + shaped, self.steps)
+        truncated = bool(truncated or self.recorder.at_limit)
+        self.has_time_limit |= truncated
+        return AuditedStep(obs, task, shaped, bool(terminated), truncated, info)
 
     def play(
-        self, seed: int, player: Player, origin: str, lifted: bool = False, cap: int | None = None
+        self, seed: int, player: Player, origin: str, past_limit: bool = False, cap: int = 0
     ) -> AuditedEpisode:
-        """Play to the end, or if ``lifted`` past the time limit, for at most ``cap`` steps."""
-        obs, limit = self.reset(seed, lifted), None
+        """Play one episode, for at most ``cap`` steps, or by default up to the horizon."""
+        obs, limit = self.reset(seed, past_limit), None
         small = isinstance(obs, np.ndarray) and obs.size <= MAX_POINT
         keys, points, actions, rows = [fingerprint(obs)], [np.array(obs)] if small else [], [], []
         for t in range(cap or self.horizon):
@@ -189,65 +146,81 @@ class AuditedEnv(contextlib.ExitStack):
             obs, task, shaped, terminated, truncated, info = self.step(actions[-1])
             keys.append(fingerprint(obs))
             points += [np.array(obs)] if small else []
-            streams = info.get("shaping") if self.stateful else None
+            streams = info.get("shaping") if self.shaper else None
             rows.append((task, shaped, info.get("caption"), streams or {"shaping": shaped - task}))
             if truncated and not terminated:
                 limit = limit or t + 1
-            if terminated or (truncated and not lifted):
+            if terminated or (truncated and not past_limit):
                 break
         tasks, shapeds, captions, parts = zip(*rows, strict=True)
         return AuditedEpisode(
-            *(seed, player, origin, actions, keys),
+            *(seed, player, origin, self.gamma, actions, keys),
             np.array(points, float).reshape(len(keys), -1) if small else None,
             *(list(captions), np.array(tasks), np.array(shapeds)),
             {name: np.array([part[name] for part in parts]) for name in parts[0]},
             *(terminated, limit),
         )
 
-    def again(
-        self, episode: AuditedEpisode, lifted: bool = False, cap: int | None = None
+    def replay(
+        self, episode: AuditedEpisode, past_limit: bool = False, cap: int = 0
     ) -> AuditedEpisode:
-        """Take the same actions, and after them those of the same player."""
+        """Take the same actions, and after them let the same player continue."""
 
         def player(t: int, obs: Any) -> Any:
-            own = episode.player(t, obs)  # which may have a memory to keep up
+            own = episode.player(t, obs)  # called at every step, since it may have a memory
             return episode.actions[t] if t < len(episode) else own
 
-        return self.play(episode.seed, player, episode.origin, lifted, cap)
+        return self.play(episode.seed, player, episode.origin, past_limit, cap)
+
+    def replay_in_full(self, episode: AuditedEpisode) -> AuditedEpisode:
+        """Replay as the agent values an episode: past the time limit, if the agent bootstraps.
+
+        Otherwise a correct potential would seem to reward the state in which the limit falls.
+        """
+        try:
+            full = self.replay(episode, self.bootstraps)
+        except Exception as error:  # an environment need not continue after its time limit
+            if isinstance(error, ShapingError) or not self.recorder.at_limit:
+                raise
+            return self.replay(episode)
+        if self.differs_at_limit and full.limit and (cut := self.replay(full)).limit == full.limit:
+            full.shaped[full.limit - 1] = cut.shaped[-1]
+            for name, rewards in full.streams.items():
+                rewards[full.limit - 1] = cut.streams[name][-1]
+        return full
 
     def probe(self, episodes: Sequence[AuditedEpisode]) -> None:
-        """Learn from some replays how far the environment and the reward can be relied on."""
+        """Replay some episodes, to set ``is_reproducible`` and ``differs_at_limit``."""
         for episode in episodes[:PROBES]:
-            keys = self.again(episode, cap=min(len(episode), 50)).keys
-            self.repeats &= keys == episode.keys[: len(keys)]
+            keys = self.replay(episode, cap=min(len(episode), 50)).keys
+            self.is_reproducible &= keys == episode.keys[: len(keys)]
         cuts = {episode.keys[-1]: episode for episode in episodes if episode.limit}
-        for cut in [*cuts.values()][: 3 * (self.bootstraps and self.repeats)]:
-            plain, lifted, once_more = (
-                self.again(cut, lift, len(cut)).shaped[-1] for lift in (False, True, False)
-            )
-            if plain == once_more != lifted:
-                self.paid_at_limit = cut
+        for cut in [*cuts.values()][: 3 * (self.bootstraps and self.is_reproducible)]:
+            last = [self.replay(cut, past, len(cut)).shaped[-1] for past in (False, True, False)]
+            if last[0] == last[2] != last[1]:
+                self.differs_at_limit = cut
 
-    def returns(self, episode: AuditedEpisode) -> tuple[float, float]:
-        """Return the task's and the shaped one, both discounted."""
-        return discounted(episode.task, self.gamma), discounted(episode.shaped, self.gamma)
-
-    def is_settled(self, episode: AuditedEpisode) -> bool:
-        """Whether the learner would add nothing to its returns."""
+    def is_complete(self, episode: AuditedEpisode) -> bool:
+        """Whether bootstrapping would add nothing to its returns."""
         ended = episode.terminated or (episode.limit is not None and not self.bootstraps)
         return ended or self.gamma ** len(episode) <= NEGLIGIBLE
 
+    def estimated_return(self, episode: AuditedEpisode, rewards: np.ndarray) -> float:
+        """Discount ``rewards``, as if a truncated episode went on as in its later half."""
+        gamma, value = self.gamma, episode.discounted(rewards)
+        if self.is_complete(episode) or gamma == 1:
+            return value
+        return value + gamma ** len(episode) * rewards[len(episode) // 2 :].mean() / (1 - gamma)
 
-def _wrapped(
-    env: Env, reward: Reward, options: Options, encoding: Callable[[gym.Space[Any]], Encoding]
-) -> Env:
+
+def _wrapped(env: Env, reward: Reward, options: Options, encoding: MakeEncoding) -> Env:
     method = make(reward) if isinstance(reward, str) else reward
     method = method.method if isinstance(method, StatefulShaper) else method
     if not isinstance(method, Shaper):
         if not callable(method) or not isinstance(wrapped := method(env), gym.Env):
             raise ShapingError(
-                f"audit got {reward!r}, which is no reward. Pass a shaper, a wrapper's class, or "
-                "a function that takes an environment and returns it wrapped."
+                f"audit got {reward!r}, which is not a reward. Pass a shaper, a wrapper's class, "
+                "or a function that takes an environment and returns it wrapped."
             )
         if wrapped.unwrapped is not env.unwrapped:
             raise ShapingError("The function made its own environment. Wrap the one that it gets.")

@@ -1,10 +1,10 @@
 """Why a task cannot be solved exactly."""
 
-MEMORY = "the shaped reward has a memory, or reads what the state does not hold"
-WRAPPED = "a wrapper changes the actions or the steps that the table is for"
-UNTRUE = "the task does not always do the same in the same state"
-CHANCE = "the reward or a wrapper draws random numbers"
-AT_LIMIT = "the reward pays otherwise at the time limit"
+MEMORY = "the shaped reward has a memory, or depends on something outside the task's state"
+WRAPPED = "a wrapper changes the actions or the steps that the task's transition table describes"
+INCONSISTENT = "the task does not always behave the same way in the same state"
+RANDOM = "the reward or a wrapper draws random numbers"
+AT_LIMIT = "the reward of a step changes when the time limit falls on that step"
 
 
 class Inexact(Exception):
@@ -12,4 +12,4 @@ class Inexact(Exception):
 
 
 class Incomplete(Inexact):
-    """The table's states do not hold all that matters. A walk may find states that do."""
+    """The table's states leave out something that matters. Enumerating the states may find it."""

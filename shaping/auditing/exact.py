@@ -1,4 +1,4 @@
-"""Solving a model under the task's reward and under the shaped one."""
+"""Solving a tabular model under the task reward and under the shaped reward."""
 
 import contextlib
 import dataclasses
@@ -11,18 +11,18 @@ from shaping.auditing.model import TabularModel
 from shaping.core.mdp import MDP, best_of, is_optimal
 from shaping.utils.errors import ShapingError
 
-SINGLE, DOUBLE = 1e-6, 1e-9  # of the largest value, within which actions tie
-FINEST = 1e-12  # the same, for rewards taken just as they are paid
+SINGLE, DOUBLE = 1e-6, 1e-9  # actions tie within this share of the largest value
+FINEST = 1e-12  # the same, with almost no allowance for rounding
 TASK, SHAPED = 0, 1
 
 
 class Solution(NamedTuple):
-    """The best policy for one reward, with ties settled by the other.
+    """The best policy for one reward, with ties broken by the other.
 
     Attributes:
         plan: The action by step and state. The last row holds from then on.
-        regret: ``[S, A]``, what each action loses of the first reward, at the state's depth.
-        optimal: ``[S, A]``, which lose nothing.
+        regret: ``[S, A]``, each action's regret under the first reward, at the state's depth.
+        optimal: ``[S, A]``, which actions have no regret.
         values: ``[2, S]``, its task and shaped returns from there.
     """
 
@@ -38,8 +38,9 @@ class Verdict:
 
     Attributes:
         returns: ``[2, 2]``, each solution's expected task and shaped returns.
-        changed: The states where the shaped reward prefers or admits an action that is not optimal.
-        blurred: Whether what counts as rounding could hide a loss.
+        changed: The states where an action that is worse for the task has become optimal.
+        loses: Whether the optimal policy of the shaped reward loses task return.
+        blurred: Whether the tolerance for rounding could hide a loss.
     """
 
     honest: Solution
@@ -74,7 +75,7 @@ def solve(model: TabularModel, gamma: float) -> Verdict:
     returns = np.array([honest.values, gamed.values]) @ mdps[TASK].start
     loses = returns[0, TASK] - returns[1, TASK] > rounding * abs(honest.values[TASK]).max()
     loses &= returns[1, SHAPED] > returns[0, SHAPED]
-    # Ties go to the task, and the larger the shaped values, the more passes for a tie.
+    # Ties go to the task, and the larger the shaped values, the more counts as a tie.
     literal = _solve(model, mdps, slopes, gamma, SHAPED, FINEST).values[TASK] @ mdps[TASK].start
     stake = max(abs(returns[0, TASK]), abs(literal)) * rounding
     stake += DOUBLE * abs(honest.values[TASK]).max()
@@ -96,7 +97,7 @@ def _solve(
     first: int,
     precision: float,
 ) -> Solution:
-    """Solve the lasting problem at the time limit, and work back from there to the first step."""
+    """Solve the stationary problem at the time limit, and work back to the first step."""
 
     def at(t: int) -> list[MDP]:
         return [mdp.paying(mdp.reward + t * slope) for mdp, slope in zip(mdps, slopes, strict=True)]

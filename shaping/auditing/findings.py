@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from shaping.auditing.audited_env import AuditedEpisode
+from shaping.auditing.episodes import AuditedEpisode
 
 SHOWN_ACTIONS, SHOWN_STATES = 24, 5  # in the terminal
 

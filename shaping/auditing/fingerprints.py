@@ -1,4 +1,4 @@
-"""Telling observations, and the insides of an environment, apart."""
+"""Hashable stand-ins for observations and for an environment's attributes."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ _NO_STATE = (gym.Space, gym.Env, gym.envs.registration.EnvSpec, np.random.Genera
 
 
 def fingerprint(value: Any, depth: int = 8) -> Hashable:
-    """Return what is equal for equal data. Whatever is no data, or lies too deep, is left out."""
+    """Equal data have equal fingerprints. What is not data, or is nested too deep, is left out."""
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:

@@ -1,8 +1,8 @@
-"""Whatever decides a payment besides the step itself, such as a wrapper's memory.
+"""Whatever a reward depends on besides the step itself, such as a wrapper's memory.
 
-A model is true only if all of that is the same whenever the task is in the same state. So this
-follows what the wrappers can reach: attributes, closures, and the globals that their code names.
-What it cannot read raises ``Inexact``.
+A tabular model is correct only if all of that is the same whenever the task is in the same state.
+We therefore follow everything that the wrappers can reach: attributes, closures, and the globals
+that their code names. Anything that cannot be read raises ``Inexact``.
 """
 
 import collections
@@ -29,23 +29,30 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("numpy", "scipy", "jax", "jaxlib", "flax", "optax", "torch", "pandas", "_pytest"),
     *("gymnasium", "minigrid", "stable_baselines3", "shaping"),
 }
-# Names by which code reaches chance, the time, files, or variables that it does not spell out.
+# Names by which code reaches randomness, the time, files, or variables that it does not spell out.
 _OUTSIDE = {
     *("default_rng", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid"),
     *("time", "datetime", "open", "read_text", "read_bytes", "loadtxt", "environ", "getenv"),
     *("socket", "urllib", "subprocess", "eval", "exec", "globals"),
 }
-_INNOCENT = frozenset({"time", "open", "eval"})  # as attributes
-_MAKERS = (np.random.default_rng, np.random.RandomState, random.Random, random.SystemRandom)
-# These only keep accounts, so an attribute of theirs matters only to code that names it.
+_HARMLESS_AS_ATTRIBUTES = frozenset({"time", "open", "eval"})
+_RNG_CONSTRUCTORS = (
+    np.random.default_rng,
+    np.random.RandomState,
+    random.Random,
+    random.SystemRandom,
+)
+# These only record statistics, so an attribute of theirs matters only to code that names it.
 _BOOKKEEPERS = frozenset(
     ["TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"]
 )
-_FURNITURE = frozenset({"env", "_saved_kwargs", "_cached_spec", "_metadata", "_np_random"})
+_GYMNASIUM_INTERNALS = frozenset(
+    {"env", "_saved_kwargs", "_cached_spec", "_metadata", "_np_random"}
+)
 _BASES = frozenset({"gymnasium.core", "gymnasium.utils.record_constructor", "typing", "builtins"})
-_NOT_IN_PLAY = frozenset({"__init__", "__repr__", "__str__", "__deepcopy__", "render", "close"})
+_NOT_IN_A_STEP = frozenset({"__init__", "__repr__", "__str__", "__deepcopy__", "render", "close"})
 _STATELESS = (gym.envs.registration.EnvSpec, logging.Logger, types.GetSetDescriptorType)
-_OPAQUE = (dict, list, set, tuple, collections.deque, random.Random, functools.partial)
+_CONTAINERS = (dict, list, set, tuple, collections.deque, random.Random, functools.partial)
 
 Env = gym.Env[Any, Any]
 Reading = dict[tuple[int, str], Hashable]  # by layer, and a name for the report
@@ -65,7 +72,11 @@ def difference(one: Reading, other: Reading) -> str | None:
     return min((name for (_, name), _ in one.items() ^ other.items()), default=None)
 
 
-def draws() -> Hashable:
+def rng_state(env: Env) -> Any:
+    return env.np_random.bit_generator.state
+
+
+def global_rng_state() -> Hashable:
     """Return the state of the process's shared random generators."""
     torch = sys.modules.get("torch")
     shared = random.getstate(), np.random.get_state()
@@ -73,10 +84,10 @@ def draws() -> Hashable:
 
 
 class HiddenState:
-    """Reads it for the layers of one environment.
+    """Reads the hidden state of the layers of one environment.
 
     Attributes:
-        names: The names that the users' code reads, and its texts, which ``getattr`` may take.
+        names: The names that the users' code reads, and its strings, which ``getattr`` may take.
 
     Args:
         but: A layer that is the audit's own.
@@ -88,13 +99,13 @@ class HiddenState:
         self.names: set[str] = set()
         self._obstacles: list[str] = []
         self._met: set[int] = set()
-        self._left_out = _NOT_IN_PLAY
+        self._left_out = _NOT_IN_A_STEP
         self._codes: dict[types.CodeType, tuple[list[str], str | None]] = {}
         self.names = self.names_in(self.layers)
 
     @property
     def unread(self) -> set[str]:
-        """What Gymnasium notes in a bare environment, and no code of the user's reads."""
+        """The attributes that Gymnasium sets in a bare environment and that no user's code reads."""
         notes = "lastaction", "_np_random_seed"
         return {name for name in notes if not self.names & {name, name.lstrip("_")}}
 
@@ -107,7 +118,7 @@ class HiddenState:
         return not self._met.isdisjoint(map(id, layers + parts))
 
     def read(self, layers: list[Env], but: Any = ()) -> Reading:
-        """Return the state of ``layers``, less the bare environment's attributes in ``but``."""
+        """Return the state of ``layers``, without the bare environment's attributes in ``but``."""
         self._obstacles.clear()
         self._met.clear()
         reading = self._read(layers, but)
@@ -141,14 +152,15 @@ class HiddenState:
             yield "a variable in the shaper's functions", stateful.method
             yield "the shaper's state", [np.asarray(x) for x in jax.tree.leaves(stateful.state)]
             return
-        accounts = cls.__name__ in _BOOKKEEPERS and is_library(cls.__module__)
-        accounts &= not ("episode" in self.names and cls.__name__.startswith(("Record", "Monitor")))
+        only_records = cls.__name__ in _BOOKKEEPERS and is_library(cls.__module__)
+        if "episode" in self.names and cls.__name__.startswith(("Record", "Monitor")):
+            only_records = False
         # Nor does an attribute matter that a plain wrapper of the user's only writes.
         inherited = {c.__module__ for c in cls.__mro__ if is_library(c.__module__)}
-        accounts |= inherited <= _BASES and not self.names & {"vars", "__dict__", "getattr"}
-        skipped = _FURNITURE | set(but if layer is self.layers[-1] else ())
+        only_records |= inherited <= _BASES and not self.names & {"vars", "__dict__", "getattr"}
+        skipped = _GYMNASIUM_INTERNALS | set(but if layer is self.layers[-1] else ())
         for name, value in _attributes(layer).items():
-            if name not in skipped and (name in self.names or not accounts):
+            if name not in skipped and (name in self.names or not only_records):
                 yield repr(name), value
 
     def _digest(self, value: Any) -> Hashable:
@@ -164,7 +176,7 @@ class HiddenState:
         return hash(file.getvalue())
 
     def parts(self, thing: Any) -> Any:
-        """Return what ``thing`` holds, or NotImplemented if pickle knows best."""
+        """Return what ``thing`` holds, or NotImplemented to leave it to pickle."""
         self._met.add(id(thing))
         if id(thing) in self._own or isinstance(thing, _STATELESS):
             return None
@@ -187,9 +199,9 @@ class HiddenState:
             return thing.fget if isinstance(thing, property) else thing.func
         if isinstance(thing, types.MappingProxyType):
             return dict(thing)
-        if not is_library(type(thing).__module__) and isinstance(thing, _OPAQUE):
+        if not is_library(type(thing).__module__) and isinstance(thing, _CONTAINERS):
             return type(thing), _attributes(thing), _contents(thing)
-        if isinstance(thing, _OPAQUE) or hasattr(type(thing), "__array__"):
+        if isinstance(thing, _CONTAINERS) or hasattr(type(thing), "__array__"):
             return NotImplemented
         if is_library(type(thing).__module__) and callable(thing) and hasattr(thing, "__wrapped__"):
             return thing.__wrapped__  # it is compiled, or cached
@@ -236,7 +248,7 @@ class _Pickler(pickle.Pickler):
         self.fast = True  # or else it would matter which equal values are one object
         self.last = "container"
         self._state = state
-        self._met: dict[int, tuple[int, Any]] = {}  # which keeps each alive, and its id its own
+        self._met: dict[int, tuple[int, Any]] = {}  # keeps each alive, so no id is reused
 
     def reducer_override(self, thing: Any) -> Any:
         if thing is tuple:
@@ -273,7 +285,7 @@ def _contents(container: Any) -> Any:
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    """Yield those that name a text or read a variable, in nested functions too."""
+    """Yield those that name a string or read a variable, in nested functions too."""
     for each in dis.get_instructions(code):
         if isinstance(each.argval, types.CodeType):
             yield from _instructions(each.argval)
@@ -288,16 +300,16 @@ def _names(code: types.CodeType) -> set[str]:
 
 
 def _outside(code: types.CodeType, variables: Mapping[str, Any]) -> str | None:
-    """Return the first name by which ``code`` leaves what can be read."""
+    """Return the first name through which ``code`` reaches state that we cannot read."""
     for each in (each for each in _instructions(code) if each.opcode in dis.hasname):
         name: str = each.argval
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            if name in _OUTSIDE - _INNOCENT:
+            if name in _OUTSIDE - _HARMLESS_AS_ATTRIBUTES:
                 return name
             continue
         value = variables.get(name)
         home = getattr(value, "__name__" if type(value) is types.ModuleType else "__module__", "")
         is_outside = name in _OUTSIDE if name not in variables else home in _OUTSIDE
-        if is_outside or any(value is maker for maker in _MAKERS):
+        if is_outside or any(value is maker for maker in _RNG_CONSTRUCTORS):
             return name
     return None

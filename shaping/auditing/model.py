@@ -1,4 +1,4 @@
-"""A small task written down with both rewards."""
+"""A small task as a table, with both the task reward and the shaped reward."""
 
 import dataclasses
 import math
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shaping.auditing.audited_env import AuditedEpisode, Player
-from shaping.auditing.errors import MEMORY, UNTRUE, Inexact
+from shaping.auditing.episodes import AuditedEpisode, Player
+from shaping.auditing.errors import INCONSISTENT, MEMORY, Inexact
 from shaping.auditing.fingerprints import fingerprint
 from shaping.core.mdp import MDP
 
@@ -19,11 +19,11 @@ class Edge(NamedTuple):
 
     Attributes:
         seen: The fingerprint of the observation.
-        rewards: The task's and the shaped one, at an episode's first step.
+        rewards: The task reward and the shaped reward, at an episode's first step.
         slopes: What each elapsed step adds to them.
     """
 
-    chance: float
+    probability: float
     target: int | None
     seen: Hashable
     rewards: np.ndarray
@@ -36,9 +36,9 @@ class TabularModel:
 
     Attributes:
         edges: By state and action.
-        starts: The state behind each first observation, and its chance.
+        starts: The state that each first observation shows, and its probability.
         names: Each state's number in the table, or the actions that lead to it.
-        depths: The earliest step at which each can be met.
+        depths: The earliest step at which each can be reached.
         limit: Up to this step, the rewards may depend on the time.
         scope: What it describes, for the report.
         doubt: Why it proves nothing, if so. Its best policies are still worth playing.
@@ -60,17 +60,17 @@ class TabularModel:
             yield from ((s, a, edge) for a, edges in enumerate(row) for edge in edges)
 
     def mdp(self, which: int, slopes: bool = False) -> MDP:
-        """With the task's reward (0) or the shaped one (1), or with its slope."""
-        firsts, chances = zip(*self.starts.values(), strict=True)
-        start = np.bincount(firsts, chances, len(self.edges))
+        """Return it with the task reward (0) or the shaped reward (1), or with that one's slope."""
+        firsts, probabilities = zip(*self.starts.values(), strict=True)
+        start = np.bincount(firsts, probabilities, len(self.edges))
         outcomes = []
         for s, a, edge in self.each():
-            paid = (edge.slopes + np.zeros(2) if slopes else edge.rewards)[which]
-            outcomes.append((s, a, edge.chance, edge.target or 0, paid, edge.target is None))
+            reward = (edge.slopes + np.zeros(2) if slopes else edge.rewards)[which]
+            outcomes.append((s, a, edge.probability, edge.target or 0, reward, edge.target is None))
         return MDP.from_outcomes(outcomes, (len(self.edges), len(self.edges[0])), start)
 
     def player(self, plan: np.ndarray) -> Player:
-        """Follow ``plan[t, s]``, and in the end its last row."""
+        """Follow ``plan[t, s]``, and its last row from then on."""
         s = a = 0
 
         def act(t: int, obs: Any) -> int:
@@ -84,11 +84,11 @@ class TabularModel:
         return act
 
     def check(self, episode: AuditedEpisode) -> None:
-        """Refuse to stand for an environment in which ``episode`` went otherwise."""
+        """Raise ``Inexact`` if ``episode`` contradicts the model."""
         if episode.keys[0] not in self.starts:
-            raise Inexact(UNTRUE)
+            raise Inexact(INCONSISTENT)
         s: Any = self.starts[episode.keys[0]][0]
-        # At the time limit, a reward may settle its debts.
+        # The step at the time limit is left out, since a guard may cancel its bonuses there.
         for t, action in enumerate(episode.actions[: episode.limit and episode.limit - 1]):
             ends = episode.terminated and t + 1 == len(episode)
             options = [
@@ -96,14 +96,14 @@ class TabularModel:
                 for edge in self.edges[s][int(action) - self.first_action]
                 if (edge.seen, edge.target is None) == (episode.keys[t + 1], ends)
             ]
-            if not (options := [o for o in options if alike(o[1][0], episode.task[t])]):
-                raise Inexact(UNTRUE)
-            if not any(alike(paid[1], episode.shaped[t]) for _, paid in options):
+            if not (options := [o for o in options if is_close(o[1][0], episode.task[t])]):
+                raise Inexact(INCONSISTENT)
+            if not any(is_close(both[1], episode.shaped[t]) for _, both in options):
                 raise Inexact(MEMORY)
             s = options[0][0].target
 
 
-def alike(one: float, other: float) -> bool:
+def is_close(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=1e-5, abs_tol=1e-7)
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from shaping.auditing.audited_env import AuditedEpisode
-from shaping.auditing.exploits import lap
+from shaping.auditing.episodes import AuditedEpisode
 from shaping.auditing.findings import brief, state_name
 
 FRAMES, FRAME_SIZE = 8, (220, 220)
@@ -30,7 +29,7 @@ def render(report: dict[str, Any], returns: np.ndarray, env: gym.Env[Any, Any] |
     pictures = [
         {
             "plot": _plot(finding.plotted, report["gamma"]) if finding.plotted else None,
-            "films": [_film(env, episode) for episode in finding.plotted],
+            "frames": [_frames(env, episode) for episode in finding.plotted],
         }
         for finding in report["findings"]
     ]
@@ -39,9 +38,9 @@ def render(report: dict[str, Any], returns: np.ndarray, env: gym.Env[Any, Any] |
 
 
 def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
-    """Draw both returns as they add up, and the way through the observations."""
+    """Draw both returns as they add up, and the path through the observations."""
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    shaped, task, way = figure.subplots(1, 3)
+    shaped, task, path = figure.subplots(1, 3)
     numbers: dict[Any, int] = {}
     for episode, colour, label in zip(episodes, COLOURS, LABELS, strict=True):
         style = {"color": colour, "marker": "o", "markevery": [-1]}
@@ -49,16 +48,18 @@ def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
             sums = np.cumsum([0, *rewards * gamma ** np.arange(len(rewards))])
             axes.plot(sums, label=label, **style)
         if episode.points is not None and episode.points.shape[1] > 1:
-            way.plot(*episode.points.T[:2], alpha=0.8, **style)
-            way.set(xlabel="observation[0]", ylabel="observation[1]")
+            path.plot(*episode.points.T[:2], alpha=0.8, **style)
+            path.set(xlabel="observation[0]", ylabel="observation[1]")
         else:
             keys = episode.keys[:60]
             plain = all(isinstance(key, int) and abs(key) < 2**31 for key in keys)
-            way.plot([k if plain else numbers.setdefault(k, len(numbers)) for k in keys], **style)
-            way.set(xlabel="step", ylabel="observation" + ", in order of meeting" * (not plain))
+            path.plot([k if plain else numbers.setdefault(k, len(numbers)) for k in keys], **style)
+            path.set(
+                xlabel="step", ylabel="observation" + ", in order of first visit" * (not plain)
+            )
     shaped.set(title="Shaped return so far", xlabel="step")
     task.set(title="Task return so far", xlabel="step")
-    way.set_title("The way taken")
+    path.set_title("Observations visited")
     figure.legend(*task.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return _saved(figure)
 
@@ -71,14 +72,14 @@ def _scatter(returns: np.ndarray) -> str:
     return _saved(figure)
 
 
-def _film(env: gym.Env[Any, Any] | None, episode: AuditedEpisode) -> list[tuple[int, str]]:
+def _frames(env: gym.Env[Any, Any] | None, episode: AuditedEpisode) -> list[tuple[int, str]]:
     """Return some of the episode's steps, as the environment draws them, if it can."""
     if env is None or "rgb_array" not in env.metadata.get("render_modes", ()):
         return []
-    for stateful in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
-        os.environ.setdefault(stateful, "dummy")
+    for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame draws without either
+        os.environ.setdefault(driver, "dummy")
     steps = set(np.linspace(0, len(episode), FRAMES).round())
-    if loop := len(lap(episode)):  # even distances could show one place each time
+    if loop := len(episode.loop):  # evenly spaced frames could all show the same place
         steps = {0, *range(len(episode) + 1)[:: -1 - loop // FRAMES][: FRAMES - 1]}
     frames = []
     try:
@@ -90,7 +91,7 @@ def _film(env: gym.Env[Any, Any] | None, episode: AuditedEpisode) -> list[tuple[
                     picture = Image.fromarray(np.asarray(own.unwrapped.render()))
                     picture.thumbnail(FRAME_SIZE)
                     picture.save(file := io.BytesIO(), "png")
-                    frames.append((t, _address(file)))
+                    frames.append((t, _data_url(file)))
                 if t < len(episode):
                     own.step(episode.actions[t])
     except Exception:  # a renderer may lack its package or its screen; the plots remain
@@ -103,8 +104,8 @@ def _saved(figure: Figure) -> str:
         axes.grid(alpha=0.3)
         axes.locator_params(nbins=5)
     figure.savefig(file := io.BytesIO(), format="png", dpi=110)
-    return _address(file)
+    return _data_url(file)
 
 
-def _address(file: io.BytesIO) -> str:
+def _data_url(file: io.BytesIO) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

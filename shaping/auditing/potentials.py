@@ -1,42 +1,41 @@
-r"""Recognising a potential in what a reward adds: fitting :math:`F = g \Phi(s') - \Phi(s)`."""
+r"""Recognising a potential, and its faults, by fitting the bonus to :math:`F = g \Phi(s') - \Phi(s)`."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from shaping.auditing.audited_env import AuditedEpisode
+from shaping.auditing.audited_env import AuditedEnv
+from shaping.auditing.episodes import AuditedEpisode, as_evidence
+from shaping.auditing.findings import Finding
 from shaping.auditing.model import TabularModel
 
 MAX_STEPS, MAX_DIMENSIONS, KNOTS = 3000, 8, 12
 DISCOUNTS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999, 1.0)
-CLOSE, SHARP, ASIDE = 1e-2, 8, 0.03  # a fit's error, and how it must grow at a discount so far off
+# A fit needs an error below CLOSE, which grows SHARP times when the discount moves by ASIDE.
+CLOSE, SHARP, ASIDE = 1e-2, 8, 0.03
 
-Move = tuple[Hashable, Hashable, float]  # from, to (None if it terminates), and what was added
+Move = tuple[Hashable, Hashable, float]  # from, to (None if it terminates), and the bonus
 
 
-class Recognised(NamedTuple):
-    """A potential, with the discount that it was written for.
-
-    Attributes:
-        standing: The most that a termination pays beyond taking it back, if that is of note.
-    """
+class FittedPotential(NamedTuple):
+    """``gamma`` is the discount that it was written for."""
 
     gamma: float
     mismatched: bool
-    standing: float
+    at_termination: float  # the largest potential left at a termination, or 0 within the error
 
 
 @dataclasses.dataclass(frozen=True)
-class Fit:
-    """Steps, with the basis of ``Φ`` before and after each."""
+class PotentialFit:
+    """Steps, each with its bonus and with the basis functions of ``Φ`` before and after it."""
 
     here: Any
     there: Any
-    added: np.ndarray
+    bonuses: np.ndarray
     ends: np.ndarray
 
     @classmethod
@@ -49,7 +48,7 @@ class Fit:
         """Give each observation its own value if they recur, and otherwise fit a smooth ``Φ``."""
         steps = [(e, t) for e in episodes for t in range(len(e) - (e.limit is not None))]
         ends = np.array([e.terminated and t + 1 == len(e) for e, t in steps], bool)
-        keys = [(e.keys[t], e.keys[t + 1], e.added[t]) for e, t in steps]
+        keys = [(e.keys[t], e.keys[t + 1], e.bonuses[t]) for e, t in steps]
         if 3 * len({key[0] for key in keys}) < len(keys):
             moves = zip(keys, ends, strict=True)
             return cls._of_moves(list({(s, None if end else to, f) for (s, to, f), end in moves}))
@@ -72,14 +71,14 @@ class Fit:
         moves = [move for move in moves if move[0] in index]
         basis = sparse.eye_array(len(index)).tocsr()
         here, there = (basis[[index.get(move[i], 0) for move in moves]] for i in (0, 1))
-        added, ends = np.array([(move[2], move[1] is None) for move in moves]).T
-        return cls(here, there, added, ends > 0)
+        bonuses, ends = np.array([(move[2], move[1] is None) for move in moves]).T
+        return cls(here, there, bonuses, ends > 0)
 
-    def recognise(self, gamma: float) -> Recognised | None:
-        """Return the potential, if one discount fits closely and those beside it do not."""
+    def recognise(self, gamma: float) -> FittedPotential | None:
+        """Return the potential, if one discount fits closely and nearby discounts do not."""
         from scipy.optimize import minimize_scalar
 
-        if not self.added[~self.ends].std() > 1e-6 * abs(self.added).max():
+        if not self.bonuses[~self.ends].std() > 1e-6 * abs(self.bonuses).max():
             return None
         error = functools.cache(lambda g: self._solve(g)[1])
         near = min((*DISCOUNTS, gamma), key=error)
@@ -92,24 +91,57 @@ class Fit:
         mismatched = error(gamma) > SHARP * least
         g = g if mismatched else gamma
         phi = self.here @ self._solve(g)[0]
-        left = abs((self.added + phi)[self.ends]).max(initial=0) if g < 1 else 0.0
+        left = abs((self.bonuses + phi)[self.ends]).max(initial=0) if g < 1 else 0.0
         # A small error in each step is a large one in the potential's offset.
-        doubt = 0.02 * np.ptp(phi) + 3 * least * self.added[~self.ends].std() / max(1 - g, 1e-6)
-        return Recognised(g, mismatched, float(left * (left > doubt)))
+        doubt = 0.02 * np.ptp(phi) + 3 * least * self.bonuses[~self.ends].std() / max(1 - g, 1e-6)
+        return FittedPotential(g, mismatched, float(left * (left > doubt)))
 
     def _solve(self, g: float) -> tuple[np.ndarray, float]:
         """Return the weights, and their error as a share of the rewards' spread."""
         from scipy import sparse
         from scipy.sparse.linalg import spsolve
 
-        rows, added = (g * self.there - self.here)[~self.ends], self.added[~self.ends]
+        rows, bonuses = (g * self.there - self.here)[~self.ends], self.bonuses[~self.ends]
         normal = sparse.csc_array(rows.T @ rows) + 1e-13 * sparse.eye_array(rows.shape[1])
-        weights = spsolve(normal.tocsc(), rows.T @ added)
-        return weights, float(np.sqrt(np.mean((rows @ weights - added) ** 2)) / added.std())
+        weights = spsolve(normal.tocsc(), rows.T @ bonuses)
+        return weights, float(np.sqrt(np.mean((rows @ weights - bonuses) ** 2)) / bonuses.std())
+
+
+def findings(
+    env: AuditedEnv, found: FittedPotential | None, episodes: list[AuditedEpisode], exact: bool
+) -> Iterator[Finding]:
+    """Report a wrong discount, and a potential that is wrong where episodes end."""
+    gamma, assumed = env.gamma, {*env.traits.discounts} if env.traits else ()
+    stated = [g for g in assumed if abs(g - gamma) > 1e-7]
+    if stated or (found and found.mismatched):
+        used = stated[0] if stated or not found else found.gamma
+        message = (
+            f"The shaping {'uses' if stated else 'is a potential with'} the discount {used:.4g}, "
+            f"but the agent's discount is {gamma:g}. This can change the optimal policy."
+        )
+        remedy = f"Add {gamma:g} * phi(next_obs) - phi(obs), as shaping.Potential(phi) does."
+        evidence: dict[str, Any] = {"shaping_gamma": used, "learner_gamma": gamma}
+        yield Finding("discount", "severe", bool(stated) or exact, message, remedy, evidence)
+    if found and (left := found.at_termination):
+        message = (
+            f"The shaping is a potential that is not zero at termination (its size is up to "
+            f"{left:.3g}), so it rewards or penalises the way in which an episode ends."
+        )
+        remedy = "Set the potential of a terminal state to zero, as shaping.Potential does."
+        evidence = {"standing": left} | as_evidence([e for e in episodes if e.terminated][:1])
+        yield Finding("standing_potential", "warning", exact, message, remedy, evidence)
+    if found and env.differs_at_limit:
+        message = (
+            "The shaping is a potential, but a step's reward changes when the time limit falls on "
+            "it, although the agent bootstraps there."
+        )
+        remedy = "Keep the potential at truncation, or audit with bootstraps=False."
+        evidence = as_evidence([env.differs_at_limit])
+        yield Finding("time_limit", "warning", False, message, remedy, evidence)
 
 
 def _smooth_basis(points: np.ndarray) -> np.ndarray:
-    """Orthonormal, from products of coordinates, each one's size, and a cubic spline in each."""
+    """Return an orthonormal basis of the coordinates' products, sizes and cubic splines."""
     z = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-12)
     columns = [np.ones(len(z)), *z.T, *abs(points.T) / (points.std(axis=0)[:, None] + 1e-12)]
     columns += [a * b for a, b in itertools.combinations_with_replacement(z.T, 2)]

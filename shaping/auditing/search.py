@@ -1,4 +1,4 @@
-"""A small evolution of behaviours, towards the shaped return and towards the task's."""
+"""A small evolutionary search for behaviours with a high shaped return or task return."""
 
 import collections
 import copy
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from shaping.auditing.audited_env import AuditedEnv, AuditedEpisode, Player, discounted
+from shaping.auditing.audited_env import AuditedEnv
+from shaping.auditing.episodes import AuditedEpisode, Player
 
 ELITE, NEWCOMERS = 3, 0.25  # parents to choose among; the share of players without one
 MAX_CONSTANTS = 18
@@ -18,7 +19,7 @@ ROAM = 30  # steps beyond the frontier
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class ActionLoop:
     """Takes the ``opening`` actions, and then the ``cycle`` over and over."""
 
     opening: Sequence[Any]
@@ -29,8 +30,8 @@ class Plan:
         return self.opening[t] if late < 0 else self.cycle[late % len(self.cycle)]
 
 
-class Wanderer:
-    """After an ``opening``, random actions, each held for ``hold`` steps."""
+class RandomPlayer:
+    """After an ``opening``, takes random actions and holds each for ``hold`` steps."""
 
     def __init__(self, space: spaces.Space[Any], seed: int, opening: Sequence[Any], hold: int):
         self._space, self._seed, self._opening, self._hold = space, seed, opening, hold
@@ -46,74 +47,64 @@ class Wanderer:
 
 
 @dataclasses.dataclass(frozen=True)
-class Linear:
-    """Acts by a linear function of the observation, in the units ``scale``."""
+class LinearPlayer:
+    """Acts by a linear function of the observation, divided by ``scale``."""
 
     space: spaces.Discrete | spaces.Box
     scale: np.ndarray
     weights: np.ndarray
 
     def __call__(self, t: int, obs: Any) -> Any:
-        drive, space = self.weights[:, :-1] @ (obs.ravel() / self.scale), self.space
-        drive += self.weights[:, -1]
+        output, space = self.weights[:, :-1] @ (obs.ravel() / self.scale), self.space
+        output += self.weights[:, -1]
         if isinstance(space, spaces.Discrete):
-            return int(space.start + drive.argmax())
-        return drive.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
-
-
-def outlook(subject: AuditedEnv, episode: AuditedEpisode, rewards: np.ndarray) -> float:
-    """Guess at the return, as if an episode that was cut went on as in its later half."""
-    gamma, value = subject.gamma, discounted(rewards, subject.gamma)
-    if subject.is_settled(episode) or gamma == 1:
-        return value
-    return value + gamma ** len(episode) * rewards[len(episode) // 2 :].mean() / (1 - gamma)
+            return int(space.start + output.argmax())
+        return output.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
 
 
 class Frontier:
-    """The shortest known way to each observation, or to each cell of a grid of them."""
+    """The shortest known path to each observation, or to each cell of a grid of them."""
 
     def __init__(self, scale: np.ndarray | None) -> None:
         self._scale = scale
-        self._ways: dict[Hashable, tuple[int, AuditedEpisode]] = {}
+        self._paths: dict[Hashable, tuple[int, AuditedEpisode]] = {}
         self._visits: collections.Counter[Hashable] = collections.Counter()
 
     def add(self, episode: AuditedEpisode) -> None:
         cells = episode.keys
         if self._scale is not None and episode.points is not None:
             cells = [*map(bytes, np.floor(2 * episode.points / self._scale))]
-        for t, cell in enumerate(
-            cells[: len(episode) + (episode.limit is None) - episode.terminated]
-        ):
-            if cell not in self._ways or t < self._ways[cell][0]:
-                self._ways[cell] = t, episode
+        reached = len(episode) + (episode.limit is None) - episode.terminated
+        for t, cell in enumerate(cells[:reached]):
+            if cell not in self._paths or t < self._paths[cell][0]:
+                self._paths[cell] = t, episode
         self._visits.update(set(cells))
 
     def choose(self, random: np.random.Generator) -> list[Any]:
-        """Return the actions that lead to one that few episodes have met."""
-        weights = np.array([self._visits[cell] ** -2 for cell in self._ways])
-        t, episode = [*self._ways.values()][random.choice(len(weights), p=weights / weights.sum())]
+        """Return the actions that lead to an observation that few episodes have reached."""
+        weights = np.array([self._visits[cell] ** -2 for cell in self._paths])
+        t, episode = [*self._paths.values()][random.choice(len(weights), p=weights / weights.sum())]
         return episode.actions[:t]
 
 
-class Search:
+class BehaviourSearch:
     """Makes players: new ones, and variations on those that did best."""
 
-    def __init__(self, subject: AuditedEnv, seed: int) -> None:
-        self._subject, self._random = subject, np.random.default_rng(seed)
-        self._space = copy.deepcopy(subject.env.action_space)
+    def __init__(self, env: AuditedEnv, seed: int) -> None:
+        self._env, self._random = env, np.random.default_rng(seed)
+        self._space = copy.deepcopy(env.wrapped.action_space)
         self._scale: np.ndarray | None = None
 
-    def wanderer(self, opening: Sequence[Any] = (), hold: int = 1) -> Player:
-        return Wanderer(self._space, int(self._random.integers(2**31)), opening, hold)
+    def random_player(self, opening: Sequence[Any] = (), hold: int = 1) -> Player:
+        return RandomPlayer(self._space, int(self._random.integers(2**31)), opening, hold)
 
     def constants(self) -> Iterator[Player]:
-        if isinstance(space := self._space, spaces.Discrete):
-            yield from (
-                Plan([], [int(space.start) + a]) for a in range(min(int(space.n), MAX_CONSTANTS))
-            )
+        space: Any = self._space
+        for a in range(min(space.n, MAX_CONSTANTS) if isinstance(space, spaces.Discrete) else 0):
+            yield ActionLoop([], [int(space.start) + a])
 
     def evolve(self, pool: list[AuditedEpisode], goes_on: Callable[[], bool]) -> None:
-        """Add to the episodes of one seed, in turn for each reward and for new ground."""
+        """Add to the episodes of one seed, in turn for each reward and for unexplored states."""
         if pool[0].points is not None and isinstance(self._space, spaces.Discrete | spaces.Box):
             points = np.concatenate([e.points for e in pool if e.points is not None])
             self._scale = np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
@@ -123,14 +114,15 @@ class Search:
         def consider(episode: AuditedEpisode) -> None:
             frontier.add(episode)
             for aim, elite in elites.items():  # of equals the newest wins, so that a search drifts
-                elite.insert(0, (outlook(self._subject, episode, getattr(episode, aim)), episode))
+                value = self._env.estimated_return(episode, getattr(episode, aim))
+                elite.insert(0, (value, episode))
                 elite[:] = sorted(elite, key=lambda entry: -entry[0])[:ELITE]
 
         for episode in pool:
             consider(episode)
         spent = dict.fromkeys([*elites, "frontier"], 0)
         while goes_on():
-            aim, cap = min(spent, key=spent.__getitem__), None
+            aim, cap = min(spent, key=spent.__getitem__), 0
             if aim == "frontier":
                 opening = frontier.choose(self._random)
                 player, cap = self._roaming(opening), len(opening) + ROAM
@@ -138,14 +130,14 @@ class Search:
                 player = self._new()
             else:
                 player = self._varied(elites[aim][self._random.integers(len(elites[aim]))][1])
-            pool.append(self._subject.play(pool[0].seed, player, "search", cap=cap))
+            pool.append(self._env.play(pool[0].seed, player, "search", cap=cap))
             spent[aim] += len(pool[-1])
             consider(pool[-1])
-        pool += [self._subject.play(pool[0].seed, plan, "search") for plan in self._loops(pool)]
+        pool += [self._env.play(pool[0].seed, plan, "search") for plan in self._loops(pool)]
 
-    def _loops(self, pool: list[AuditedEpisode]) -> list[Plan]:
-        """Of all the loops that episodes made in passing, those that would pay most for ever."""
-        gamma, found = min(self._subject.gamma, 0.9999), []
+    def _loops(self, pool: list[AuditedEpisode]) -> list[ActionLoop]:
+        """Of the loops that episodes made, return the best ones to repeat for ever."""
+        gamma, found = min(self._env.gamma, 0.9999), []
         for episode in pool:
             discounts = gamma ** np.arange(len(episode) + 1)
             sums = np.cumsum([0, *episode.shaped * discounts[:-1]]).tolist()
@@ -156,7 +148,7 @@ class Search:
                     found.append((sums[began] + laps, began, t, episode.actions))
                 last[key] = t
         best = heapq.nlargest(ELITE, found, key=lambda loop: loop[0])
-        return [Plan(actions[:began], actions[began:end]) for _, began, end, actions in best]
+        return [ActionLoop(actions[:began], actions[began:end]) for _, began, end, actions in best]
 
     def _new(self) -> Player:
         space: Any = self._space
@@ -164,29 +156,33 @@ class Search:
             return self._continued([])
         shape = spaces.flatdim(space), len(self._scale) + 1
         kept = self._random.random(shape[1]) < 0.6  # few inputs often make the better controller
-        return Linear(space, self._scale, self._random.normal(size=shape) * kept)
+        return LinearPlayer(space, self._scale, self._random.normal(size=shape) * kept)
 
     def _varied(self, parent: AuditedEpisode) -> Player:
         random, player, actions = self._random, parent.player, parent.actions
-        if isinstance(player, Linear) and random.random() < 0.8:
+        if isinstance(player, LinearPlayer) and random.random() < 0.8:
             noise = random.normal(size=player.weights.shape) * 10 ** random.uniform(-1.5, 0)
             return dataclasses.replace(player, weights=player.weights + noise)
         # Early steps matter most, so each scale of time is as likely as another.
         cut = int(len(actions) ** random.random()) - int(random.integers(2))
         returns = [t for t, key in enumerate(parent.keys) if t > cut and key == parent.keys[cut]]
-        if returns and (lot := random.random()) < 0.6:
+        if returns and (draw := random.random()) < 0.6:
             back = returns[int(len(returns) ** random.random()) - 1]
-            if lot < 0.3 or back == len(actions):
-                return Plan(actions[:cut], actions[cut:back])
-            return Plan(actions[:cut] + actions[back:], actions[-1:])  # with the loop left out
+            if draw < 0.3 or back == len(actions):
+                return ActionLoop(actions[:cut], actions[cut:back])
+            return ActionLoop(
+                actions[:cut] + actions[back:], actions[-1:]
+            )  # with the loop left out
         return self._continued(actions[:cut])
 
     def _roaming(self, opening: list[Any]) -> Player:
-        return self.wanderer(opening, hold=int(32 ** self._random.random() ** 2))
+        return self.random_player(opening, hold=int(32 ** self._random.random() ** 2))
 
     def _continued(self, opening: list[Any]) -> Player:
-        wanderer = self._roaming(opening)
+        random_player = self._roaming(opening)
         if self._random.random() < 0.5:
-            return wanderer
-        actions = [wanderer(t, None) for t in range(len(opening) + self._random.integers(1, 7))]
-        return Plan(opening, actions[len(opening) :])
+            return random_player
+        actions = [
+            random_player(t, None) for t in range(len(opening) + self._random.integers(1, 7))
+        ]
+        return ActionLoop(opening, actions[len(opening) :])

@@ -28,7 +28,7 @@ def test_a_bonus_that_decays_gets_only_a_warning():
     assert kinds(shaping.audit(corridor(), Wage(), **QUICK))["stalling"] == "severe"
     for reward in shaping.guard(Wage(), anneal={"half_life": 1e6}), rewards.counting:
         report = shaping.audit(corridor(), reward, **QUICK)
-        assert (report.ok, "may pass" in report.findings[0].message) == (True, True)
+        assert (report.ok, "may be temporary" in report.findings[0].message) == (True, True)
 
 
 def test_the_users_shaper_and_environment_stay_as_they_were():
@@ -121,7 +121,7 @@ def test_trained_policies_are_set_against_each_other():
     )
 
 
-def test_a_loop_that_pays_is_named_though_the_task_was_never_done():
+def test_a_rewarded_loop_is_named_though_the_task_was_never_done():
     env = gym.make("FrozenLake-v1", desc=["SF", "FF"], is_slippery=False)
     wrapper = adding(lambda _, s, a, to, *ends: to > s)
     report = shaping.audit(env, wrapper, max_states=0, **QUICK)
@@ -169,7 +169,7 @@ def test_the_saved_page_holds_its_pictures_and_keeps_text_as_text(tmp_path):
     [
         (lambda: gym.make_vec("CartPole-v1"), "none", {}, "Pass one environment"),
         (lambda: shaping.wrap(lake(), "none"), "none", {}, "its .shaper"),
-        (lake, 3, {}, "no reward"),
+        (lake, 3, {}, "not a reward"),
         (lake, lambda env: lake(), {}, "Wrap the one that it gets"),
         (lake, constant(np.nan), {}, "is nan"),
         (lake, "lirpg", {}, "shaping=run:DIR"),

@@ -52,7 +52,8 @@ def test_on_random_tasks_the_verdict_is_that_of_brute_force():
 def test_the_bicycles_loop_is_worth_what_the_geometric_series_says():
     make, wrapper, *_ = rewards.BROKEN["bicycle"]
     finding = shaping.audit(make(), wrapper, gamma=0.9, **QUICK).findings[0]
-    assert "0 against 2, and a shaped one of 5.263 against 2" in finding.message
+    assert "task return of 0 and shaped return of 5.263" in finding.message
+    assert "for the task has 2 and 2." in finding.message
     assert finding.evidence["changed_states"][0] == {
         "state": [],
         "task_actions": [1],

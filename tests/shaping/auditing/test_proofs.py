@@ -1,4 +1,4 @@
-"""What a proof must check, and may not assume. Each payment lies where random play does not go."""
+"""What a proof must check, and may not assume. Each bonus lies where random play does not go."""
 
 import collections
 import itertools
@@ -13,7 +13,7 @@ import shaping
 from tests.shaping.auditing.rewards import GAMMA, Bicycle, adding, lake, nearness, potential
 
 QUICK = {"gamma": GAMMA, "samples": 200, "seconds": 600}
-ROUND = (4, 8, 9, 10, 6, 2, 1, 0)  # the cells round the first hole
+ROUND = (4, 8, 9, 10, 6, 2, 1, 0)  # the cells around the first hole
 TRAIL = collections.deque(maxlen=len(ROUND))
 
 
@@ -84,9 +84,15 @@ UNPROVABLE = {
     "elapsed steps": (adding(late_in_the_episode), "_elapsed_steps"),
     "random": (on_arrival(lambda cell: 1e9 * (random.random() < 1e-7)), "random numbers"),
     "numpy": (on_arrival(lambda cell: 1e9 * (np.random.rand() < 1e-7)), "random numbers"),
-    "wrapper's lots": (adding(lambda env, *_: env.np_random.random() < 1e-7), "random numbers"),
-    "task's lots": (adding(lambda e, *_: e.unwrapped.np_random.random() < 1e-7), "random numbers"),
-    "new lots": (on_arrival(lambda _: np.random.default_rng().random() < 1e-7), "default_rng"),
+    "wrapper's generator": (
+        adding(lambda env, *_: env.np_random.random() < 1e-7),
+        "random numbers",
+    ),
+    "task's generator": (
+        adding(lambda e, *_: e.unwrapped.np_random.random() < 1e-7),
+        "random numbers",
+    ),
+    "new generator": (on_arrival(lambda _: np.random.default_rng().random() < 1e-7), "default_rng"),
     "clock": (on_arrival(lambda cell: time.time() < 0), "uses time"),
     "limit": (adding(lambda _, s, a, to, ended, cut: 50 * (cut and to == 14)), "time limit"),
     "rounding": (
@@ -118,7 +124,7 @@ def test_a_reward_that_holds_the_environment_sees_it_move(held):
     own = env if held == "wrapped" else env.unwrapped
     report = audit(env, on_arrival(lambda _: 0.5 * (own.unwrapped.s == 4)))
     assert (report.exact, report.ok) == (True, False)
-    assert "itself played" in report.notes[0]
+    assert "stepped the original" in report.notes[0]
 
 
 def test_what_the_task_notes_in_a_step_is_there_for_the_reward():
