@@ -27,10 +27,10 @@ from shaping.utils.settings import build
 
 def demonstrate(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    player, own = player_of(arguments, "its expert")
+    _, task, policy, own = player_of(arguments, "its expert")
     settings = build(demonstrations.Settings, own, also=["env", "run"])
     settings = dataclasses.replace(settings, out=directories.new_file(settings.out))
-    demonstrations.collect(player.task, player.policy, settings)
+    demonstrations.collect(task, policy, settings)
     print(f"Saved {settings.episodes:,} episodes in {settings.out}")
     return 0
 

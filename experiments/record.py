@@ -1,29 +1,29 @@
-"""Count the captions that a policy meets: a recording for Motif, or a file to check a goal on.
+"""Count the captions that a policy sees. Motif trains on the file, and the judge command scores it.
 
   python -m experiments.record run=runs/a out=captions.csv
   python -m experiments.record env=NetHack out=captions.csv
 
-run=DIR       a run, whose latest policy plays; or
-env=NAME      a task, which is played at random
-steps=N       100,000 by default
-seed=N
-caption=...   an info key, or module:function of an observation; by default info["caption"]
-out=FILE      a CSV file of each caption and its count, the most frequent first
+run=DIR      The latest policy of this run plays.
+env=NAME     This task is played with random actions instead.
+steps=N      Play N steps. The default is 100,000.
+seed=N       The seed picks the episodes and the actions.
+caption=...  Read captions from this info key, or from this module:function of an observation.
+             The default is the run's own setting, or else info["caption"].
+out=FILE     Write each caption and its count to this CSV file, the most frequent first.
 """
 
 import dataclasses
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agents.interface import Policy
-from envs.task import Task
 from experiments.cli import jax_setup
 from experiments.cli.command_line import run_command
 from experiments.runs import directories
-from experiments.trainer import evaluation
+from experiments.runs.episode_loop import episode_steps
 from experiments.trainer.players import player_of
 from shaping.core.features import Feature, Source
 from shaping.judges import caption_files, captions
@@ -41,16 +41,21 @@ class Settings:
 
 def record(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    (config, task, policy), own = player_of(arguments, "random play")
+    config, task, policy, own = player_of(arguments, "random play")
     settings = build(Settings, own, also=["env", "run"])
     out = directories.new_file(settings.out)
     named = next(_captions_in(config.get("shaping")), "caption")
-    feature = Feature(
-        settings.caption or import_functions("caption", named, Source), captions.clean
-    )
-    counts = count_captions(task, policy, feature, settings.steps, settings.seed)
+    source = settings.caption or import_functions("caption", named, Source)
+    feature = Feature(source, captions.clean)
+    with task.make() as env:
+        env.action_space.seed(settings.seed)
+        seeds = itertools.chain([settings.seed], itertools.repeat(None))
+        played = (step for seed in seeds for step in episode_steps(env, policy, seed) if step.t)
+        steps = itertools.islice(played, settings.steps)
+        shown = progress_bar("record", settings.steps, "step", steps)
+        counts = Counter(feature.read(step.obs, step.info) for step in shown)
     caption_files.write(out, ["caption", "count"], counts.most_common())
-    print(f"{settings.steps:,} steps had {len(counts):,} distinct captions. Saved {out}")
+    print(f"Saved {len(counts):,} distinct captions from {settings.steps:,} steps in {out}")
     return 0
 
 
@@ -59,26 +64,6 @@ def _captions_in(settings: Any) -> Iterator[Any]:
     if isinstance(settings, dict):
         for key, value in settings.items():
             yield from [value] if key == "caption" else _captions_in(value)
-
-
-def count_captions(
-    task: Task, policy: Policy | None, caption: Feature, steps: int, seed: int
-) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    with task.make() as env:
-        env.action_space.seed(seed)
-        obs, _ = env.reset(seed=seed)
-        if policy:
-            policy.reset(seed)
-        for _ in progress_bar("record", steps, "step", range(steps)):
-            action = evaluation.act(policy, env, obs) if policy else env.action_space.sample()
-            obs, _, terminated, truncated, info = env.step(action)
-            counts[caption.read(obs, info)] += 1
-            if terminated or truncated:
-                obs, _ = env.reset()
-                if policy:
-                    policy.reset()
-    return counts
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -1,10 +1,9 @@
-"""The folder in which a reward is designed: the model's code, the runs with it, and the record.
+"""The folder in which a reward is designed: the model's code, and the runs that train with it.
 
-Each step looks in the record first, so that running a loop again continues it.
+Each step first looks for its result in ``design.json``, so running a loop again continues it.
 """
 
 import contextlib
-import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from experiments.design import transcripts
 from experiments.runs import directories, load_policy, run_config, user_code
@@ -29,7 +27,6 @@ from shaping.utils.files import check_format, write_text
 
 FORMAT = 1
 FUNCTIONS = {"progress_counts": "progress", "card": "reward"}
-SAMPLE_STEPS = 2000
 
 
 class Stopped(Exception):
@@ -37,18 +34,16 @@ class Stopped(Exception):
 
 
 class RewardDesignRun:
-    """One design.
-
-    Args:
-        arguments: Those of ``experiments.run``, less the code.
+    """One design. ``arguments`` are those of ``experiments.run``, without the code.
 
     Attributes:
         method: ``"progress_counts"`` or ``"card"``, which may be one member of ``shaping=``.
-        candidates: For each, its code and what came of it.
+        candidates: The code and the results of each candidate.
     """
 
     def __init__(self, path: Path, arguments: Mapping[str, Any], server: Server) -> None:
         self.path, self._arguments, self._server = path, dict(arguments), server
+        self.file = path / "design.json"
         names = re.split(r"[+*]", registry.canonical(arguments.get("shaping", "none")))
         if len(methods := [name for name in names if name in FUNCTIONS]) != 1:
             raise ShapingError(f"Set shaping to one of {' and '.join(FUNCTIONS)}.")
@@ -59,31 +54,31 @@ class RewardDesignRun:
             raise ShapingError("To train with code that you have, use experiments.run.")
         blank = f"def {self.function}({', '.join(PARAMETERS[self.function])}): pass"
         config = run_config.compose(self._arguments | {self._code_key: blank})
-        self.plan, self.shaper_defaults = (
-            run_config.resolve(config),
-            run_config.shaper_defaults(config),
-        )
-        settings = self.plan.config["shaping"]
+        self.config = run_config.resolve(config)
+        self.shaper_defaults = run_config.shaper_defaults(config)
+        settings = self.config.config["shaping"]
         self.weight = (settings[self.method] if names[1:] else settings)["weight"]
-        features = jax.tree.leaves(self.plan.shaper.features())
+        features = jax.tree.leaves(self.config.shaper.features())
         self.state = next(f.source for f in features if isinstance(f, Variables))
         self.candidates: list[dict[str, Any]] = []
-        self._samples, self._trial_works = self._sample(), False
+        with_resets = self.function == "progress"  # which is also called on first states
+        self._samples = transcripts.random_play(self.config.task, self.state, with_resets)
+        self._trial_works = False
         self._inputs = user_code.inputs(self._arguments.items())
 
     def brief(self, goal: str, notes: str) -> Message:
-        with self.plan.task.make() as env:
+        with self.config.task.make() as env:
             example, actions = feedback.shown(self._samples[0][0]), str(env.action_space)
         return coder.brief(self.function, goal, notes, example, actions)
 
     @contextlib.contextmanager
     def opened(self, terms: Mapping[str, Any]) -> Iterator[None]:
-        """Continue the design in the folder, if it is the one of these ``terms``, or start it."""
+        """Continue the design in the folder, if it has the same ``terms``, or start a new one."""
         self._terms = json.loads(json.dumps({**self._arguments, **terms}))
-        if not (self.path / "design.json").exists():
+        if not self.file.exists():
             directories.require_unused(self.path)
         with directories.RunDirectory(self.path).lock():
-            if (self.path / "design.json").exists():
+            if self.file.exists():
                 self._read()
             yield
 
@@ -99,7 +94,7 @@ class RewardDesignRun:
             return Program(self.candidates[number - 1]["code"], self.function)
         steps = [*self._samples, *(step for episode in episodes for step in episode.steps)]
         calls = [step[: len(PARAMETERS[self.function])] for step in steps]
-        if not self._trial_works:  # or else each reply would be paid for, and blamed
+        if not self._trial_works:  # otherwise every reply would cost a request and be rejected
             trial.require_working([state for state, _ in self._samples[:10]])
             self._trial_works = True
         with contextlib.closing(Chat(self._server, self.usage)) as chat:
@@ -109,15 +104,15 @@ class RewardDesignRun:
                 finally:
                     self.save()
                 code = Program(coder.code_in(reply.text, self.function), self.function)
-                if not (objection := _objection(code, calls)):
+                if not (fault := _fault(code, calls)):
                     self.write(f"candidate-{number}.py", code.source)
                     author = {"model": self._server.model, "served_as": reply.model}
                     self.candidates.append({"candidate": number, "code": code.source, **author})
                     self.save()
                     return code
-                print(f"Rejected a reply for candidate {number}: {objection!r}", flush=True)
+                print(f"Rejected a reply for candidate {number}: {fault!r}", flush=True)
                 rejected = 1 + len(list(self.path.glob("rejected-*.txt")))
-                self.write(f"rejected-{rejected}.txt", f"Rejected: {objection}\n\n{reply.text}")
+                self.write(f"rejected-{rejected}.txt", f"Rejected: {fault}\n\n{reply.text}")
         raise ShapingError(
             f"None of {attempts} replies held usable code. They are in {self.path}. Run this again "
             "for more attempts, or with a more capable model."
@@ -128,7 +123,7 @@ class RewardDesignRun:
         candidate, name = self.candidates[number - 1], f"candidate-{number}"
         if "error" not in candidate:
             try:
-                summary = self.run(name, candidate["code"], settings | {"seeds": 1})
+                summary = self.launch(name, candidate["code"], settings | {"seeds": 1})
                 self.note(number, **{key: summary[key] for key in ("success_rate", "task_return")})
                 return directories.RunDirectory(self.path / name)
             except GeneratedCodeError as error:
@@ -136,7 +131,7 @@ class RewardDesignRun:
                 self.note(number, error=str(error))
         return None
 
-    def run(self, name: str, code: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def launch(self, name: str, code: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Start or continue a run, and return its summary."""
         directory = directories.RunDirectory(self.path / name)
         arguments = {**self._arguments, **settings, self._code_key: code, "out": directory.path}
@@ -147,8 +142,8 @@ class RewardDesignRun:
         return directory.read_summary() or {}
 
     def episodes(self, policy: Path, count: int) -> list[feedback.Transcript]:
-        seeds = evaluation.evaluation_seeds(self.plan.settings.seed, count)
-        return list(transcripts.transcribe(self.plan, self.state, load_policy(policy), seeds))
+        seeds = evaluation.evaluation_seeds(self.config.settings.seed, count)
+        return list(transcripts.transcribe(self.config, self.state, load_policy(policy), seeds))
 
     def note(self, number: int, **facts: Any) -> None:
         self.candidates[number - 1] |= facts
@@ -160,18 +155,18 @@ class RewardDesignRun:
     def save(self) -> None:
         record = {"format": FORMAT, "terms": self._terms, "candidates": self.candidates}
         record |= {"inputs": self._inputs, "usage": self.usage.snapshot()}
-        directories.write_json(self.path / "design.json", record)
+        directories.write_json(self.file, record)
 
     def _read(self) -> None:
-        file = self.path / "design.json"
         try:
-            record = json.loads(file.read_bytes())
-            check_format(file, int(record["format"]), FORMAT)
+            record = json.loads(self.file.read_bytes())
+            check_format(self.file, int(record["format"]), FORMAT)
             terms, self.candidates = dict(record["terms"]), list(record["candidates"])
             self.usage.add(record["usage"])
             changed = user_code.changed(record.get("inputs", {}), self._inputs)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
-            raise ShapingError(f"{file} is damaged ({first_line(error)}). Restore it.") from error
+            cause = first_line(error)
+            raise ShapingError(f"{self.file} is damaged ({cause}). Restore it.") from error
         if other := [key for key in terms | self._terms if terms.get(key) != self._terms.get(key)]:
             raise ShapingError(
                 f"{self.path} holds a design with another {', '.join(other)}. Repeat its command "
@@ -181,7 +176,7 @@ class RewardDesignRun:
             return
         if changed and any("task_return" in candidate for candidate in self.candidates):
             raise ShapingError(
-                f"{changed} has changed, so new candidates would not compare with those in "
+                f"{changed} has changed, so new candidates cannot be compared with those in "
                 f"{self.path}. Restore it, or choose another out=."
             )
         for candidate in self.candidates:
@@ -190,28 +185,8 @@ class RewardDesignRun:
             except CodeError as error:  # it passed the checks of an earlier release
                 candidate["error"] = f"The code cannot be used: {error}"
 
-    def _sample(self) -> list[tuple[Any, Any]]:
-        """Return states and actions of random play. A progress function gets first states too."""
-        samples: list[tuple[Any, Any]] = []
-        with self.plan.task.make() as env:
-            env.action_space.seed(0)
-            for seed in itertools.takewhile(
-                lambda _: len(samples) < SAMPLE_STEPS, itertools.count()
-            ):
-                obs, info = env.reset(seed=seed)
-                if self.function == "progress":
-                    samples.append((transcripts.variables(self.state, obs, info), None))
-                for _ in range(SAMPLE_STEPS // 10):
-                    action = env.action_space.sample()
-                    obs, _, terminated, truncated, info = env.step(action)
-                    played = action.item() if isinstance(action, np.generic) else action
-                    samples.append((transcripts.variables(self.state, obs, info), played))
-                    if terminated or truncated:
-                        break
-        return samples
 
-
-def _objection(code: Program, calls: Sequence[tuple[Any, ...]]) -> str:
+def _fault(code: Program, calls: Sequence[tuple[Any, ...]]) -> str:
     try:
         trial.try_out(code, calls)
     except CodeError as error:

@@ -11,26 +11,27 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from experiments.plots.style import BLUE
 from shaping.utils.files import replacing
 
 HEIGHT, WIDEST, PLOT_WIDTH, CAPTION_HEIGHT, LINE = 420, 840, 480, 48, 20  # pixels
 
 
-class Moment(NamedTuple):
+class Frame(NamedTuple):
     """An episode's start, which has no rewards, or the result of one step."""
 
-    frame: Image.Image | None
+    picture: Image.Image | None
     caption: str
     rewards: dict[str, float]
-    mission: str = ""
-    items: Sequence[tuple[str, bool]] = ()
+    mission: str
+    items: Sequence[tuple[str, bool]]  # the shaper's checklist
 
 
-def checklist(moments: Sequence[Moment]) -> list[tuple[str, bool]]:
-    """Return a line for each of the shaper's items, which says when it was done, and if it is."""
+def checklist(frames: Sequence[Frame]) -> list[tuple[str, bool]]:
+    """Return a line of text for each item of the checklist, and whether the item is done."""
     lines = []
-    for i, (text, done) in enumerate(moments[-1].items):
-        steps = (step for step, moment in enumerate(moments) if moment.items[i][1])
+    for i, (text, done) in enumerate(frames[-1].items):
+        steps = (step for step, frame in enumerate(frames) if frame.items[i][1])
         lines.append((f"{text}: answered at step {next(steps)}" if done else f"{text}: open", done))
     return lines
 
@@ -42,53 +43,53 @@ def picture(pixels: Any) -> Image.Image:
     return image
 
 
-def save(moments: Sequence[Moment], path: Path) -> None:
-    draw = _painter(moments)
+def save(frames: Sequence[Frame], path: Path) -> None:
+    draw = _painter(frames)
     # With one palette for all frames, the file stores only what changes between them.
-    samples = [np.array(draw(step)) for step in range(len(moments) - 1, -1, -len(moments) // 8)]
+    samples = [np.array(draw(step)) for step in range(len(frames) - 1, -1, -len(frames) // 8)]
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.FASTOCTREE)
     images = (
         draw(step).quantize(palette=palette, dither=Image.Dither.NONE)
-        for step in range(len(moments))
+        for step in range(len(frames))
     )
-    pace = 150 if len(moments) < 100 else 60  # milliseconds a frame
-    durations = [pace] * (len(moments) - 1) + [1500]
+    delay = 150 if len(frames) < 100 else 60  # milliseconds per frame
+    durations = [delay] * (len(frames) - 1) + [1500]
     with replacing(path) as file:
         next(images).save(
             file, "GIF", save_all=True, append_images=images, duration=durations, loop=0
         )
 
 
-def _painter(moments: Sequence[Moment]) -> Callable[[int], Image.Image]:
+def _painter(frames: Sequence[Frame]) -> Callable[[int], Image.Image]:
     """Return the function from a step to its image."""
-    blank, full, edges = _plots([moment.rewards for moment in moments[1:]])
-    drawn = _drawn_area([moment.frame for moment in moments if moment.frame])
-    font, has_mission = ImageFont.load_default(15), bool(moments[0].mission)
+    blank, full, edges = _plots([frame.rewards for frame in frames[1:]])
+    drawn = _drawn_area([frame.picture for frame in frames if frame.picture])
+    font, has_mission = ImageFont.load_default(15), bool(frames[0].mission)
 
     def draw(step: int) -> Image.Image:
-        moment, edge = moments[step], edges[step]
+        frame, edge = frames[step], edges[step]
         scene = Image.new("RGB", (0, 0))
-        if moment.frame:
-            scene = ImageOps.contain(moment.frame.crop(drawn), (WIDEST, HEIGHT))
+        if frame.picture:
+            scene = ImageOps.contain(frame.picture.crop(drawn), (WIDEST, HEIGHT))
         below = full.height + CAPTION_HEIGHT
-        height = below + LINE * (has_mission + len(moment.items))
+        height = below + LINE * (has_mission + len(frame.items))
         image = Image.new("RGB", (scene.width + full.width, height), "white")
         image.paste(scene, (0, (full.height - scene.height) // 2))
         image.paste(blank, (scene.width, 0))
         image.paste(full.crop((0, 0, edge, full.height)), (scene.width, 0))
-        lines = textwrap.wrap(f"Step {step}. {moment.caption}", image.width // 8, max_lines=2)
-        pen, mission = ImageDraw.Draw(image), [(f"Mission: {moment.mission[:200]}", False)]
+        lines = textwrap.wrap(f"Step {step}. {frame.caption}", image.width // 8, max_lines=2)
+        pen, mission = ImageDraw.Draw(image), [(f"Mission: {frame.mission[:200]}", False)]
         pen.text((8, full.height + 4), "\n".join(lines), "black", font)
-        for i, (line, done) in enumerate(mission * has_mission + checklist(moments[: step + 1])):
-            pen.text((8, below - 4 + LINE * i), line, "#0072B2" if done else "black", font)
+        for i, (line, done) in enumerate(mission * has_mission + checklist(frames[: step + 1])):
+            pen.text((8, below - 4 + LINE * i), line, BLUE if done else "black", font)
         return image
 
     return draw
 
 
-def _drawn_area(frames: Sequence[Image.Image]) -> tuple[int, int, int, int] | None:
+def _drawn_area(pictures: Sequence[Image.Image]) -> tuple[int, int, int, int] | None:
     """Return the box outside which every frame is black, as most of NetHack's map is."""
-    boxes = np.array([box for frame in frames if (box := frame.getbbox())])
+    boxes = np.array([box for image in pictures if (box := image.getbbox())])
     if not len(boxes):
         return None
     (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
@@ -104,7 +105,7 @@ def _plots(rewards: Sequence[dict[str, float]]) -> tuple[Image.Image, Image.Imag
     panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     for name, axes in zip(names, panels, strict=True):
         values = [step[name] for step in rewards]
-        data.append(axes.stairs(values, edges, fill=True, color="#0072B2"))
+        data.append(axes.stairs(values, edges, fill=True, color=BLUE))
         axes.axhline(0, color="black", linewidth=0.6)
         axes.set_title(f"{name} (total {sum(values):.3g})", size=10, parse_math=False)
         axes.set_ylabel("reward")

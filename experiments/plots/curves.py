@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
+from experiments.plots.style import BLUE, run_curve, save_png
 from shaping.core.traits import Metric
-from shaping.utils.files import replacing
 
 POINTS = 60
 MOST_PANELS = 48
@@ -28,10 +27,7 @@ def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
 
 
 def draw(folder: Path, runs: Sequence[Path], title: str, metrics: Mapping[str, Metric]) -> None:
-    """Draw the mean of ``runs`` into ``folder``, and their range if there are several.
-
-    ``metrics`` describes those of the shaper.
-    """
+    """Draw the mean and the range of ``runs`` into ``folder``. ``metrics`` are the shaper's."""
     each = [binned(pd.read_csv(run / "metrics.csv", dtype=float)) for run in runs]
     own = {f"shaping/{name}" for name, metric in metrics.items() if metric.plotted}
     rows_of_all = pd.concat(each)
@@ -53,12 +49,9 @@ def draw(folder: Path, runs: Sequence[Path], title: str, metrics: Mapping[str, M
     figure.supxlabel("environment steps", y=0.08 / height)
     for i, name in enumerate(names, start=1):
         axes = figure.add_subplot(rows, columns, i)
-        axes.plot(curves[name].dropna(), marker=".", markersize=3, color="#0072B2")
-        axes.fill_between(low.index, low[name], high[name], color="#0072B2", alpha=0.2, linewidth=0)
+        run_curve(axes, curves[name].dropna(), marker=".", markersize=3)
+        axes.fill_between(low.index, low[name], high[name], color=BLUE, alpha=0.2, linewidth=0)
         label = " ".join(name.split())[:60] + (", per step" if name.startswith("reward/") else "")
         axes.set_title(label, size=10, parse_math=False)
         axes.set_xlim(left=0)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-    with replacing(folder / "curves.png") as file:
-        figure.savefig(file, format="png", dpi=110)
+    save_png(figure, folder / "curves.png")

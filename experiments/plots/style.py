@@ -1,4 +1,4 @@
-"""The one look of all figures: Okabe and Ito's colours, each with a line style of its own."""
+"""The style of all figures: Okabe and Ito's colours, each with its own line style."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,7 +25,8 @@ RC: dict[Any, Any] = {
     "legend.handlelength": 3,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-_COLOURS = ("#555555", "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00")
+BLUE = "#0072B2"
+_COLOURS = ("#555555", "#D55E00", BLUE, "#009E73", "#CC79A7", "#E69F00")
 _DASHES = (":", "-", "--", "-.", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)))
 BANDS = "Training episodes: mean over n seeds, with its 95% bootstrap interval"
 WIDTH = 7.0  # inches: the text of a page
@@ -53,6 +54,13 @@ def curves(axes: Any, arms: Mapping[str, pd.DataFrame], measure: str, first: int
     steps_axis(axes)
 
 
+def run_curve(axes: Any, curve: pd.Series, **line: Any) -> None:
+    """Draw one metric of a run against its steps."""
+    axes.plot(curve, color=BLUE, **line)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+
+
 def steps_axis(axes: Any) -> None:
     axes.set(xlabel="Environment steps", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -64,10 +72,14 @@ def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
     return figure
 
 
+def save_png(figure: Figure, path: Path, dpi: int = 110) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=dpi)
+
+
 def save(figure: Figure, stem: Path) -> None:
-    """Write a PNG and a PDF, which equal data make equal to the byte."""
-    with replacing(stem.with_suffix(".png")) as file:
-        figure.savefig(file, format="png", dpi=160)
+    """Write a PNG and a PDF. The same data give the same bytes."""
+    save_png(figure, stem.with_suffix(".png"), dpi=160)
     figure.set_layout_engine("none")  # it would only repeat its work
     with replacing(stem.with_suffix(".pdf")) as file:
         figure.savefig(file, format="pdf", metadata={"CreationDate": None})

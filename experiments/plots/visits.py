@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from shaping.utils.errors import ShapingError
-from shaping.utils.files import replacing
 
 PANELS = 4
 MAX_SIDE = 512
 
 
 class Visits:
-    """A count for each cell, in each span of steps. Twice ``PANELS`` spans merge in pairs."""
+    """Counts each cell's visits in each span of steps. Spans merge in pairs when they run out."""
 
     def __init__(self, steps: int, stored: Mapping[str, Any] | None = None) -> None:
         self._span: int = stored["span"] if stored else -(-steps // PANELS)
@@ -48,13 +47,15 @@ class Visits:
         from matplotlib.figure import Figure
         from matplotlib.ticker import MaxNLocator
 
+        from experiments.plots.style import save_png
+
         spans, height, width = self._counts.shape
         columns = min(spans, 2 if width > 2 * height else PANELS)
         rows, side = -(-spans // columns), 11 / max(columns, 2)
         size = side * columns + 1, rows * (side * np.clip(height / width, 0.25, 1.5) + 0.4) + 0.6
         figure = Figure(figsize=size, layout="constrained")
-        colours, scale = colormaps["viridis"].with_extremes(bad="#eeeeee"), LogNorm(1, None)
-        scale.vmax = max(2, self._counts.max())
+        colours = colormaps["viridis"].with_extremes(bad="#eeeeee")
+        scale = LogNorm(1, max(2, self._counts.max()))
         for i, counts in enumerate(self._counts):
             axes = figure.add_subplot(rows, columns, i + 1)
             image = axes.imshow(np.ma.masked_equal(counts, 0), colours, scale)
@@ -63,8 +64,7 @@ class Visits:
                 axis.set_major_locator(MaxNLocator(6, integer=True))
         figure.colorbar(image, ax=figure.axes, label="visits (grey: none)", shrink=0.8)
         figure.suptitle(f"{title}\nVisits by training steps", size=11, parse_math=False)
-        with replacing(folder / "visits.png") as file:
-            figure.savefig(file, format="png", dpi=110)
+        save_png(figure, folder / "visits.png")
 
     def _grow(self, *shape: int) -> None:
         missing = np.maximum(np.subtract(shape, self._counts.shape), 0)

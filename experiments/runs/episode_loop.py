@@ -19,6 +19,7 @@ class TimeStep(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+    episode_return: float = 0.0
 
     @property
     def done(self) -> bool:
@@ -42,7 +43,8 @@ def episode_steps(
         if action is None:
             return
         obs, reward, terminated, truncated, info = step_on_a_copy(env, action)
-        step = TimeStep(step.t + 1, obs, info, action, reward, terminated, truncated)
+        total = step.episode_return + reward
+        step = TimeStep(step.t + 1, obs, info, action, reward, terminated, truncated, total)
         yield step
 
 

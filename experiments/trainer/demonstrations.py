@@ -36,9 +36,9 @@ class Settings:
     seed: Seed = 0
     instruction: Source | None = None
 
-    @property
-    def instruction_feature(self) -> Feature:
-        return Feature(self.instruction or words.mission, words.text_of)
+
+def instruction_feature(source: Source | None) -> Feature:
+    return Feature(source or words.mission, words.text_of)
 
 
 def collect(task: Task, policy: Policy | None, settings: Settings) -> None:
@@ -71,7 +71,7 @@ def _attempt(
 
     steps = episode_steps(env, choose, seed)
     step = next(steps)
-    instruction = settings.instruction_feature.read(step.obs, step.info)
+    instruction = instruction_feature(settings.instruction).read(step.obs, step.info)
     if policy:
         policy.reset(seed)
     elif task.expert:

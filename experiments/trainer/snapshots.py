@@ -10,9 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from agents.interface import Policy
+from agents.interface import Agent, Policy
 from envs.task import Task
-from experiments.runs import agent_config, directories
+from experiments.runs import agent_config
+from experiments.runs.directories import RunDirectory
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import evaluation
 from shaping.core.features import Feature
@@ -23,65 +24,80 @@ from shaping.utils.progress import progress_bar
 
 EPISODES = 10
 
-Walk = list[tuple[bytes, np.ndarray]]  # each place's exact part, and its floats
+Trajectory = list[
+    tuple[bytes, np.ndarray]
+]  # for each state, a hash of its integers, and its floats
 
 
-def report(
-    plan: ResolvedConfig, seed: int, directory: directories.RunDirectory
-) -> list[dict[str, Any]]:
+def report(config: ResolvedConfig, seed: int, directory: RunDirectory) -> list[dict[str, Any]]:
     """Play each snapshot on the same episodes, and describe it."""
-    files, rows, walks = directory.snapshot_files(), [], []
-    seeds = evaluation.evaluation_seeds(seed, min(EPISODES, plan.config["eval_episodes"]))
+    files, rows, visited = directory.snapshot_files(), [], []
+    seeds = evaluation.evaluation_seeds(seed, min(EPISODES, config.config["eval_episodes"]))
     for path in progress_bar(f"play snapshots of seed {seed}", len(files), "snapshot", files):
         archive = archives.load(path)
-        policy = agent_config.load_policy(plan.agent_settings, plan.task, archive)
-        task_return, own = _play(plan.task, policy, seeds)
+        policy = agent_config.load_policy(config.agent_settings, config.task, archive)
+        task_return, episodes = _play(config.task, policy, seeds)
         name = path.relative_to(directory.path).as_posix()
         rows.append({"file": name, "steps": archive.document["steps"], "task_return": task_return})
-        walks.append(own)
-    return [row | {"coverage": c} for row, c in zip(rows, coverages(walks), strict=True)]
+        visited.append(episodes)
+    return [row | {"coverage": c} for row, c in zip(rows, coverages(visited), strict=True)]
 
 
-def coverages(snapshots: list[list[Walk]]) -> list[float]:
-    """Return each snapshot's mean number of distinct places in an episode.
+def coverages(snapshots: list[list[Trajectory]]) -> list[float]:
+    """Return each snapshot's mean number of distinct states in an episode.
 
     Floats never repeat, so they are rounded to half their standard deviation over all snapshots.
     """
-    spread = np.std([x for walks in snapshots for walk in walks for _, x in walk], axis=0)
+    spread = np.std([x for episodes in snapshots for states in episodes for _, x in states], axis=0)
 
-    def distinct(walk: Walk) -> int:
-        return len({(key, *np.round(2 * x / (spread + 1e-12))) for key, x in walk})
+    def distinct(states: Trajectory) -> int:
+        return len({(key, *np.round(2 * x / (spread + 1e-12))) for key, x in states})
 
-    return [statistics.fmean(map(distinct, walks)) for walks in snapshots]
+    return [statistics.fmean(map(distinct, episodes)) for episodes in snapshots]
 
 
-def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Walk]]:
+def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Trajectory]]:
     """Return the mean task return, and each episode's count keys or else observations."""
-    walks: dict[int, Walk] = {seed: [] for seed in seeds}
-
-    def watch(seed: int, obs: Any, info: Any) -> None:
+    episodes: list[Trajectory] = []
+    returns = []
+    for step in evaluation.evaluation_steps(task, policy, seeds):
         if "key" in task.shaper_defaults:
-            exact, floats = Feature(task.shaper_defaults["key"], digest).read(obs, info), []
+            key = Feature(task.shaper_defaults["key"], digest)
+            exact, floats = key.read(step.obs, step.info), []
         else:
-            parts = [np.ravel(part) for part in jax.tree.leaves(obs)]
+            parts = [np.ravel(part) for part in jax.tree.leaves(step.obs)]
             exact = digest([part for part in parts if part.dtype.kind != "f"])
             floats = [part for part in parts if part.dtype.kind == "f"]
-        walks[seed].append((exact.tobytes(), np.concatenate([[], *floats])))
-
-    episodes = evaluation.play(task, policy, seeds, watch)
-    return statistics.fmean(e["task_return"] for e in episodes), list(walks.values())
+        if step.t == 0:
+            episodes.append([])
+        episodes[-1].append((exact.tobytes(), np.concatenate([[], *floats])))
+        if step.done:
+            returns.append(step.episode_return)
+    return statistics.fmean(returns), episodes
 
 
 def start_file(path: Path) -> Path:
-    """Return the file that ``start=path`` means: of a run, its snapshot of the widest coverage."""
+    """Return the file that ``start=path`` means. For a run, it is the snapshot of most coverage."""
     path = path.expanduser().absolute()
     if path.is_file():
         return path
-    directory = directories.RunDirectory(path)
+    directory = RunDirectory(path)
     directory.read_single_config()
     if not (rows := (directory.read_summary() or {}).get("snapshots")):
         raise ShapingError(
-            f"{path} is no finished run with snapshots. Train one with snapshots=10, or set "
+            f"{path} is not a finished run with snapshots. Train one with snapshots=10, or set "
             "start= to one file in a run's snapshots or checkpoints."
         )
     return path / str(max(rows, key=lambda row: row["coverage"])["file"])
+
+
+def start_from(agent: Agent, path: Path) -> None:
+    archive = archives.load(path)
+    try:
+        agent.start_from(archive)
+    except ShapingError as error:
+        raise ShapingError(
+            f"The policy in {path} does not fit this run. Use the agent and the network that "
+            "saved it, on a task with the same observations and actions."
+        ) from error
+    print(f"Starting from the policy in {path}", flush=True)

@@ -4,23 +4,26 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agents.episodes import means
+from agents.episodes import describe_episode, means
 from agents.interface import Policy
-from experiments.runs import directories, load_policy
+from experiments.runs import load_policy
+from experiments.runs.directories import FORMAT, RunDirectory
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import evaluation
 from shaping.storage import archives
 from shaping.utils.progress import progress_bar
 
 Summary = dict[str, Any]
+_SCORES = ("task_return", "success_rate")
 
 
-def evaluate(plan: ResolvedConfig, seed: int, policy: Policy, shown: bool = True) -> Summary:
-    seeds = evaluation.evaluation_seeds(seed, plan.config["eval_episodes"])
-    played = evaluation.play(plan.task, policy, seeds)
+def evaluate(config: ResolvedConfig, seed: int, policy: Policy, shown: bool = True) -> Summary:
+    seeds = evaluation.evaluation_seeds(seed, config.config["eval_episodes"])
+    steps = evaluation.evaluation_steps(config.task, policy, seeds)
+    played = (describe_episode(s.episode_return, s.t, s.info) for s in steps if s.done)
     episodes = list(progress_bar(f"evaluate seed {seed}", len(seeds), "episode", played, 0, shown))
     averages = means(episodes)
-    compiled = plan.task.compiled if plan.settings.compiled else None
+    compiled = config.task.compiled if config.settings.compiled else None
     return {
         "task_return": averages.pop("task_return"),
         "task_return_sem": _sem([episode["task_return"] for episode in episodes]),
@@ -31,18 +34,17 @@ def evaluate(plan: ResolvedConfig, seed: int, policy: Policy, shown: bool = True
     }
 
 
-def evaluate_best(plan: ResolvedConfig, seed: int, directory: directories.RunDirectory) -> Summary:
+def evaluate_best(config: ResolvedConfig, seed: int, directory: RunDirectory) -> Summary:
     """Evaluate the checkpoint that did best in training."""
-    results = evaluate(plan, seed, load_policy(file := directory.best_file))
-    place = {"file": str(file.relative_to(directory.path))}
-    place |= {"steps": archives.load(file).document["steps"]}
-    return place | {key: results[key] for key in ("task_return", "success_rate")}
+    results = evaluate(config, seed, load_policy(file := directory.best_file))
+    name, steps = str(file.relative_to(directory.path)), archives.load(file).document["steps"]
+    return {"file": name, "steps": steps} | {key: results[key] for key in _SCORES}
 
 
 def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     """Average the summaries of several runs, with 95% Student intervals over their seeds."""
     each = list(summaries.values())
-    result: Summary = {"format": directories.FORMAT, "seeds": list(summaries)}
+    result: Summary = {"format": FORMAT, "seeds": list(summaries)}
     result |= {
         key: each[0][key] for key in ("eval_episodes", "device", "pretraining") if key in each[0]
     }
@@ -51,11 +53,11 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     result["eval_statistics"] = means(
         [{k: v for k, v in run["eval_statistics"].items() if v is not None} for run in each]
     )
-    for key in ("task_return", "success_rate", "steps_per_second", "level_overlap"):
+    for key in (*_SCORES, "steps_per_second", "level_overlap"):
         values = [run[key] for run in each if run.get(key) is not None]
         if key in each[0]:
             result[key] = statistics.fmean(values) if values else None
-        if key in ("task_return", "success_rate"):
+        if key in _SCORES:
             result[f"{key}_interval"] = interval(values)
             result[f"{key}_by_seed"] = [run[key] for run in each]
     if bounds := result["success_rate_interval"]:
@@ -74,39 +76,37 @@ def interval(values: Sequence[float]) -> list[float] | None:
 
 
 def report(summary: Summary) -> str:
-    speed, several = summary["steps_per_second"], "seeds" in summary
-    seeds = f"{len(summary['seeds'])} seeds, each " if several else ""
+    speed = summary["steps_per_second"]
+    seeds = f"{len(summary['seeds'])} seeds, each " if "seeds" in summary else ""
     lines = [
         f"\nTrained {seeds}for {'up to ' * ('steps_by_seed' in summary)}{summary['steps']:,} steps"
-        + (f", {speed:,.0f} a second." if speed else "."),
-        f"Unshaped evaluation, mean of {seeds}{summary['eval_episodes']} episodes:",
+        + (f", at {speed:,.0f} steps per second." if speed else "."),
+        f"Evaluation without shaping, mean of {seeds}{summary['eval_episodes']} episodes:",
     ]
-    measures = {key: summary[key] for key in ("task_return", "success_rate")}
+    measures = {key: summary[key] for key in _SCORES}
     for key, value in (measures | summary["eval_statistics"]).items():
         if value is not None:
             name = key.replace("_", " ") if key.isprintable() else repr(key)
             lines.append(f"  {name:<17} {value:.4g}{_spread(summary, key)}")
     if "best" in summary:
         lines.append(
-            "The task's return fell while the shaped one rose. At step {steps:,} it was "
-            "{task_return:.4g}: see {file}.".format(**summary["best"])
+            "The task return fell while the shaped return rose. The best checkpoint, {file}, "
+            "has a task return of {task_return:.4g} at step {steps:,}.".format(**summary["best"])
         )
     if "level_overlap" in summary:
         share = summary["level_overlap"]
-        lines.append(f"{share:.0%} of the evaluation's levels also stand in the training bank.")
+        lines.append(f"{share:.0%} of the evaluation levels are also training levels.")
     for method, measures in summary.get("pretraining", {}).items():
-        lines.append(f"The model of {method}, on demonstrations that it never saw:")
+        lines.append(f"The pretrained model of {method}, on held-out demonstrations:")
         lines += [f"  {key.replace('_', ' '):<34}{value:.4g}" for key, value in measures.items()]
     if "snapshots" in summary:
-        lines.append("Snapshots, with the distinct states and the task return of an episode:")
+        lines.append("Snapshots, with their distinct states and task return per episode:")
         row = "  {file}  {coverage:7.1f}  {task_return:.4g}"
         lines += [row.format(**snapshot) for snapshot in summary["snapshots"]]
     if "labels" in summary:
         advice = "Nothing was rewarded: check the goal and the judge with experiments.judge."
         if "pairs" in summary:
-            lines.append(
-                f"{summary['decisive_pairs']:,} of {summary['pairs']:,} pairs had a winner."
-            )
+            lines.append("{decisive_pairs:,} of {pairs:,} pairs had a winner.".format(**summary))
         lines.append(
             f"The {'reward model' if 'pairs' in summary else 'judge'} found "
             f"{summary['positive_labels']:,} of {summary['labels']:,} captions helpful. "
@@ -124,10 +124,9 @@ def report(summary: Summary) -> str:
 def report_usage(usage: Summary) -> str:
     causes = ", ".join(f"{each['count']:,} {each['cause']}" for each in usage["failures_by_cause"])
     text = (
-        f"The server got {usage['requests']:,} requests, {usage['retries']:,} of them retries, of "
-        f"{usage['prompt_tokens']:,} tokens, and wrote {usage['completion_tokens']:,}. "
-        f"Failures: {causes or 'none'}."
-    )
+        "The server received {requests:,} requests ({retries:,} were retries), read "
+        "{prompt_tokens:,} tokens and wrote {completion_tokens:,}. Failures: {causes}."
+    ).format(**usage, causes=causes or "none")
     if usage["without_probabilities"]:
         text += f" {usage['without_probabilities']:,} verdicts came without probabilities."
     return text

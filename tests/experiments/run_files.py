@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from experiments.run import main
-from experiments.trainer import training
+from experiments.trainer import stopping
 
 SMALL = [
     "agent.num_envs=4",
@@ -45,14 +45,14 @@ def assert_whole(path, steps, batch=64):
 
 def interrupted(arguments, after):
     """Run a command, and press Ctrl-C during its update number ``after``."""
-    iterate, calls = training.Trainer._iterate, []
+    interruptible, calls = stopping.StopSignals.interruptible, []
 
-    def counting(trainer):
+    def counting(stop):
         calls.append(1)
         if len(calls) == after:
             signal.raise_signal(signal.SIGINT)
-        return iterate(trainer)
+        return interruptible(stop)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training.Trainer, "_iterate", counting)
+        patch.setattr(stopping.StopSignals, "interruptible", counting)
         assert main(arguments) == 130

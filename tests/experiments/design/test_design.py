@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from experiments import design, run
+from experiments.design import transcripts
 from shaping.methods.generated_code import trial
 from tests.chat_server import ChatServer
 from tests.experiments.run_files import SMALL, contents, summary
@@ -80,9 +81,7 @@ def test_card_resamples_bad_code_revises_and_skips_a_reward_that_prefers_failure
 @pytest.mark.integration
 def test_progress_counts_picks_the_best_of_independent_functions(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(trial, "SECONDS", 2.0)
-    monkeypatch.setattr(
-        "experiments.design.design_run.SAMPLE_STEPS", 10
-    )  # too few to reach the end
+    monkeypatch.setattr(transcripts, "SAMPLE_STEPS", 10)  # too few to reach the end
     bodies = ["[1 / (4 - state['obs'])]", "[sum(range(10**15))]", "[open]", "[0]", "[state['obs']]"]
     replies = [f"def progress(state): return {body}, [True]" for body in bodies]
     out, arguments = tmp_path / "design", ["shaping=progress_counts", "candidates=3"]

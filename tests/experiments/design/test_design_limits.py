@@ -8,7 +8,7 @@ import pytest
 
 from envs.task import Task
 from experiments import design
-from experiments.design import transcripts
+from experiments.design import loops, transcripts
 from shaping import JudgeError
 from shaping.judges.chat import Failure, Reply, Usage
 from shaping.methods.generated_code import coder
@@ -66,7 +66,7 @@ def test_candidates_of_other_code_and_equal_results_are_tied(codes, returns, bes
         {"candidate": n + 1, "code": codes[n], "success_rate": None, "task_return": returns[n]}
         for n in range(3)
     ]
-    assert design._best(trained) == (trained[best - 1], tied)
+    assert loops._best(trained) == (trained[best - 1], tied)
 
 
 def test_cards_episodes_take_success_by_either_name():
@@ -81,7 +81,7 @@ def test_cards_episodes_take_success_by_either_name():
             return 1, 0.0, True, False, {"success": self.heads}
 
     settings = SimpleNamespace(task_weight=1)
-    plan = SimpleNamespace(task=Task(Coin), settings=settings, agent_settings=None)
+    config = SimpleNamespace(task=Task(Coin), settings=settings, agent_settings=None)
     policy = SimpleNamespace(reset=id, act=lambda *_: 0, takes_masks=False)
-    episodes = transcripts.transcribe(plan, int, policy, [0, 1])
+    episodes = transcripts.transcribe(config, int, policy, [0, 1])
     assert [episode.success for episode in episodes] == [False, True]

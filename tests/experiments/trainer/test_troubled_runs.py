@@ -112,7 +112,7 @@ def test_a_hang_that_no_handler_can_end_is_saved_and_left(monkeypatch):
     monkeypatch.setattr(stopping, "LEAVING_SECONDS", 0.01)
     monkeypatch.setattr(stopping.psutil.Process, "children", lambda *_, **__: [])
     monkeypatch.setattr(stopping.os, "_exit", lambda status: (events.append(status), left.set()))
-    with stopping.Stop(lambda: events.append("saved")):
+    with stopping.StopSignals(lambda: events.append("saved")):
         signal.raise_signal(signal.SIGTERM)
         left.wait(20)
     assert events == ["saved", 143]
