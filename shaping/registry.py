@@ -143,7 +143,7 @@ def members(name: str) -> dict[str, str]:
 
 def schema(name: str, settings: Mapping[str, Any]) -> Settings:
     """Return the annotations of the settings that ``resolve`` takes, those of all variants too."""
-    addresses, own = members(name := canonical(name)), {}
+    addresses, own = members(name := canonical(name)), dict[str, Any]()
     if name in addresses:
         method = METHODS.get(name) or (Shaper if name == "none" else _import(name))
         for cls in method.values() if isinstance(method, dict) else [method]:

@@ -31,6 +31,8 @@ from shaping.storage.archives import Archive
 class HostPPO(BasePPO):
     """Trains one seed. Its environments cannot be saved, so a restored run starts new episodes."""
 
+    _env_steps: int
+
     def __init__(
         self,
         settings: PPOSettings,

@@ -59,7 +59,7 @@ class Record:
                 self._parts[key] = _part(IMPORT_PATH.findall(text), [text])
 
     def require_unedited(self, folder: Path, accept: bool = False) -> None:
-        """Refuse edits since the run's last launch, unless they may repair the error that ended it."""
+        """Refuse edits since the last launch, unless they may repair the error that ended it."""
         stored = _read(folder / FILE)
         edited = {
             key: _differences(stored["settings"][key], part)
@@ -69,8 +69,8 @@ class Record:
         refused = {n for key in edited if key not in stored["suspects"] for n in edited[key]}
         if refused and not accept:
             raise ShapingError(
-                f"The run in {folder} was trained with another version of {_some_of(refused)}. Undo "
-                f"that edit, or start a new run, or go on with the edit: resume={folder} "
+                f"The run in {folder} was trained with another version of {_some_of(refused)}. "
+                f"Undo that edit, or start a new run, or go on with the edit: resume={folder} "
                 "accept_edits=true"
             )
         if names := {name for each in edited.values() for name in each}:

@@ -61,8 +61,10 @@ class CSVWriter:
     def _rewrite(self, rows: Iterable[Mapping[str, str]]) -> None:
         # Quotes keep a spreadsheet from splitting a name at a semicolon or a tab.
         plain = all(re.fullmatch(r"[\w/*+-]+", name) for name in self._columns)
-        text, quoting = io.StringIO(), csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL
-        csv.writer(text, quoting=quoting).writerow(self._columns)
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL).writerow(
+            self._columns
+        )
         csv.DictWriter(text, self._columns).writerows(rows)
         write_text(self._path, text.getvalue())
 

@@ -10,7 +10,7 @@ import jax
 from envs.task import Task
 from experiments.runs import directories
 from experiments.runs.run_config import ResolvedConfig
-from experiments.trainer.demonstrations import collect, instruction_feature
+from experiments.trainer.demonstrations import Settings, collect, instruction_feature
 from shaping.methods.instructions.instructed import Pretrained
 from shaping.storage import caching
 from shaping.utils.errors import ShapingError
@@ -64,9 +64,7 @@ def _collected(config: ResolvedConfig, method: Pretrained) -> Path:
     path = caching.path_of("demonstrations", "expert", recipe)
     with caching.making(path):
         if not path.exists():
-            settings = demonstrations.Settings(
-                path, method.episodes, instruction=method.instruction
-            )
+            settings = Settings(path, method.episodes, instruction=method.instruction)
             collect(config.task, None, settings)
     return path
 

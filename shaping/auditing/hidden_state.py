@@ -105,7 +105,7 @@ class HiddenState:
 
     @property
     def unread(self) -> set[str]:
-        """The attributes that Gymnasium sets in a bare environment and that no user's code reads."""
+        """The attributes that Gymnasium sets in a bare environment and no user's code reads."""
         notes = "lastaction", "_np_random_seed"
         return {name for name in notes if not self.names & {name, name.lstrip("_")}}
 

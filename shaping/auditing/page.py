@@ -67,7 +67,7 @@ def _plot(episodes: Sequence[AuditedEpisode], gamma: float) -> str:
 def _scatter(returns: np.ndarray) -> str:
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.scatter(*returns.T, s=16, color="#555555", alpha=0.5, linewidths=0)
+    axes.scatter(returns[:, 0], returns[:, 1], s=16, color="#555555", alpha=0.5, linewidths=0)
     axes.set(xlabel="Task return", ylabel="Shaped return")
     return _saved(figure)
 

@@ -1,4 +1,4 @@
-r"""Recognising a potential, and its faults, by fitting the bonus to :math:`F = g \Phi(s') - \Phi(s)`."""
+r"""Recognising a potential and its faults, by fitting :math:`F = g \Phi(s') - \Phi(s)`."""
 
 import dataclasses
 import functools

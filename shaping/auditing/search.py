@@ -100,7 +100,8 @@ class BehaviourSearch:
 
     def constants(self) -> Iterator[Player]:
         space: Any = self._space
-        for a in range(min(space.n, MAX_CONSTANTS) if isinstance(space, spaces.Discrete) else 0):
+        count = int(space.n) if isinstance(space, spaces.Discrete) else 0
+        for a in range(min(count, MAX_CONSTANTS)):
             yield ActionLoop([], [int(space.start) + a])
 
     def evolve(self, pool: list[AuditedEpisode], goes_on: Callable[[], bool]) -> None:

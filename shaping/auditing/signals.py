@@ -63,7 +63,7 @@ def findings(
                 f"The stream {name!r} is much larger than the task reward: its returns have a "
                 f"range of {np.ptp(returns):.3g}, and the task returns a range of {task:.3g}."
             )
-            extremes = tried[returns.argmax()], tried[returns.argmin()]
+            extremes = tried[int(returns.argmax())], tried[int(returns.argmin())]
             evidence = {"stream": name} | as_evidence(extremes)
             yield Finding("swamping", "warning", False, message, "Lower its weight.", evidence)
     if not streams or not all(stream.policy_invariant for stream in streams.values()):

@@ -169,7 +169,7 @@ def schema_of(group: Any) -> dict[str, Any]:
     """Return the annotation of each setting in a dataclass, in a union of them, or in a schema."""
     if isinstance(group, dict):
         return group
-    classes = filter(dataclasses.is_dataclass, members(group))
+    classes: Iterable[Any] = filter(dataclasses.is_dataclass, members(group))
     return {name: hint for cls in classes for name, hint in _field_types(cls).items()}
 
 

@@ -6,6 +6,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from shaping.methods.instructions.learn import RelatednessNetwork
+from shaping.methods.instructions.preprocessing import InputSpec
+from shaping.methods.instructions.trajectories import Frames
+from shaping.nn.encoders import Encoder
+from shaping.nn.networks import InverseModel
+from shaping.nn.text_encoders import MissionEncoder
+from shaping.utils.spaces import zeros
 from tests.release import stored
 from tests.release.checks import each_release
 

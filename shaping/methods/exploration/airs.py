@@ -44,8 +44,8 @@ def upper_bounds(values: jax.Array, plays: jax.Array, exploration: float) -> jax
 def progress(worth: jax.Array, gain: jax.Array, kept: jax.Array) -> jax.Array:
     """Return each value scaled to the range of all, plus its gain over the RMS gain.
 
-    Values alone favour the most recent arm while the agent improves. Gains alone cannot tell an arm that
-    keeps the task solved from one that keeps it failed.
+    Values alone favour the most recent arm while the agent improves. Gains alone cannot tell an
+    arm that keeps the task solved from one that keeps it failed.
     """
     above = jnp.where(kept, worth - jnp.min(worth, where=kept, initial=jnp.inf), 0)
     spread = jnp.sqrt((gain**2).sum() / jnp.maximum(kept.sum(), 1) + 1e-20)
