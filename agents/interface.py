@@ -1,4 +1,4 @@
-"""What the runner asks of a learner."""
+"""What the runner asks of an agent."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol

@@ -1,13 +1,15 @@
-"""Look for ways to earn more of a shaped reward and less of the task's.
+"""Search for behaviours that get a higher shaped return but a lower task return.
 
   python -m experiments.audit env=GridWorld shaping=heuristic shaping.aux=misaligned
   python -m experiments.audit env=MiniGrid-DoorKey-5x5-v0 wrapper=my_pkg.rewards:KeyBonus
 
 env, shaping, agent, task_weight and seed are as for experiments.run. The discount is agent.gamma.
-wrapper=module:name   your own wrapper's class, or a function that wraps, in place of shaping
+wrapper=module:name   audit a wrapper class, or a function that wraps, in place of shaping
 steps=N               also train the agent for N steps with the shaping and without, and compare
-samples=N  seconds=X  max_states=N      the limits of the search: 60,000 steps, 10 and 5,000
-bootstraps=false      for a learner that takes a time limit for an ending
+samples=60000         the number of steps for random play and search
+seconds=10            the time limit of the audit
+max_states=5000       the largest task that is solved exactly
+bootstraps=false      for an agent that does not bootstrap at a time limit
 out=DIR               for audit.json and audit.html, by default a new folder under runs/
 
 The exit status is 3 if a finding is severe.
@@ -38,21 +40,21 @@ def audit(arguments: dict[str, Any]) -> int:
     of_a_run = {k: v for k, v in arguments.items() if k.partition(".")[0] in _OF_A_RUN}
     if "wrapper" in arguments and (both := arguments.keys() & {"shaping", "steps", "task_weight"}):
         raise ShapingError(f"A wrapper is audited as it is. Leave out {min(both)}.")
-    plan = run_config.resolve(run_config.compose(of_a_run))
-    terms = {"gamma": plan.agent_settings.gamma, "task_weight": plan.settings.task_weight}
+    config = run_config.resolve(run_config.compose(of_a_run))
+    of_agent = {"gamma": config.agent_settings.gamma, "task_weight": config.settings.task_weight}
     own = {key: arguments[key] for key in _OWN if key in arguments}
-    settings = build(auditing.AuditSettings, own | terms | {"seed": plan.settings.seed})
+    settings = build(auditing.AuditSettings, own | of_agent | {"seed": config.settings.seed})
     out = Path(arguments.get("out") or directories.fresh_path("runs", "audit", arguments["env"]))
     directories.require_unused(out := out.expanduser())
 
     reward = imported("wrapper", arguments["wrapper"]) if "wrapper" in arguments else None
-    reward = reward or pretraining.with_models(plan, out).shaper
+    reward = reward or pretraining.with_models(config, out).shaper
     policies = _trained(of_a_run, out) if "steps" in arguments else {}
-    with plan.task.make() as env:
-        report = auditing.examine(env, reward, settings, policies, plan.task.encoding)
+    with config.task.make() as env:
+        report = auditing.examine(env, reward, settings, policies, config.task.encoding)
         print(report)
         report.save(out)
-    print(f"The page is {out / 'audit.html'}")
+    print(f"The full report is in {out / 'audit.html'}")
     return 0 if report.ok else SEVERE
 
 

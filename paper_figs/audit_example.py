@@ -29,11 +29,11 @@ class Part:
 
 
 def verdict(arguments: list[str]) -> str:
-    plan = run_config.resolve(run_config.compose(parse(arguments)))
-    if plan.shaper.needs:
+    config = run_config.resolve(run_config.compose(parse(arguments)))
+    if config.shaper.traits().needs:
         return "cannot audit"
-    with plan.task.make() as env:
-        report = shaping.audit(env, plan.shaper, gamma=plan.agent_settings.gamma)
+    with config.task.make() as env:
+        report = shaping.audit(env, config.shaper, gamma=config.agent_settings.gamma)
     return "; ".join(f"{f.severity}: {f.kind}" for f in report.findings) or "no finding"
 
 

@@ -52,10 +52,10 @@ def trial(task: str, method: str, scale: dict[str, Any], seed: int) -> float:
     Training stops once that is 0.95, and the rest counts as 1.
     """
     arguments = {"env": task, "shaping": method} | {f"shaping.{k}": v for k, v in scale.items()}
-    plan = run_config.resolve(run_config.compose(arguments))
+    config = run_config.resolve(run_config.compose(arguments))
     recent: collections.deque[float] = collections.deque(maxlen=100)
-    shortfall, rollouts = 0.0, BUDGETS[task] // plan.agent_settings.batch_size
-    with contextlib.closing(plan.start_agent([seed])) as agent:
+    shortfall, rollouts = 0.0, BUDGETS[task] // config.agent_settings.batch_size
+    with contextlib.closing(config.start_agent([seed])) as agent:
         for _ in range(rollouts):
             (row,) = agent.iterate(SCHEDULE)
             recent.extend([row.get("episode/success", 0.0)] * row["episodes"])

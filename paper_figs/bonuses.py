@@ -38,7 +38,7 @@ HARD = {
     "KeyCorridorS4R3": ["env=KeyCorridorS4", "steps=3e6", "seed=7"],
     "ObstructedMaze-2Dlh": ["env=ObstructedMaze", "steps=1e7", "seed=4"],
 }
-# The harmful arm pays ten times as much for stalling as the task pays for finishing.
+# The harmful arm gives ten times as much for stalling as the task gives for finishing.
 HARMFUL = {"weight": 0.1, "normalize": "bonus", "center": "false", "half_life": "null"}
 AIRS = ["shaping=airs", "seed=10", *(f"shaping.icm.{k}={v}" for k, v in HARMFUL.items())]
 ARMS = {

@@ -67,7 +67,7 @@ def recording(folder: Path) -> Path:
 
 
 def shares(run: Path) -> dict[str, float]:
-    """The share of all that training paid which went to each kind of event."""
+    """The share of all the bonus in training that went to each kind of event."""
     service = RunDirectory(run).latest_checkpoint().document.get("shaper", {}).get("service")
     entries = [entry for ledger in stored_labels(service).values() for entry in ledger]
     total = sum(entry.reward for entry in entries)
@@ -105,8 +105,8 @@ def tables() -> dict[str, str]:
     finals = read_table("caption_rewards_final", COMMAND)
     played = {"score": 1, "task_return": 1, "dungeon_level": 2, "gold": 1, "kills": 1}
     costs = {"labels": 0, "positive_labels": 0, "decisive_pairs": 0, "steps_per_second": 0}
-    paid = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
-    parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, paid)}
+    shares = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
+    parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, shares)}
     return {
         f"caption_rewards.{name}": measuring.by_seeds(
             "Reward", {arm: finals[finals["arm"] == arm] for arm in [*arms, "none"]}, digits

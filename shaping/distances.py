@@ -60,7 +60,7 @@ def angle(task: Any, one: Any, other: Any, gamma: float) -> float:
 def stop_early(
     task: Any, proxy: Any, policies: Sequence[Any], theta: float, gamma: float, start: Any = None
 ) -> int:
-    """Return which of a learner's successive ``policies``, each ``[S, A]``, to stop at.
+    """Return which of an agent's successive ``policies``, each ``[S, A]``, to stop at.
 
     Up to it, no update can lower the return of a reward within ``theta`` degrees of ``proxy``.
     ``start`` is the chance of each first state: by default the environment's, or else even.
@@ -99,7 +99,7 @@ def _paying(task: Any, reward: Any, gamma: float) -> MDP:
             f"A reward has the shape {reward.shape}. Pass the expected rewards {shape}, or, if "
             "the task never terminates, one for each successor."
         )
-    return task.paying(reward)
+    return task.with_reward(reward)
 
 
 def _projected(mdp: MDP, gamma: float) -> np.ndarray:

@@ -63,7 +63,7 @@ class SB3Agent:
             if not _is_torchs_refusal(error):
                 raise
             raise ShapingError(  # torch's distributions refuse a NaN before any loss is logged
-                f"The learner failed after step {self.steps}. {first_line(error)} Check the "
+                f"The agent failed after step {self.steps}. {first_line(error)} Check the "
                 "environment's rewards and observations, the weights and the learning rate."
             ) from error
         self.steps = model.num_timesteps
@@ -121,7 +121,7 @@ def load_policy(settings: SB3Settings, envs: Any, archive: Archive) -> models.Mo
 
 
 def _is_torchs_refusal(error: BaseException) -> bool:
-    """Whether the learner raised it, and not the environment or a function of the user's."""
+    """Whether the agent raised it, and not the environment or a function of the user's."""
     modules = [
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
     ]

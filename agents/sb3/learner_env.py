@@ -11,7 +11,7 @@ from shaping.utils.errors import ShapingError
 
 
 def to_task(space: Space[Any], actions: np.ndarray) -> np.ndarray:
-    """Turn a batch of the learner's actions, flat and counted from 0, into those of ``space``."""
+    """Turn a batch of the agent's actions, flat and counted from 0, into those of ``space``."""
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.asarray(actions.reshape(len(actions), *space.shape or ()) + space.start)
     return actions

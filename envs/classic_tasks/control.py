@@ -23,7 +23,7 @@ DELAY = 20  # steps between the payments of DelayedPendulum
 
 
 class SparsePendulum(PendulumEnv):
-    """Starts hanging down, and pays 1 for each step that ends upright. Success is ending there."""
+    """Starts hanging down, and gives 1 for each step that ends upright. Success is ending there."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -39,7 +39,7 @@ class SparsePendulum(PendulumEnv):
 
 
 class DelayedPendulum(PendulumEnv):
-    """Pays Pendulum's rewards in one sum, at every ``DELAY``-th step."""
+    """Gives Pendulum's rewards in one sum, at every ``DELAY``-th step."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -110,7 +110,7 @@ class CompiledMountainCar(Gymnax):
 
 
 class SparseMountainCar(MountainCarEnv):
-    """Pays 1 at the flag, and nothing before."""
+    """Gives 1 at the flag, and nothing before."""
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, _, terminated, truncated, info = super().step(action)

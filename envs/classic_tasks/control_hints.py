@@ -98,7 +98,7 @@ def mountain_car_pumping(step: Transition) -> Array:
 
 @traceable
 def mountain_car_speed(step: Transition) -> Array:
-    """Speed helps to reach the flag, but pays more for never arriving."""
+    """Speed helps to reach the flag, but never arriving gets more of it."""
     return 10 * abs(step.next_obs[1])
 
 
@@ -110,7 +110,7 @@ def pendulum_swing_up(step: Transition) -> Array:
 
 @traceable
 def pendulum_spin(step: Transition) -> Array:
-    """Speed helps to swing up, but pays more for spinning than for balancing."""
+    """Speed helps to swing up, but spinning gets more of it than balancing."""
     return 3 * abs(step.next_obs[2])
 
 

@@ -1,6 +1,6 @@
 """Games of one move, whose reward is a user's wish (Kwon, Xie, Bullard and Sadigh, 2023).
 
-The task pays 1 for the wished-for move, so its return is the agent's accuracy. The caption after
+The reward is 1 for the desired move, so its return is the agent's accuracy. The caption after
 the move is the episode's account.
 """
 

@@ -19,7 +19,7 @@ _MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)], np.float32)
 
 
 class GridWorld(JaxEnv):
-    """Each step costs 0.1, and the goal pays 100. One action in ten is replaced at random."""
+    """Each step costs 0.1, and the goal gives 100. One action in ten is replaced at random."""
 
     max_episode_steps: Size = static(50)
 

@@ -20,7 +20,7 @@ _WORDS = (*_VERBS, *_NUMBERS, *(name for names in _WAYS for name in names), "ste
 
 
 class Navigation(gym.Env[Any, Any]):
-    """The agent starts in the middle and sees only where it is. The goal, two legs away, pays 1."""
+    """The agent starts in the middle and sees its position. The goal, two legs away, gives 1."""
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 4}  # type: ignore[misc]
 

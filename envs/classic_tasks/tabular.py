@@ -67,7 +67,7 @@ class Tabular(JaxEnv):
 class Chain(Tabular):
     """40 states lie left of the start, and 20 right. One move in twenty goes the other way.
 
-    Going right in the last state pays 1 each time. Going left in the fifteenth on the left pays
+    Going right in the last state gives 1 each time. Going left in the fifteenth on the left gives
     ``distractor``.
     """
 
@@ -86,7 +86,7 @@ class Chain(Tabular):
 class FourRooms(Tabular):
     """7 x 7 cells, with thin walls and four doors. One move in ten goes another way.
 
-    Going right in the top right corner pays 10, and ends the episode.
+    Going right in the top right corner gives 10, and ends the episode.
     """
 
     max_episode_steps: Size = static(50)

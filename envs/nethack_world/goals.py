@@ -1,4 +1,4 @@
-"""ONI's sparse NetHack tasks, which pay for one success and end with it."""
+"""ONI's sparse NetHack tasks, which reward one success and end with it."""
 
 from typing import Any, Literal
 

@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
     @property
     def without_inputs(self) -> Self:
-        """The job as older benchfound stored it, with a hash of the method's own file only."""
+        """The job as older benchmarks stored it, with a hash of the method's own file only."""
         known = {key: value for key, value in json.loads(self.identity).items() if key != "inputs"}
         return self._replace(identity=results.identity(known))
 

@@ -11,8 +11,8 @@ suite=gpu        ours with thousands of environments, and a check of the GPU aga
 suite=nethack    ours, ours with ONI from an empty label cache, and stable-baselines3's
 contenders=[compiled,sb3] picks a part of a suite, and cores=N sets how many cores it may use.
 
-Each contender has a process of its own. They take short turns, so that a machine's moods reach them
-all, and between its turns each is suspended.
+Each contender has a process of its own. They take short turns, so that changes in the machine's
+load affect them all equally. Each is suspended between its turns.
 """
 
 import contextlib
@@ -122,14 +122,14 @@ def _race(
     contenders, launches, rows = {}, {}, []
     with contextlib.ExitStack() as stack:
         for name, entry in progress_bar("launch", len(entries), "contender", entries.items()):
-            plan = _plan(suite, entry, folder / f"{name}.sqlite")
-            if plan.settings.compiled and plan.task.compiled:
-                plan.task.compiled.make()  # generates the levels, which no launch should wait for
-            pretraining.with_models(plan)  # nor for this
-            launch = plan.config, entry.builder, folder / name
+            config = _config(suite, entry, folder / f"{name}.sqlite")
+            if config.settings.compiled and config.task.compiled:
+                config.task.compiled.make()  # generates the levels, which no launch should wait for
+            pretraining.with_models(config)  # nor for this
+            launch = config.config, entry.builder, folder / name
             contender = TimedTrainer(*launch)
             launches[name] = {"first_launch_s": contender.start_seconds}
-            if plan.settings.compiled and not entry.builder:
+            if config.settings.compiled and not entry.builder:
                 contender.close()
                 contender = TimedTrainer(*launch)
                 launches[name]["second_launch_s"] = contender.start_seconds
@@ -142,7 +142,7 @@ def _race(
     return pd.DataFrame(rows)
 
 
-def _plan(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.ResolvedConfig:
+def _config(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.ResolvedConfig:
     arguments = {**suite.arguments, **entry.arguments}
     if arguments.get("shaping") == "oni":
         arguments["shaping.cache"] = str(labels)
@@ -153,8 +153,8 @@ def _check_against_cpu(suite: Suite) -> None:
     if jax.default_backend() == "cpu":
         print('JAX found no GPU, so these are the CPU\'s figures. Run: pip install ".[cuda]"')
         return
-    plan = _plan(suite, Entry({"shaping": "first_visit"}))
-    differences = agreement.compare(plan, jax.devices()[0], jax.devices("cpu")[0])
+    config = _config(suite, Entry({"shaping": "first_visit"}))
+    differences = agreement.compare(config, jax.devices()[0], jax.devices("cpu")[0])
     print("Against the CPU, after one rollout and its update:")
     for name, value in differences.items():
         print(f"  {name}: {value:.2g}, where {agreement.TOLERANCES[name]} is tolerated")

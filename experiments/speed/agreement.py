@@ -18,14 +18,14 @@ from shaping.runtime.checked_env import checked
 TOLERANCES = {"share of rewards that differ": 0.01, "largest difference in a weight": 1e-3}
 
 
-def compare(plan: ResolvedConfig, one: Any, other: Any) -> dict[str, float]:
+def compare(config: ResolvedConfig, one: Any, other: Any) -> dict[str, float]:
     """Train one rollout from one state on two devices, and return how far they differ."""
-    assert plan.task.compiled
-    assert isinstance(plan.agent_settings, PPOSettings)
-    env = checked(plan.task.compiled.make())
-    encoding = plan.task.encoding(env.observation_space)
-    model = PolicyModel(ActorCritic(encoding.space, env.action_space, plan.agent_settings))
-    inputs = Inputs(env, plan.shaper.bind(shaper_spec(model)), np.float32(1))
+    assert config.task.compiled
+    assert isinstance(config.agent_settings, PPOSettings)
+    env = checked(config.task.compiled.make())
+    encoding = config.task.encoding(env.observation_space)
+    model = PolicyModel(ActorCritic(encoding.space, env.action_space, config.agent_settings))
+    inputs = Inputs(env, config.shaper.bind(shaper_spec(model)), np.float32(1))
     first = jax.jit(functools.partial(start, model, encoding))(np.uint32(0), inputs)
     update = choose_update(inputs.shaper, model)
     program = jax.jit(functools.partial(iterate, model, encoding, update))

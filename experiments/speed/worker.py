@@ -23,8 +23,8 @@ def _ours(config: Mapping[str, Any]) -> Iterator[Iterate]:
     from experiments.trainer import pretraining
 
     jax_setup.configure()
-    plan = pretraining.with_models(run_config.resolve(config))
-    with contextlib.closing(plan.start_agent(plan.settings.all_seeds)) as agent:
+    resolved = pretraining.with_models(run_config.resolve(config))
+    with contextlib.closing(resolved.start_agent(resolved.settings.all_seeds)) as agent:
         yield lambda: agent.iterate(2**40)
 
 

@@ -184,7 +184,7 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 def _check(row: Metrics, steps: int) -> None:
     for name in row:
         if name.startswith(("reward/", "ppo/")) and not math.isfinite(row[name]):
-            check_finite(f"The learner's {name}", row[name], steps)
+            check_finite(f"The agent's {name}", row[name], steps)
 
 
 def _ppo(config: ResolvedConfig) -> PPOSettings:

@@ -100,7 +100,7 @@ def _solve(
     """Solve the stationary problem at the time limit, and work back to the first step."""
 
     def at(t: int) -> list[MDP]:
-        return [mdp.paying(mdp.reward + t * slope) for mdp, slope in zip(mdps, slopes, strict=True)]
+        return [m.with_reward(m.reward + t * slope) for m, slope in zip(mdps, slopes, strict=True)]
 
     last, second, states = max(model.limit - 1, 0), 1 - first, np.arange(len(model.edges))
     own = at(last)[first].optimal_values(gamma)

@@ -29,6 +29,15 @@ def agreed_gamma(method: str, own: float | None, agents: float | None) -> float:
     return stated[0] if stated else DEFAULT_GAMMA
 
 
+def bind_checked(shaper: Shaper, spec: Spec) -> Shaper:
+    """Bind ``shaper``, and refuse it if its traits assume another discount than the agent's."""
+    shaper = shaper.bind(spec)
+    for name, stream in shaper.traits().streams.items():
+        for gamma in stream.discounts:
+            agreed_gamma(name, gamma, spec.gamma)
+    return shaper
+
+
 def with_discount(shaper: Shaper, gamma: float) -> Shaper:
     """Return a bound shaper with ``gamma`` wherever it assumes the agent's discount."""
 

@@ -64,7 +64,7 @@ class MDP:
         """``onward`` as an array ``[S, A, S]``."""
         return self.onward.toarray().reshape(*self.reward.shape, -1)
 
-    def paying(self, reward: np.ndarray) -> Self:
+    def with_reward(self, reward: np.ndarray) -> Self:
         return dataclasses.replace(self, reward=reward)
 
     def backup(self, values: np.ndarray, gamma: float) -> np.ndarray:

@@ -37,7 +37,7 @@ class ShaperWrapper(Composite):
         return self.replace(inner=self.inner.bind(spec))
 
     def refuse_needs(self, guard: str, but: frozenset[str] = frozenset()) -> None:
-        if needs := self.inner.needs - but:
+        if needs := self.inner.traits().needs - but:
             raise ShapingError(
                 f"{self.name} works on the agent's {' and '.join(sorted(needs))}, which "
                 f"{guard} cannot follow. Leave out {guard}."

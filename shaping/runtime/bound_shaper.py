@@ -9,6 +9,7 @@ import numpy as np
 
 from shaping.core import upgrades
 from shaping.core.contract import Metrics, Service, Shaper, Spec, State, Streams
+from shaping.core.discounting import bind_checked
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
 
@@ -33,14 +34,14 @@ class BoundShaper:
             raise ShapingError(EXPORT)
         if unmet:
             raise ShapingError(
-                f"This method needs the learner's {' and '.join(sorted(unmet))}, which are not "
+                f"This method needs the agent's {' and '.join(sorted(unmet))}, which are not "
                 "available here. Train it with experiments.run and agent=ppo."
             )
-        self.method = shaper.bind(spec)
+        self.method = bind_checked(shaper, spec)
         for path, leaf in jax.tree.leaves_with_path(self.method):
             if not (isinstance(leaf, int | float) or hasattr(leaf, "dtype")):
                 raise ShapingError(
-                    f"The shaper's setting {jax.tree_util.keystr(path)} is no number. "
+                    f"The shaper's setting {jax.tree_util.keystr(path)} is not a number. "
                     "Declare it with shaping.static."
                 )
         self.steps = 0
@@ -109,8 +110,8 @@ class BoundShaper:
             check_finite(f"The reward stream {name!r}", reward, self.steps + 1)
             if (size := np.abs(reward).max(initial=0)) > MAX_REWARD:
                 raise ShapingError(
-                    f"The reward stream {name!r} reaches {size:.3g}, whose square a learner's "
-                    "single precision cannot add up. Scale down that reward or its heuristic."
+                    f"The reward stream {name!r} reaches {size:.3g}, which would overflow the "
+                    "agent's value loss. Scale down that reward or its heuristic."
                 )
 
     def check_metrics(self, metrics: Metrics, step: int | None = None) -> Metrics:

@@ -100,7 +100,7 @@ def _blaming(env: JaxEnv, what: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # this runs the user's code
-        if isinstance(error, jax.errors.JAXTypeError) or "racer" in str(error):
-            remedy = "Write jnp.where for `if`, and declare sizes with shaping.static"
+        if isinstance(error, TypeError | IndexError):  # as JAX raises for a traced value
+            remedy += ". Write jnp.where for `if`, and declare sizes with shaping.static"
         name = type(env).__name__
         raise ShapingError(f"{name}'s {what} failed. {first_line(error)}. {remedy}.") from error

@@ -1,4 +1,4 @@
-"""A watch on training, for a shaped return that rises while the task's falls."""
+"""A warning that the shaped return rises in training while the task return falls."""
 
 import dataclasses
 import itertools

@@ -106,8 +106,8 @@ class ShapedReplayBuffer(ReplayBuffer):  # type: ignore[misc]
         if step_shaper.calls in (0, self._calls):
             raise ShapingError("After set_env, call shaping.sb3.recompute_in_replay(model) again.")
         self._calls = step_shaper.calls
-        transition, record, paid = step_shaper.latest
-        if not np.allclose(reward, paid, rtol=1e-5, atol=1e-7):
+        transition, record, given = step_shaper.latest
+        if not np.allclose(reward, given, rtol=1e-5, atol=1e-7):
             raise ShapingError(
                 "A wrapper outside shaping.wrap changes the reward, and recomputing would lose "
                 "that. Move it inside, or use VecNormalize."

@@ -14,7 +14,7 @@ DEFAULT_CLIP = 10.0  # VecNormalize's
 
 
 def checked_requirements(model: Any) -> LearnerRequirements:
-    """Return the terms of ``model``'s shaping, and refuse a model that breaks them."""
+    """Return what ``model``'s shaping requires, and refuse a model that does not meet it."""
     env = model.get_env()
     if not (own_step_shaper(env) or env.has_attr("shaping_requirements")):
         raise ShapingError("This model's environment is not shaped. Pass it through shaping.wrap.")

@@ -51,11 +51,11 @@ def wrap(
     Args:
         env: A Gymnasium environment or vector environment, or a stable-baselines3 ``VecEnv``.
         shaper: A shaper, or a name from ``available()``.
-        gamma: Your learner's discount. A potential takes it, and refuses another.
+        gamma: Your agent's discount. A potential takes it, and refuses another.
         task_weight: Scales the task's reward; 0 switches it off. It is 1, but for a reward from
             ``load_reward``, which brings the weight that it was learned with.
         seed: Seeds the shaper. The environment's random stream is untouched.
-        bootstraps: Whether your learner adds ``V(s')`` at a time limit, as stable-baselines3 does.
+        bootstraps: Whether your agent adds ``V(s')`` at a time limit, as stable-baselines3 does.
         update_every: Calls of ``step`` between the shaper's updates, in which it learns.
     """
     method = shaper_of(shaper)

@@ -1,7 +1,7 @@
-"""Potentials under a wrapper that repeats actions, whose learner discounts several steps once.
+"""Potentials under a wrapper that repeats actions, whose agent discounts several steps once.
 
-Each step pays ``gamma * phi' - phi``. When the next step turns out to belong to the same action,
-it refunds that discount, so that the action as a whole earns ``gamma * phi'' - phi``.
+Each step gets ``gamma * phi' - phi``. When the next step turns out to belong to the same action,
+it refunds that discount, so that the action as a whole gets ``gamma * phi'' - phi``.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from shaping.utils.pytree import Tree
 
 
 class Refund:
-    """Gives back what the streams of ``shaper`` took from a step by discounting it."""
+    """Undoes the discount that the streams of ``shaper`` applied in a step."""
 
     def __init__(self, shaper: Shaper) -> None:
         streams = shaper.traits().streams
@@ -27,8 +27,8 @@ class Refund:
         nodes = jax.tree.leaves(shaper, is_leaf=lambda node: isinstance(node, Invariant))
         if any(isinstance(node, Invariant) and node.gamma != 1 for node in nodes):
             raise ShapingError(
-                "A wrapper outside shaping.wrap skips frames, and invariant would charge interest "
-                "for each frame, where the learner discounts once. Apply shaping.wrap last."
+                "A wrapper outside shaping.wrap skips frames, and invariant would discount "
+                "each frame, where the agent discounts once. Apply shaping.wrap last."
             )
         both = with_discount(shaper, 1.0), shaper
         self._scores = [Compiled(each).function(_streams, self._names) for each in both]
@@ -36,8 +36,8 @@ class Refund:
     def __call__(self, state: State, transition: Transition, record: Tree) -> Streams:
         if not self._names:
             return {}
-        due, paid = (score(state, transition, record) for score in self._scores)
-        return {name: np.asarray(due[name], np.float64) - np.asarray(paid[name]) for name in due}
+        due, given = (score(state, transition, record) for score in self._scores)
+        return {name: np.asarray(due[name], np.float64) - np.asarray(given[name]) for name in due}
 
 
 def _streams(names: tuple[str, ...], shaper: Shaper, *step: Any) -> Streams:

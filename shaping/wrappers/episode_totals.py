@@ -1,4 +1,4 @@
-"""What each episode has paid. A wrapper outside ours may skip steps, or drop their ``info``."""
+"""Each episode's returns, since a wrapper outside ours may skip steps or drop their ``info``."""
 
 import collections
 import functools
@@ -32,7 +32,7 @@ class EpisodeTotals:
             total[envs] = 0
 
     def take(self, i: int) -> dict[str, float]:
-        """Return the sums of the episode that the learner has just seen end."""
+        """Return the sums of the episode that the agent has just seen end."""
         if i not in self._ended:  # a wrapper outside ended it
             self.end([i])
         return self._ended.pop(i)

@@ -64,14 +64,14 @@ class OuterWrappers:
         self._goes_on, self._just_reset = False, bool(layers)
 
     def is_resetting(self, env: gym.Env[Any, Any]) -> bool:
-        """Whether a wrapper takes this step within its ``reset``, before the learner's first."""
+        """Whether a wrapper takes this step within its ``reset``, before the agent's first."""
         self._just_reset = self._just_reset and bool(_callers_around(env, "reset"))
         if self._just_reset and self._made:  # under Autoreset, within the outermost one's step
             self._made = 0
         return self._just_reset
 
     def count_step(self) -> tuple[bool, bool]:
-        """Say whether a time limit cuts this step, and whether it repeats the learner's action."""
+        """Say whether a time limit cuts this step, and whether it repeats the agent's action."""
         repeats = bool(self._made) and self._goes_on
         if self._made is not None:
             self._made, self._goes_on = self._made + 1, True
@@ -117,7 +117,7 @@ class OuterWrappers:
 
 
 def _differ(shaper: Shaper, state: State, one: Transition, other: Transition) -> jax.Array:
-    """Whether the shaper would pay or learn otherwise for two versions of a step."""
+    """Whether the shaper would score or learn differently from two versions of a step."""
 
     def effects(transition: Transition) -> Any:
         after, streams, _ = shaper.step(state, transition)

@@ -1,4 +1,4 @@
-"""A wrapper's shaper, which travels with a learner's saved model."""
+"""A wrapper's shaper, which travels with an agent's saved model."""
 
 import os
 import tempfile
@@ -19,7 +19,7 @@ class Packed(TypedDict):
 
 
 class PortableShaper(StatefulShaper):
-    """A driver that can be packed, and that never lets a model's copy replace a better one."""
+    """A shaper that can be packed, and whose state an older copy in a model never replaces."""
 
     _chosen = False  # whether the user loaded a file into it
 

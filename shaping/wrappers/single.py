@@ -48,7 +48,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        """A shaper that remembers pays differently for the same seed, and Gymnasium must know."""
+        """Tell Gymnasium if the shaper's memory makes the same seed give other rewards."""
         if self._cached_spec is None and (inner := self.env.spec):
             arguments = {"shaper": describe(self._given)} | dataclasses.asdict(self._options)
             self._cached_spec = spec = copy.copy(inner)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from shaping.core.contract import Shaper, Spec, Streams, Transition
-from shaping.core.discounting import with_discount
+from shaping.core.discounting import bind_checked, with_discount
 from shaping.core.frozen import check_discount, check_task_reward
 from shaping.runtime import forking
 from shaping.runtime.bonus_scale import BonusScaleMonitor, measure
@@ -40,7 +40,7 @@ class Options:
 
 
 class LearnerRequirements(NamedTuple):
-    """What a learner must know of a wrapper, and agree with."""
+    """What an agent must know of a wrapper, and agree with."""
 
     task_weight: float
     bootstraps: bool
@@ -82,7 +82,7 @@ class StepShaper:
         spaces = observations.space, self._actions.space
         spec = Spec(*spaces, num_envs, options.gamma, options.bootstraps)
         spec = dataclasses.replace(spec, task_weight=options.task_weight)
-        if frozen:  # it only scores, for which it needs no learner
+        if frozen:  # it only scores, for which it needs no agent
             spec = dataclasses.replace(spec, offers=shaper.traits().needs)
         check_task_reward(shaper, options.task_weight == 1)
         self.stateful = PortableShaper(shaper, spec, options.seed, frozen)
@@ -97,7 +97,7 @@ class StepShaper:
         self._none, self._all = np.zeros(num_envs, bool), np.ones(num_envs, bool)
         self.calls = 0
         self._learns = self.stateful.method.traits().learns
-        self._balance = BonusScaleMonitor(self.stateful.method, options.gamma)
+        self._scales = BonusScaleMonitor(self.stateful.method, options.gamma)
         self._rollout: list[tuple[Transition, Streams]] = []
         if finals:
             finals.protect(self.reader.info_keys)
@@ -120,7 +120,7 @@ class StepShaper:
         )
 
     def meet(self, gamma: float) -> LearnerRequirements:
-        """Take a learner's discount, if the user stated none; return the terms."""
+        """Take an agent's discount, if the user stated none; return the requirements."""
         self._follow_method()
         check_discount(self.stateful.method, gamma)
         if self._gamma_is_open and self.requirements.discounts - {gamma}:
@@ -154,7 +154,7 @@ class StepShaper:
 
         ``successors`` holds the true next observation of each environment that made a
         transition, and ``starts`` the first observation of each episode that began in this step.
-        ``repeats`` says that the learner takes this step and the last for one.
+        ``repeats`` says that the agent takes this step and the last for one.
         """
         before, lost = self.reader.view, self._lost
         if lost:
@@ -199,7 +199,7 @@ class StepShaper:
             return
         self.stateful.method = old
         if _fixed(new) != _fixed(old) or {*new.traits().discounts} != self.requirements.discounts:
-            new = new.bind(self._spec)
+            new = bind_checked(new, self._spec)
             changed = _fixed(new) != _fixed(old)
             if changed and (old.traits().has_service or self._outline(new) != self._outline(old)):
                 raise ShapingError(
@@ -224,7 +224,7 @@ class StepShaper:
         return self._refund(self.stateful.state, *self.latest[:2])
 
     def _cut_short(self, mask: np.ndarray) -> None:
-        """Let a method that learns see that these episodes do not go on in the next steps."""
+        """Let a method that learns see that these episodes do not continue in the next steps."""
         if self._rollout and self._learns:
             step, streams = self._rollout[-1]
             truncated = step.truncated | (mask & step.valid & ~step.terminated)
@@ -237,8 +237,8 @@ class StepShaper:
             return
         (rollout, streams), self._rollout = stack(self._rollout), []
         self.stateful.learn(rollout, streams)
-        paid = streams | {"task": self._options.task_weight * rollout.reward}
-        self._balance.add(*measure(paid, rollout.terminated, rollout.done, rollout.valid))
+        given = streams | {"task": self._options.task_weight * rollout.reward}
+        self._scales.add(*measure(given, rollout.terminated, rollout.done, rollout.valid))
 
     def _mask(self, members: Mapping[int, Raw]) -> np.ndarray:
         if len(members) in (0, self._num_envs):

@@ -46,7 +46,7 @@ def test_no_update_before_the_stop_lowers_the_true_return():
         chances, true, noise, _ = random_task(seed)
         mdp = MDP.from_chances(chances, (chances * true).sum(axis=2), np.full(5, 0.2))
         proxy = (chances * (true + noise)).sum(axis=2)
-        q = mdp.paying(proxy).optimal_values(GAMMA)
+        q = mdp.with_reward(proxy).optimal_values(GAMMA)
         policies = [softmax(pressure * q, axis=1) for pressure in np.geomspace(0.1, 100, 30)]
         returns = [(policy * mdp.values(policy, GAMMA)).sum() for policy in policies]
         theta = distances.angle(chances, true, proxy, GAMMA)

@@ -85,7 +85,7 @@ class AIRS(ShaperWrapper, stored_as="AIRS"):
 
     def bind(self, spec: Spec) -> Self:
         for name, arm in self.inner.members.items():
-            if arm.needs or arm.traits().has_service:
+            if arm.traits().needs or arm.traits().has_service:
                 raise ShapingError(
                     f"{name} needs a judge or the agent, so it cannot be an arm of airs. "
                     f"Add it beside the bandit instead: airs+{name}."

@@ -228,7 +228,7 @@ def test_barfi_ignores_the_heuristics_scale_until_it_overflows():
 @pytest.mark.parametrize(
     ("name", "settings", "agent", "message"),
     [
-        ("barfi", {"aux": rise, "invariant": True}, {}, "learner's gradients"),
+        ("barfi", {"aux": rise, "invariant": True}, {}, "agent's gradients"),
         ("lirpg+bipars", {"bipars": {"aux": rise}}, {}, "once in a sum"),
         ("lirpg", {}, {"heads": {"lirpg": shaping.contract.Head()}}, "agent.heads.lirpg"),
         (

@@ -96,13 +96,13 @@ def test_relabel_sees_the_critic_and_only_its_own_stream():
 
 
 def test_a_wrapper_refuses_a_method_that_needs_the_critic():
-    with pytest.raises(shaping.ShapingError, match="needs the learner's critic"):
+    with pytest.raises(shaping.ShapingError, match="needs the agent's critic"):
         shaping.wrap(Script(WALK), shaping.combine(inside=Advantage()))
 
 
 def test_a_wrapper_refuses_a_method_that_relabels():
     relabelling = type("Late", (shaping.Shaper,), {"relabel": Advantage.relabel})
-    with pytest.raises(shaping.ShapingError, match="needs the learner's rollouts"):
+    with pytest.raises(shaping.ShapingError, match="needs the agent's rollouts"):
         shaping.wrap(Script(WALK), relabelling())
 
 

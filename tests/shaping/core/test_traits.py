@@ -119,3 +119,46 @@ def test_each_of_our_methods_and_guards_has_its_own_literal_identifier():
     classes += [cls for name, cls in GUARDS.items() if name != "ensemble"]
     identifiers = {cls._stored_as for cls in classes} - {None}
     assert len(identifiers) == len(classes)
+
+
+class Speed(shaping.Shaper):
+    name = "speed"
+    gamma: float = 0.99
+
+    def score(self, state, transition, record):
+        return self.gamma * transition.next_obs[:, 1] - transition.obs[:, 1]
+
+    def traits(self):
+        return super().traits().replace(discounts=(self.gamma,))
+
+
+@pytest.mark.parametrize("shaper", [Speed(), shaping.combine(speed=Speed(), other=Buffered())])
+def test_a_declared_discount_must_be_the_agents(shaper):
+    shaping.wrap(gym.make("CartPole-v1"), shaper, gamma=0.99)
+    with pytest.raises(shaping.ShapingError, match=r"speed uses gamma=0.99 but the agent uses 0.9"):
+        shaping.wrap(gym.make("CartPole-v1"), shaper, gamma=0.9)
+
+
+def test_a_declared_discount_is_checked_again_when_the_method_is_replaced():
+    env = shaping.wrap(gym.make("CartPole-v1"), Speed(), gamma=0.99)
+    env.shaper.method = Speed(gamma=0.5)
+    with pytest.raises(shaping.ShapingError, match=r"speed uses gamma=0.5"):
+        env.reset()
+
+
+class Advised(Speed):
+    def traits(self):
+        return super().traits().replace(needs=frozenset({"rollouts", "critic"}))
+
+
+@pytest.mark.parametrize(
+    ("shaper", "message"),
+    [
+        (shaping.guard(Advised(), clip=True), "which clip cannot follow"),
+        (shaping.make("airs", arms={"a": Advised(), "b": Buffered()}), "cannot be an arm"),
+    ],
+)
+def test_needs_that_are_declared_as_traits_count(shaper, message):
+    env, offers = gym.make("CartPole-v1"), frozenset({"rollouts", "critic"})
+    with pytest.raises(shaping.ShapingError, match=message):
+        shaper.bind(shaping.Spec(env.observation_space, env.action_space, 1, 0.99, offers=offers))

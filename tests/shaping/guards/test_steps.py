@@ -183,8 +183,8 @@ def test_a_methods_own_setting_wins_over_a_guards_name():
         ({"denoise": {"mode": "forward", "per": "step"}}, "per=episode"),
         ({"trust": {"low": 1}}, "above its low"),
         ({"anneal": True}, "needs a pace"),
-        ({"delta": True}, "learner's rollouts"),
-        ({"redistribute": True}, "learner's rollouts"),
+        ({"delta": True}, "agent's rollouts"),
+        ({"redistribute": True}, "agent's rollouts"),
     ],
 )
 def test_bad_guards_are_refused(guards, message):

@@ -28,14 +28,14 @@ def faults(task, bonus, shaper=None, terminates=True, **options):
     ("task", "bonus", "expected"),
     [
         (SPARSE, 0.009, []),
-        (SPARSE, 0.011, ["pays"]),
-        (SPARSE, 0.021, ["outweighs", "pays"]),
+        (SPARSE, 0.011, ["makes"]),
+        (SPARSE, 0.021, ["outweighs", "makes"]),
         (SPARSE, [0.021, -0.021], ["outweighs"]),
         ([0] * 200, 5, []),  # the task has yet to pay
         ([1] * 200, 1.5, []),  # the task itself pays for going on
         ([1] * 200, 2.5, ["outweighs"]),
         ([-1] * 200, 0.9, []),
-        ([-1] * 200, 1.1, ["pays"]),
+        ([-1] * 200, 1.1, ["makes"]),
     ],
 )
 def test_each_fault_is_named_once(task, bonus, expected):
@@ -43,7 +43,7 @@ def test_each_fault_is_named_once(task, bonus, expected):
 
 
 def test_stalling_needs_an_ending_that_costs_the_bonus():
-    assert faults(SPARSE, 0.011, endless=["wage"]) == []
+    assert faults(SPARSE, 0.011, non_episodic=["wage"]) == []
     assert faults(SPARSE, 0.011, terminates=False) == []
 
 
@@ -66,4 +66,4 @@ def test_wrap_warns_unless_the_task_is_switched_off(monkeypatch):
 
 def test_the_seeds_of_a_run_warn_once_between_them():
     said = set()
-    assert [faults([1] * 200, 2.5, said=said) for _ in range(2)] == [["outweighs"], []]
+    assert [faults([1] * 200, 2.5, warned=said) for _ in range(2)] == [["outweighs"], []]
