@@ -15,35 +15,32 @@ out=DIR               for audit.json and audit.html, by default a new folder und
 The exit status is 3 if a finding is severe.
 """
 
-import sys
+import functools
 from pathlib import Path
 from typing import Any
 
 from experiments.cli import jax_setup
-from experiments.cli.command_line import GROUPS, run_command
+from experiments.cli.command_line import GROUPS, run_command, split
 from experiments.runs import directories, load_policy, run_config
 from experiments.trainer import launch, pretraining
 from shaping import auditing
-from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.errors import ShapingError
 from shaping.utils.settings import build, imported
 
 SEVERE = 3
-_OWN = ("samples", "seconds", "max_states", "bootstraps")
 _OF_A_RUN = (*GROUPS, "task_weight", "seed", "steps", "compiled")
 
 
 def audit(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    for key in arguments:
-        if (group := key.partition(".")[0]) not in (*_OWN, *_OF_A_RUN, "wrapper", "out"):
-            raise unknown("setting", group, [*_OWN, *_OF_A_RUN, "wrapper", "out", "agent.gamma"])
-    of_a_run = {k: v for k, v in arguments.items() if k.partition(".")[0] in _OF_A_RUN}
+    of_a_run, rest = split(arguments, _OF_A_RUN)
+    _, own = split(rest, ("wrapper", "out"))
     if "wrapper" in arguments and (both := arguments.keys() & {"shaping", "steps", "task_weight"}):
         raise ShapingError(f"A wrapper is audited as it is. Leave out {min(both)}.")
     config = run_config.resolve(run_config.compose(of_a_run))
     of_agent = {"gamma": config.agent_settings.gamma, "task_weight": config.settings.task_weight}
-    own = {key: arguments[key] for key in _OWN if key in arguments}
-    settings = build(auditing.AuditSettings, own | of_agent | {"seed": config.settings.seed})
+    fixed, others = of_agent | {"seed": config.settings.seed}, [*_OF_A_RUN, "wrapper", "out"]
+    settings = build(auditing.AuditSettings, own, also=[*others, "agent.gamma"], fixed=fixed)
     out = Path(arguments.get("out") or directories.fresh_path("runs", "audit", arguments["env"]))
     directories.require_unused(out := out.expanduser())
 
@@ -67,9 +64,7 @@ def _trained(shaped: dict[str, Any], out: Path) -> dict[str, Any]:
     return {f"{name} training": load_policy(out / name) for name in arms}
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(audit, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, audit, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -14,7 +14,7 @@ out=DIR          Create the dataset in this folder.
 """
 
 import dataclasses
-import sys
+import functools
 from typing import Any
 
 from experiments.cli import jax_setup
@@ -35,9 +35,7 @@ def demonstrate(arguments: dict[str, Any]) -> int:
     return 0
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(demonstrate, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, demonstrate, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

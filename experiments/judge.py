@@ -13,7 +13,7 @@ out=DIR         for scores.csv and summary.json, by default a new folder under r
 
 import contextlib
 import dataclasses
-import sys
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import scipy.stats
 
-from experiments.cli.command_line import nest, run_command
+from experiments.cli.command_line import nest, run_command, split
 from experiments.runs import directories, run_config
 from experiments.trainer import summaries
 from shaping import registry
@@ -45,13 +45,8 @@ class Settings:
     out: Path | None = None
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(judge_file, __doc__, sys.argv[1:] if argv is None else argv)
-
-
 def judge_file(arguments: dict[str, Any]) -> int:
-    of_method = {key: v for key, v in arguments.items() if key.partition(".")[0] in _OF_THE_METHOD}
-    own = {key: value for key, value in arguments.items() if key not in of_method}
+    of_method, own = split(arguments, _OF_THE_METHOD)
     settings = build(Settings, own, also=_OF_THE_METHOD)
     method = _method(settings, nest(of_method, {}))
     every = caption_files.read(settings.captions.expanduser())
@@ -107,11 +102,8 @@ def _bit(flag: bool | None) -> int | None:
 
 
 def _method(settings: Settings, given: dict[str, Any]) -> Judged:
-    defaults = (
-        run_config.shaper_defaults(run_config.compose({"env": settings.env}))
-        if settings.env
-        else {}
-    )
+    config = settings.env and run_config.compose({"env": settings.env})
+    defaults = run_config.shaper_defaults(config) if config else {}
     if not given.get("goal", defaults.get("goal")):
         raise ShapingError('Set goal="a sentence", or env to a task that has one, such as NetHack.')
     return cast(Judged, registry.resolve(settings.shaping, given, defaults)[0])
@@ -154,19 +146,18 @@ def _report(
             f"{summary['balanced_accuracy']:.3f}, AUC {summary['auc']:.3f}."
         )
     ranked = sorted(judged, key=lambda pair: -pair[0])
+    wrong = [(s, row) for s, row in ranked if row.label not in (None, s > threshold)]
     for title, chosen in {
         "Highest scores": ranked,
-        "Helpful, but labelled 0": [
-            (s, r) for s, r in ranked if s > threshold and r.label is False
-        ],
-        "Not helpful, but labelled 1": [
-            (s, r) for s, r in ranked[::-1] if s <= threshold and r.label
-        ],
+        "Helpful, but labelled 0": [(s, row) for s, row in wrong if not row.label],
+        "Not helpful, but labelled 1": [(s, row) for s, row in wrong[::-1] if row.label],
     }.items():
         if chosen:
             lines += [f"{title}:", *(f"  {s:.2f}  {row.caption[:90]!r}" for s, row in chosen[:5])]
     return "\n".join(lines)
 
 
+main = functools.partial(run_command, judge_file, __doc__)
+
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -9,7 +9,7 @@ out=FILE     a CSV file of captions, the most rewarded first
 """
 
 import dataclasses
-import sys
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,19 @@ class Settings:
 def export(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
     out, path = directories.new_file(settings.out), settings.run.expanduser()
-    ledgers = stored_labels(_saved(path).document.get("shaper", {}).get("service"))
-    if not any(ledgers.values()):
+    stores = stored_labels(_saved(path).document.get("shaper", {}).get("service"))
+    if not any(stores.values()):
         raise ShapingError(f"{path} holds no labels. Name a run of a method with a judge.")
-    if len(ledgers) > 1 and not settings.stream:
-        raise ShapingError(f"{path} has several judges. Set stream to {' or '.join(ledgers)}.")
-    name = choose("stream", settings.stream or "", ledgers) if len(ledgers) > 1 else min(ledgers)
+    if len(stores) > 1 and not settings.stream:
+        raise ShapingError(f"{path} has several judges. Set stream to {' or '.join(stores)}.")
+    name = choose("stream", settings.stream or "", stores) if len(stores) > 1 else min(stores)
     rows = [
         (*entry[:4], "" if entry.corrected else caption_files.stamp(entry.caption, entry.label))
-        for entry in ledgers[name]
+        for entry in stores[name]
     ]
     caption_files.write(out, [*Entry._fields[:4], caption_files.EXPORTED], rows)
     print(
-        f"Saved {len(ledgers[name]):,} labels in {out}. Change any label to 1 or 0, and pass the "
+        f"Saved {len(stores[name]):,} labels in {out}. Change any label to 1 or 0, and pass the "
         "file as shaping.corrections. Only the rows that you change or add count."
     )
     return 0
@@ -58,9 +58,7 @@ def _saved(path: Path) -> archives.Archive:
     return directory.latest_checkpoint()
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(export, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, export, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

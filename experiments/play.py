@@ -9,9 +9,9 @@ out=FILE  Write the GIF here. The default is play-<seed>.gif in the run director
 """
 
 import dataclasses
+import functools
 import itertools
 import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,9 +91,7 @@ def _checklist(state: State) -> list[tuple[str, bool]]:
     return [item for part in parts if isinstance(part, Checklist) for item in part.items(0)]
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(play, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, play, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

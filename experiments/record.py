@@ -13,8 +13,8 @@ out=FILE     Write each caption and its count to this CSV file, the most frequen
 """
 
 import dataclasses
+import functools
 import itertools
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -66,9 +66,7 @@ def _captions_in(settings: Any) -> Iterator[Any]:
             yield from [value] if key == "caption" else _captions_in(value)
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(record, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, record, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -25,15 +25,12 @@ resume=DIR        continue a run; steps=N may lengthen it
 accept_edits=true resume although your environment or reward has been edited
 """
 
-import sys
+import functools
 
 from experiments.cli.command_line import run_command
 from experiments.trainer.launch import train
 
-
-def main(argv: list[str] | None = None) -> int:
-    return run_command(train, __doc__, sys.argv[1:] if argv is None else argv)
-
+main = functools.partial(run_command, train, __doc__)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

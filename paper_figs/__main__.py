@@ -15,20 +15,19 @@ With retrain, the lists named here pick a part, and the stored results of the re
 
 import dataclasses
 import importlib
-import sys
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 
-from experiments.cli.command_line import run_command
+from experiments.cli.command_line import run_command, split
 from experiments.plots import style
 from paper_figs import manual
 from shaping.utils.errors import ShapingError, choose
 from shaping.utils.files import write_text
-from shaping.utils.settings import build, checked
+from shaping.utils.settings import build, checked, schema_of
 
-# Each module has `tables`. It may have `draw`, `export`, and `retrain` with its `Part`.
+# Each module has `tables`. It may have `draw`, `export`, `retrain`, and the `Part` to retrain.
 FIGURES = (
     *("oni_nethack", "caption_rewards", "grid_rewards", "judged_games", "sb3_potential"),
     *("exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
@@ -49,10 +48,9 @@ def module(name: str) -> Any:
 
 
 def redraw(arguments: dict[str, Any]) -> int:
-    ours = {field.name for field in dataclasses.fields(Settings)}
-    retrain = checked("retrain", arguments.get("retrain", False), bool)
-    part = {key: arguments[key] for key in arguments.keys() - ours if retrain}
-    settings = build(Settings, {key: arguments[key] for key in arguments.keys() - part})
+    own, part = split(arguments, schema_of(Settings))
+    retrain = checked("retrain", own.get("retrain", False), bool)
+    settings = build(Settings, own if retrain else arguments)
     names = [choose("figure", settings.figure, FIGURES)] if settings.figure else FIGURES
     if settings.runs and not settings.retrain:
         raise ShapingError("runs is for training. Add retrain=true, or leave it out.")
@@ -62,7 +60,10 @@ def redraw(arguments: dict[str, Any]) -> int:
         chosen, folder = module(names[0]), settings.runs or Path("runs", names[0])
         if not hasattr(chosen, "retrain"):
             raise ShapingError(f"{names[0]} has no runs of its own. Leave out retrain.")
-        chosen.retrain(folder.expanduser(), build(chosen.Part, part))
+        parts = [build(chosen.Part, part)] if hasattr(chosen, "Part") else []
+        if part and not parts:
+            raise ShapingError(f"{names[0]} is trained as a whole. Leave out {min(part)}.")
+        chosen.retrain(folder.expanduser(), *parts)
     in_manual = manual.exists() and not settings.out
     out = manual.DOCS / "figures" if in_manual else (settings.out or Path("figures")).expanduser()
     out.mkdir(parents=True, exist_ok=True)
@@ -92,4 +93,4 @@ def usage() -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(run_command(redraw, usage(), sys.argv[1:], bare=True))
+    raise SystemExit(run_command(redraw, usage(), bare=True))

@@ -1,31 +1,22 @@
 """An agent that farms a bonus on GridWorld, the audit's verdict on it, and the guards."""
 
-import dataclasses
 from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 import shaping
 from experiments.cli.command_line import parse
 from experiments.plots import style
-from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
 from experiments.runs import run_config
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 
 BONUS = ["env=GridWorld", "shaping=heuristic", "shaping.aux=misaligned"]
 GUARDS = ("invariant", "delta", "clip", "gate")
 ARMS = {"no shaping": BONUS[:1], "the bonus": BONUS}
 ARMS |= {f"with {guard}": [*BONUS, f"shaping.{guard}=true"] for guard in GUARDS}
 KEY = ["arm", "seed"]
-COMMAND = retraining(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """There is only the whole."""
 
 
 def verdict(arguments: list[str]) -> str:
@@ -37,20 +28,8 @@ def verdict(arguments: list[str]) -> str:
     return "; ".join(f"{f.severity}: {f.kind}" for f in report.findings) or "no finding"
 
 
-def collect(folder: Path) -> None:
-    curves, finals = [], []
-    verdicts = {arm: verdict(arguments) for arm, arguments in ARMS.items() if arguments[1:]}
-    for path, run, summary in measuring.finished(folder, "arm"):
-        curve = binned(pd.read_csv(path / "metrics.csv"), points=25)["episode/task_return"]
-        curves.append(curve.rename("task_return").reset_index().assign(**run))
-        facts = {"warned": "best" in summary, "audit": verdicts.get(run["arm"])}
-        finals.append(run | {"task_return": summary["task_return"]} | facts)
-    write_table("audit_example_curves", pd.concat(curves), COMMAND, KEY)
-    write_table("audit_example_final", pd.DataFrame(finals), COMMAND, KEY)
-
-
 def tables() -> dict[str, str]:
-    results = dict(iter(read_table("audit_example_final", COMMAND).fillna("").groupby("arm")))
+    results = dict(iter(read_table("audit_example_final").fillna("").groupby("arm")))
     rows = [
         [
             arm.capitalize(),
@@ -65,14 +44,21 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("audit_example_curves", COMMAND)
+    curves = read_table("audit_example_curves")
     figure, (axes,) = style.panels(1, 1)
     style.curves(axes, measuring.split(curves, "arm", {arm: arm for arm in ARMS}), "task_return")
     axes.set(title="GridWorld, with a bonus that can be farmed", ylabel="Task return")
     return style.legend(figure, axes)
 
 
-def retrain(folder: Path, part: Part) -> None:
+def retrain(folder: Path) -> None:
     for arm, own in ARMS.items():
         measuring.train(folder / arm, [*own, "steps=1e5", "seed=1", "seeds=5", "eval_episodes=20"])
-    collect(folder)
+    curves, finals = [], []
+    verdicts = {arm: verdict(arguments) for arm, arguments in ARMS.items() if arguments[1:]}
+    for run in measuring.finished(folder, "arm"):
+        curves += run.curve("task_return")
+        facts = {"warned": "best" in run.summary, "audit": verdicts.get(run.names["arm"])}
+        finals.append(run.row("task_return") | facts)
+    write_table("audit_example_curves", curves, KEY)
+    write_table("audit_example_final", finals, KEY)

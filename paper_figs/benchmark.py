@@ -28,14 +28,14 @@ def _row(arguments: Iterable[str], run: dict[str, Any]) -> dict[str, Any]:
 
 def _published() -> Iterator[dict[str, Any]]:
     """Yield the other figures' runs, each with the arguments that its own module gives it."""
-    for run in read_table("bonuses", bonuses.COMMAND).query("study == 'sparse'").to_dict("records"):
+    for run in read_table("bonuses").query("study == 'sparse'").to_dict("records"):
         yield _row(bonuses.STUDIES["sparse"].arguments(run["task"], run["method"]), run)
-    for run in read_table("language_goals_final", language_goals.COMMAND).to_dict("records"):
+    for run in read_table("language_goals_final").to_dict("records"):
         common, arms = language_goals.TASKS[run["task"]]
         yield _row([*common, *arms[run["arm"]]], run)
-    for run in read_table("oni_nethack_final", oni_nethack.COMMAND).to_dict("records"):
+    for run in read_table("oni_nethack_final").to_dict("records"):
         yield _row([*oni_nethack.COMMON, *oni_nethack.ARMS[run["arm"]][1]], run)
-    for run in read_table("learned_rewards_final", learned_rewards.COMMAND).to_dict("records"):
+    for run in read_table("learned_rewards_final").to_dict("records"):
         yield _row(learned_rewards.arguments(run["task"], run["arm"]), run)
 
 

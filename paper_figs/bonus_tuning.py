@@ -15,7 +15,7 @@ from experiments.cli import jax_setup
 from experiments.plots.tables import markdown
 from experiments.runs import run_config
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.methods.exploration.catalog import SCALES
 from shaping.utils.errors import choose
 
@@ -29,7 +29,6 @@ WEIGHTS = (0.002, 0.006, 0.02)
 HALF_LIFE, NEVER = 5e5, 1e15  # a number for "never", so that one program serves both
 DECAY_MARGIN = 0.05
 COUNTS = ("count", "episodic_count", "first_visit", "simhash")
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +81,7 @@ def choice(trials: pd.DataFrame) -> dict[str, Any]:
 
 
 def tables() -> dict[str, str]:
-    trials, rows = read_table("bonus_tuning", COMMAND), []
+    trials, rows = read_table("bonus_tuning"), []
     for method in METHODS:
         own = trials[trials["method"] == method]
         best = choice(own)
@@ -113,4 +112,4 @@ def retrain(folder: Path, part: Part) -> None:
                 pd.DataFrame(rows).to_csv(path, index=False)
                 print(method, task, *(f"{row['score']:.2f}" for row in rows), flush=True)
     trials = pd.concat(map(pd.read_csv, folder.glob("*.csv")))
-    write_table("bonus_tuning", trials, COMMAND, key=["method", "task", "seed"])
+    write_table("bonus_tuning", trials, key=["method", "task", "seed"])

@@ -10,7 +10,7 @@ import pandas as pd
 from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.bonus_tuning import METHODS as BONUSES
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
 METHODS = {name: [f"shaping={name}"] for name in ("none", *BONUSES, "airs")}
@@ -48,7 +48,6 @@ ARMS = {
     "airs over harmful icm and noveld": [*AIRS, "shaping.arms=[icm,noveld]"],  # the harm goes first
 }
 UNTIL_SOLVED = ["stop_at_success=0.95"]
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,18 +90,8 @@ def planned(folder: Path, part: Part) -> Iterator[tuple[Path, list[str]]]:
                 yield folder / name / task / method, study.arguments(task, method)
 
 
-def collect(folder: Path) -> None:
-    """Store the final evaluations of the finished runs."""
-    kept = ("steps", "solved", "eval_episodes", "success_rate", "task_return")
-    rows = [
-        run | {key: summary.get(key) for key in kept}
-        for _, run, summary in measuring.finished(folder, "study", "task", "method")
-    ]
-    write_table("bonuses", pd.DataFrame(rows), COMMAND, ["study", "task", "method", "seed"])
-
-
 def tables() -> dict[str, str]:
-    results, tables = read_table("bonuses", COMMAND), {}
+    results, tables = read_table("bonuses"), {}
     for name, study in STUDIES.items():
         own = results[results["study"] == name]
         cell = _gain if name == "harm" else _final if name == "airs" else _solving
@@ -140,4 +129,6 @@ def _final(runs: pd.DataFrame, method: str) -> str:
 def retrain(folder: Path, part: Part) -> None:
     for path, run in planned(folder, part):
         measuring.train(path, run)
-    collect(folder)
+    kept = ("steps", "solved", "eval_episodes", "success_rate", "task_return")
+    rows = [run.row(*kept) for run in measuring.finished(folder, "study", "task", "method")]
+    write_table("bonuses", rows, ["study", "task", "method", "seed"])

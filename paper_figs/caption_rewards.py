@@ -6,14 +6,12 @@ import re
 from pathlib import Path
 
 import filelock
-import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.plots import style
-from experiments.plots.curves import binned
 from experiments.runs.directories import RunDirectory
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.judges.label_store import stored_labels
 from shaping.utils.errors import choose
 from shaping.utils.settings import Seed
@@ -38,7 +36,6 @@ EVENTS = {
     "combat": re.compile(r"You (kill|destroy|hit|smite|kick the)\b"),
 }
 RECORDED = ["env=NetHackScore", "seed=100"]  # whose play Motif learns from
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +66,7 @@ def recording(folder: Path) -> Path:
 def shares(run: Path) -> dict[str, float]:
     """The share of all the bonus in training that went to each kind of event."""
     service = RunDirectory(run).latest_checkpoint().document.get("shaper", {}).get("service")
-    entries = [entry for ledger in stored_labels(service).values() for entry in ledger]
+    entries = [entry for store in stored_labels(service).values() for entry in store]
     total = sum(entry.reward for entry in entries)
     return {
         f"{event}_share": sum(e.reward for e in entries if pattern.search(e.caption)) / total
@@ -78,35 +75,12 @@ def shares(run: Path) -> dict[str, float]:
     }
 
 
-def collect(folder: Path) -> None:
-    """Store the curves and the final evaluations of the finished runs."""
-    curves, finals = [], []
-    for path, run, summary in measuring.finished(folder, "arm"):
-        if run["arm"] in METHODS:
-            curve = binned(pd.read_csv(path / "metrics.csv"), points=20)["episode/score"]
-            curves.append(curve.rename("score").reset_index().assign(**run))
-        kept: tuple[str, ...] = (
-            "steps",
-            "steps_per_second",
-            "task_return",
-            "labels",
-            "positive_labels",
-        )
-        kept += ("pairs", "decisive_pairs")
-        measures = {key: summary.get(key) for key in kept} | summary["eval_statistics"]
-        finals.append(run | measures | shares(path))
-    if curves:
-        write_table("caption_rewards_curves", pd.concat(curves), COMMAND, ["arm", "seed"])
-    if finals:
-        write_table("caption_rewards_final", pd.DataFrame(finals), COMMAND, ["arm", "seed"])
-
-
 def tables() -> dict[str, str]:
-    finals = read_table("caption_rewards_final", COMMAND)
+    finals = read_table("caption_rewards_final")
     played = {"score": 1, "task_return": 1, "dungeon_level": 2, "gold": 1, "kills": 1}
     costs = {"labels": 0, "positive_labels": 0, "decisive_pairs": 0, "steps_per_second": 0}
-    shares = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
-    parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, shares)}
+    events = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
+    parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, events)}
     return {
         f"caption_rewards.{name}": measuring.by_seeds(
             "Reward", {arm: finals[finals["arm"] == arm] for arm in [*arms, "none"]}, digits
@@ -116,7 +90,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("caption_rewards_curves", COMMAND)
+    curves = read_table("caption_rewards_curves")
     figure, (axes,) = style.panels(1, 1)
     style.curves(axes, measuring.split(curves, "arm", {m: m for m in METHODS}), "score", first=1)
     axes.set(title="Reward-free NetHack", ylabel="Game score")
@@ -128,4 +102,11 @@ def retrain(folder: Path, part: Part) -> None:
     arms = [choose("arm", arm, ARMS) for arm in part.arms]
     for seed, arm in itertools.product(part.seeds, arms):
         train(folder, arm, seed)
-    collect(folder)
+    curves, finals = [], []
+    for run in measuring.finished(folder, "arm"):
+        curves += run.curve("score", points=20) if run.names["arm"] in METHODS else []
+        row = run.row("steps", "steps_per_second", "task_return", "labels", "positive_labels")
+        row |= run.row("pairs", "decisive_pairs") | run.summary["eval_statistics"]
+        finals.append(row | shares(run.path))
+    write_table("caption_rewards_curves", curves, ["arm", "seed"])
+    write_table("caption_rewards_final", finals, ["arm", "seed"])

@@ -1,12 +1,13 @@
 """Committed results: a CSV table, and beside it a record of how it was measured."""
 
-import contextlib
 import functools
 import hashlib
-import importlib.metadata
 import json
+import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cpuinfo
 import pandas as pd
@@ -21,13 +22,15 @@ _PACKAGES = ("shaping", "envs", "agents", "experiments", "paper_figs")
 _BASELINES = ("envpool", "rllte-core", "optuna")
 
 
-def retraining(module: str) -> str:
-    """Return the command that measures the data of a figure's module."""
-    return f"python -m paper_figs figure={module.rpartition('.')[2]} retrain=true"
+def retraining(table: str) -> str:
+    """Return the command that measures a table, which is named after its figure."""
+    figure = "throughput" if table.startswith("speed_") else re.sub("_(curves|final)$", "", table)
+    return f"python -m paper_figs figure={figure} retrain=true"
 
 
-def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) -> None:
-    """Store ``table``. With a ``key``, stored rows stay unless it has rows of the same values."""
+def write_table(name: str, rows: Any, key: Sequence[str] = ()) -> None:
+    """Store ``rows``. With a ``key``, stored rows stay unless new ones have the same values."""
+    table, key = pd.DataFrame(rows), list(key)
     if table.empty:
         return
     DATA.mkdir(exist_ok=True)
@@ -46,10 +49,10 @@ def write_table(name: str, table: pd.DataFrame, command: str, key: list[str]) ->
     commit = subprocess.run(git, capture_output=True, text=True).stdout.strip()
     record = {
         "format": FORMAT,
-        "command": command,
+        "command": retraining(name),
         "stored_at_commits": list(dict.fromkeys([*earlier.get("stored_at_commits", []), commit])),
         "sources": list(dict.fromkeys([*earlier.get("sources", []), sources()])),
-        "versions": _versions(),  # these and the hardware are of the last rows
+        "versions": versions(*_BASELINES),  # these and the hardware are of the last rows
         "hardware": _hardware(),
     }
     write_json(DATA / f"{name}.json", record)
@@ -63,22 +66,14 @@ def sources(root: Path = Path(__file__).parents[1]) -> str:
     return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
 
 
-def _versions() -> dict[str, str]:
-    found = versions()
-    for name in _BASELINES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            found[name] = importlib.metadata.version(name)
-    return found
-
-
 @functools.cache
 def _hardware() -> str:
     processor = cpuinfo.get_cpu_info()
     return f"{processor['count']} {processor['arch_string_raw']} cores, {processor['brand_raw']}"
 
 
-def read_table(name: str, command: str) -> pd.DataFrame:
+def read_table(name: str) -> pd.DataFrame:
     path = DATA / f"{name}.csv"
     if not path.exists():
-        raise ShapingError(f"{path} is missing. Make it with: {command}")
+        raise ShapingError(f"{path} is missing. Make it with: {retraining(name)}")
     return pd.read_csv(path)

@@ -1,16 +1,14 @@
 """Q-learning in four rooms, under the task's reward and under the teacher's designs."""
 
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from envs import catalog
 from experiments.plots.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.core.mdp import MDP
 from shaping.methods.learned.designs import Teacher
 from shaping.methods.learned.teacher import ExpRD
@@ -20,12 +18,6 @@ RATE, EPSILON = 0.5, 0.1
 EPISODES, CHECK_EVERY, SOLVED = 20_000, 5, 0.9
 SEEDS = range(1, 21)
 BUDGETS = 5, ExpRD.budget, 48  # the paper's, ours, and every other state
-COMMAND = retraining(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """There is only the whole."""
 
 
 def greedy(q: np.ndarray) -> np.ndarray:
@@ -58,7 +50,7 @@ def episodes_to_solve(mdp: MDP, design: Callable[[np.ndarray], np.ndarray], seed
 
 
 def tables() -> dict[str, str]:
-    arms = read_table("designed_rewards", COMMAND).groupby("reward", sort=False)["episodes"]
+    arms = read_table("designed_rewards").groupby("reward", sort=False)["episodes"]
     rows = [
         [name, f"{own.median():.0f}", measuring.mean_and_interval(own, 0), f"{own.max()}"]
         for name, own in arms
@@ -66,7 +58,7 @@ def tables() -> dict[str, str]:
     return {"designed_rewards": markdown(["Reward", "Median", "Mean", "Slowest"], rows)}
 
 
-def retrain(folder: Path, part: Part) -> None:
+def retrain(folder: Path) -> None:
     mdp = MDP.of(catalog.make("FourRooms-v0"))
     teacher = Teacher(mdp, GAMMA, LIMIT)
     fixed = {"The task's": mdp.reward} | {
@@ -79,4 +71,4 @@ def retrain(folder: Path, part: Part) -> None:
         for name, design in (arms | {"ExpAdaRD": teacher.adaptive}).items()
         for seed in SEEDS
     ]
-    write_table("designed_rewards", pd.DataFrame(rows), COMMAND, key=[])
+    write_table("designed_rewards", rows)

@@ -8,10 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.plots import style
-from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
 TASKS = {
@@ -28,7 +27,6 @@ EXCEPTIONS = {
     ("DoorKey-16x16", "first_visit"): ["seed=6"],
     ("DoorKey-16x16", "none"): ["seed=6", "eval_episodes=20"],
 }
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,20 +34,8 @@ class Part:
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
-def collect(folder: Path) -> None:
-    """Store the curves and the final evaluations of the finished runs."""
-    curves, finals = [], []
-    for path, run, summary in measuring.finished(folder, "task", "method"):
-        curve = binned(pd.read_csv(path / "metrics.csv"), points=25)
-        curves.append(curve["episode/success"].rename("success").reset_index().assign(**run))
-        kept = ("steps", "eval_episodes", "success_rate", "task_return", "level_overlap")
-        finals.append(run | {key: summary.get(key) for key in kept})
-    for name, rows in {"curves": pd.concat(curves), "final": pd.DataFrame(finals)}.items():
-        write_table(f"exploration_{name}", rows, COMMAND, key=["task", "method", "seed"])
-
-
 def tables() -> dict[str, str]:
-    finals, rows = read_table("exploration_final", COMMAND), []
+    finals, rows = read_table("exploration_final"), []
     for task, method in itertools.product(TASKS, METHODS):
         runs = finals[(finals["task"] == task) & (finals["method"] == method)]
         success, overlap = runs["success_rate"], runs["level_overlap"].mean()
@@ -66,7 +52,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("exploration_curves", COMMAND)
+    curves = read_table("exploration_curves")
     figure, panels = style.panels(2, 3, sharey=True)
     for axes, task in zip(panels, TASKS, strict=False):
         arms = measuring.split(curves[curves["task"] == task], "method", {m: m for m in METHODS})
@@ -84,4 +70,7 @@ def retrain(folder: Path, part: Part) -> None:
         run = [*TASKS[task], f"shaping={method}", "seeds=5", *(SCALE if method != "none" else ())]
         run += EXCEPTIONS.get((task, method), ["seed=1"])
         measuring.train(folder / task / method, run)
-    collect(folder)
+    runs, key = list(measuring.finished(folder, "task", "method")), ["task", "method", "seed"]
+    kept = ("steps", "eval_episodes", "success_rate", "task_return", "level_overlap")
+    write_table("exploration_curves", [row for run in runs for row in run.curve("success")], key)
+    write_table("exploration_final", [run.row(*kept) for run in runs], key)

@@ -3,10 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-import pandas as pd
-
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "examples" / "key_corridor_progress.py"
@@ -19,7 +17,6 @@ TASKS = {
         [f"shaping.code={EXAMPLE}", "shaping.weight=0.1"],
     ),
 }
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,17 +24,8 @@ class Part:
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
-def collect(folder: Path) -> None:
-    kept = ("steps", "eval_episodes", "success_rate", "task_return")
-    rows = [
-        run | {key: summary[key] for key in kept}
-        for _, run, summary in measuring.finished(folder, "task", "method")
-    ]
-    write_table("grid_rewards", pd.DataFrame(rows), COMMAND, ["task", "method", "seed"])
-
-
 def tables() -> dict[str, str]:
-    results, tables = read_table("grid_rewards", COMMAND), {}
+    results, tables = read_table("grid_rewards"), {}
     for task, (_, method, _) in TASKS.items():
         runs = results[results["task"] == task]
         arms = {f"`{name}`": runs[runs["method"] == name] for name in (method, "none")}
@@ -52,4 +40,6 @@ def retrain(folder: Path, part: Part) -> None:
         for name, more in {method: own, "none": []}.items():
             run = [*common, "seed=1", "eval_episodes=50", f"shaping={name}", *more]
             measuring.train(folder / task / name, run)
-    collect(folder)
+    kept = ("steps", "eval_episodes", "success_rate", "task_return")
+    rows = [run.row(*kept) for run in measuring.finished(folder, "task", "method")]
+    write_table("grid_rewards", rows, ["task", "method", "seed"])

@@ -7,12 +7,10 @@ import statistics
 from pathlib import Path
 from typing import cast
 
-import pandas as pd
-
 from envs.classic_tasks.games import OBJECTIVES, PAYOFFS, USERS, Game, Matrix, Ultimatum
 from experiments.runs import load_policy
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping import registry
 from shaping.judges.chat import Usage
 from shaping.judges.judge import ask_all
@@ -29,12 +27,6 @@ GAMES |= {
     for objective in OBJECTIVES
 }
 KEY = ["objective", "game", "seed"]
-COMMAND = retraining(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """There is only the whole."""
 
 
 def label_accuracy(game: Game, cache: Path) -> dict[str, float]:
@@ -70,11 +62,11 @@ def collect(folder: Path) -> None:
         held_out = held_out_accuracy(game, path) if isinstance(game, Ultimatum) else None
         agent = {"agent_accuracy": summary["task_return"], "on_new_proposals": held_out}
         rows.append(run | labels[game] | agent)
-    write_table("judged_games", pd.DataFrame(rows), COMMAND, KEY)
+    write_table("judged_games", rows, KEY)
 
 
 def tables() -> dict[str, str]:
-    results = read_table("judged_games", COMMAND).drop(columns="game")
+    results = read_table("judged_games").drop(columns="game")
     means = results.groupby(["objective", "seed"]).mean().reset_index()  # over a row's games
     measures = ["label_accuracy", "majority", "approved", "agent_accuracy", "on_new_proposals"]
     rows = {objective: means[means["objective"] == objective] for objective in GAMES}
@@ -82,7 +74,7 @@ def tables() -> dict[str, str]:
     return {"judged_games": measuring.by_seeds("Objective", rows, digits)}
 
 
-def retrain(folder: Path, part: Part) -> None:
+def retrain(folder: Path) -> None:
     for objective, games in GAMES.items():
         for name, game in games.items():
             run = [f"env.{key}={value}" for key, value in vars(game).items()]

@@ -12,10 +12,9 @@ from matplotlib.ticker import EngFormatter
 
 from envs.classic_tasks.navigation import Navigation
 from experiments.plots import style
-from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.core.words import MISSION
 
 BONUS = "first_visit"
@@ -47,7 +46,6 @@ LABELS = {
     "learn": "LEARN",
 }
 KEY = ["task", "arm", "seed"]
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,17 +66,13 @@ def _drawn(seed: int) -> str:
 
 def collect(folder: Path) -> None:
     curves, finals = [], []
-    for path, run, summary in measuring.finished(folder, "task", "arm"):
-        metrics = pd.read_csv(path / "metrics.csv")
-        curve = binned(metrics, points=25 if run["task"] == "Navigation" else 60)["episode/success"]
-        curves.append(curve.rename("success").reset_index().assign(**run))
-        final = {
-            key: summary.get(key) for key in ("steps", "solved", "task_return", "success_rate")
-        }
-        final["completed"] = round((metrics["episode/success"] * metrics["episodes"]).sum())
-        finals.append(run | final | next(iter(summary.get("pretraining", {}).values()), {}))
-    write_table("language_goals_curves", pd.concat(curves), COMMAND, KEY)
-    write_table("language_goals_final", pd.DataFrame(finals), COMMAND, KEY)
+    for run in measuring.finished(folder, "task", "arm"):
+        curves += run.curve("success", points=25 if run.names["task"] == "Navigation" else 60)
+        final = run.row("steps", "solved", "task_return", "success_rate")
+        final["completed"] = round((run.metrics["episode/success"] * run.metrics["episodes"]).sum())
+        finals.append(final | next(iter(run.summary.get("pretraining", {}).values()), {}))
+    write_table("language_goals_curves", curves, KEY)
+    write_table("language_goals_final", finals, KEY)
 
 
 def _arms(table: pd.DataFrame, task: str) -> dict[str, pd.DataFrame]:
@@ -87,7 +81,7 @@ def _arms(table: pd.DataFrame, task: str) -> dict[str, pd.DataFrame]:
 
 
 def tables() -> dict[str, str]:
-    finals = read_table("language_goals_final", COMMAND)
+    finals = read_table("language_goals_final")
     put, walk = _arms(finals, "PutNext"), _arms(finals, "Navigation")
 
     def share(arms: dict[str, pd.DataFrame], label: str, measure: str) -> str:
@@ -130,7 +124,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("language_goals_curves", COMMAND)
+    curves = read_table("language_goals_curves")
     figure, (left, right) = style.panels(1, 2, "Training episodes of n seeds")
     figure.set_figheight(4.2)
     for (label, runs), line in zip(_arms(curves, "PutNext").items(), style.lines(), strict=False):

@@ -10,10 +10,9 @@ from matplotlib.figure import Figure
 from experiments.benchmark import results
 from experiments.benchmark.suites import SUITES
 from experiments.plots import style
-from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 
 HEURISTICS = ("good", "misaligned")
 GIVEN = {"heuristic": "aux", "potential": "phi", "barfi": "aux", "bipars": "aux"}
@@ -25,7 +24,7 @@ NAMES = {
     "bipars": "BiPaRS",
 }
 CROSSED = ("GridWorld", "CartPole", "SparseMountainCar", "Pendulum")
-# The learner that never learns stands for random play.
+# An agent that never learns stands for random play.
 BASE = {"random": ["steps=1", "agent.learning_rate=1e-12"], "none": []}
 ARMS = BASE | {
     f"{method}, {heuristic}": [f"shaping={method}", f"shaping.{setting}={heuristic}"]
@@ -54,7 +53,6 @@ TASKS = dict.fromkeys(CROSSED, ARMS) | {
 }
 SCORED = SUITES["control"]["small"].tasks
 KEY = ["task", "arm", "seed"]
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,21 +68,18 @@ def arguments(task: str, arm: str) -> list[str]:
 
 def collect(folder: Path) -> None:
     curves, finals = [], []
-    for path, run, summary in measuring.finished(folder, "task", "arm"):
-        metrics = pd.read_csv(path / "metrics.csv")
-        final = {key: summary[key] for key in ("steps", "task_return", "success_rate")}
+    for run in measuring.finished(folder, "task", "arm"):
+        final, metrics = run.row("steps", "task_return", "success_rate"), run.metrics
         final["skipped_steps"] = metrics.iloc[-1].get("shaping/skipped_steps")
         if (weights := metrics.get("shaping/heuristic_weight")) is not None:
             final["early_weight"] = weights[: len(weights) // 4].mean()
             final["last_weight"] = weights.iloc[-1]
-        if run["arm"] != "random" and run["task"] in CROSSED:
-            curve = binned(metrics, points=25)["episode/task_return"].rename("task_return")
-            curves.append(curve.reset_index().assign(**run))
-            final |= results.of_run(SCORED[run["task"]], path)
-        finals.append(run | final)
-    if curves:
-        write_table("learned_rewards_curves", pd.concat(curves), COMMAND, KEY)
-    write_table("learned_rewards_final", pd.DataFrame(finals), COMMAND, KEY)
+        if final["arm"] != "random" and final["task"] in CROSSED:
+            curves += run.curve("task_return")
+            final |= results.of_run(SCORED[final["task"]], run.path)
+        finals.append(final)
+    write_table("learned_rewards_curves", curves, KEY)
+    write_table("learned_rewards_final", finals, KEY)
 
 
 def arm_of(method: str, heuristic: str) -> str:
@@ -96,7 +91,7 @@ def _capped(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def tables() -> dict[str, str]:
-    runs = dict(iter(read_table("learned_rewards_final", COMMAND).groupby(["task", "arm"])))
+    runs = dict(iter(read_table("learned_rewards_final").groupby(["task", "arm"])))
 
     def cell(task: str, arm: str) -> str:
         digits = {"SparseMountainCar": 2, "CartPole": 0}.get(task, 0 if "Pendulum" in task else 1)
@@ -126,7 +121,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("learned_rewards_curves", COMMAND)
+    curves = read_table("learned_rewards_curves")
     figure, panels = style.panels(len(CROSSED), 2, f"{style.BANDS} (CartPole has 10)", sharey="row")
     for axes, (task, heuristic) in zip(panels, itertools.product(CROSSED, HEURISTICS), strict=True):
         labels = {arm_of(method, heuristic): name for method, name in NAMES.items()}

@@ -6,13 +6,14 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
 import pandas as pd
 
 from experiments.cli.command_line import parse
+from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
 from experiments.runs import run_config
 from experiments.runs.directories import RunDirectory
@@ -71,15 +72,35 @@ def _require_the_same(run: RunDirectory, arguments: Sequence[str]) -> None:
 
 def command(name: str, arguments: Sequence[str]) -> None:
     if subprocess.run([sys.executable, "-m", f"experiments.{name}", *arguments]).returncode:
-        raise ShapingError(f"experiments.{name} stopped, as shown above. The same command goes on.")
+        raise ShapingError(f"experiments.{name} stopped, as shown above. Run this again to resume.")
 
 
-def finished(folder: Path, *levels: str) -> Iterator[tuple[Path, dict[str, Any], dict[str, Any]]]:
-    """Yield each finished run in ``folder/<levels>/seed-<n>``: its path, its names, its summary."""
+class FinishedRun(NamedTuple):
+    """One seed's run. ``names`` holds the columns that identify it in a table."""
+
+    path: Path
+    names: dict[str, Any]
+    summary: dict[str, Any]
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return pd.read_csv(self.path / "metrics.csv")
+
+    def row(self, *keys: str) -> dict[str, Any]:
+        return self.names | {key: self.summary.get(key) for key in keys}
+
+    def curve(self, measure: str, points: int = 25) -> list[dict[str, Any]]:
+        """Return the rows of the training curve of ``episode/<measure>``."""
+        curve = binned(self.metrics, points)[f"episode/{measure}"]
+        return [self.names | {"step": step, measure: value} for step, value in curve.items()]
+
+
+def finished(folder: Path, *levels: str) -> Iterator[FinishedRun]:
+    """Yield each finished run in ``folder/<levels>/seed-<n>``."""
     for file in sorted(folder.glob("*/" * len(levels) + "seed-*/summary.json")):
-        *names, seed = file.parent.relative_to(folder).parts
-        run = {**dict(zip(levels, names, strict=True)), "seed": int(seed.removeprefix("seed-"))}
-        yield file.parent, run, json.loads(file.read_text())
+        *parts, seed = file.parent.relative_to(folder).parts
+        names = {**dict(zip(levels, parts, strict=True)), "seed": int(seed.removeprefix("seed-"))}
+        yield FinishedRun(file.parent, names, json.loads(file.read_text()))
 
 
 def mean_and_interval(values: pd.Series, digits: int) -> str:

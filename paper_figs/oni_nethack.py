@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from experiments.plots import style
 from experiments.plots.curves import binned
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 from shaping.utils.settings import Seed
 
@@ -24,7 +24,6 @@ ARMS = {
     "approve_all": ("Approve-all judge alone", ["shaping=oni", "task_weight=0", APPROVE_ALL]),
     "task_oni": ("Task reward + ONI", ["shaping=oni"]),
 }
-COMMAND = retraining(__name__)
 
 
 def approve_everything(goal: str, caption: str) -> float:
@@ -52,11 +51,11 @@ def collect(folder: Path) -> None:
         final = {key: summary.get(key) for key in kept} | summary["eval_statistics"]
         finals.append(run | final)
     for name, table in {"curves": pd.concat(curves), "final": pd.DataFrame(finals)}.items():
-        write_table(f"oni_nethack_{name}", table, COMMAND, key=["arm", "seed"])
+        write_table(f"oni_nethack_{name}", table, key=["arm", "seed"])
 
 
 def tables() -> dict[str, str]:
-    finals = read_table("oni_nethack_final", COMMAND)
+    finals = read_table("oni_nethack_final")
     measures = ["score", "task_return", "dungeon_level", "experience_level", "gold", "cells_seen"]
     rows = {label: finals[finals["arm"] == arm] for arm, (label, _) in ARMS.items()}
     digits = {measure: 1 + measure.endswith("level") for measure in measures}
@@ -64,7 +63,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("oni_nethack_curves", COMMAND)
+    curves = read_table("oni_nethack_curves")
     arms = measuring.split(curves, "arm", {arm: ARMS[arm][0] for arm in ("none", *ARMS)})
     figure, panels = style.panels(1, 2, f"NetHack's Score task. {style.BANDS}")
     measures = {"score": "Game score", "task_return": "Task return"}

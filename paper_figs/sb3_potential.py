@@ -16,7 +16,7 @@ from envs.classic_tasks.control_hints import mountain_car_energy
 from experiments.plots import style
 from experiments.plots.tables import markdown
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import require_extra
 from shaping.utils.settings import Seed
 
@@ -24,7 +24,6 @@ TASK, CAP, ENVS, EPISODES, EVERY = "MountainCar-v0", 500_000, 16, 100, 1024
 # RL Baselines3 Zoo's settings for the unshaped task, which also use VecNormalize.
 ZOO = {"n_steps": 16, "gae_lambda": 0.98, "gamma": 0.99, "n_epochs": 4, "ent_coef": 0.0}
 METHODS = ("none", "potential")
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +67,7 @@ def success(model: Any, seed: int) -> float:
 
 
 def tables() -> dict[str, str]:
-    ends = read_table("sb3_potential", COMMAND).groupby(["method", "seed"]).last()
+    ends = read_table("sb3_potential").groupby(["method", "seed"]).last()
     rows = []
     for method in METHODS:
         solved = ends.loc[method, "success"] >= 0.9
@@ -80,7 +79,7 @@ def tables() -> dict[str, str]:
 
 
 def draw() -> Figure:
-    curves = read_table("sb3_potential", COMMAND)
+    curves = read_table("sb3_potential")
     figure, (axes,) = style.panels(1, 1, "SB3 PPO on MountainCar-v0: each seed, until it is solved")
     for method, line in zip(METHODS, style.lines(), strict=False):
         seeds = curves[curves["method"] == method].groupby("seed")
@@ -94,4 +93,4 @@ def draw() -> Figure:
 def retrain(folder: Path, part: Part) -> None:
     require_extra("sb3", "stable_baselines3")
     for seed, method in itertools.product(part.seeds, METHODS):
-        write_table("sb3_potential", train(method, seed), COMMAND, key=["method", "seed"])
+        write_table("sb3_potential", train(method, seed), key=["method", "seed"])

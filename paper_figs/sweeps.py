@@ -1,6 +1,5 @@
 """A sweep from a poor weight, and its time against SB3 under Optuna. Use two idle cores."""
 
-import dataclasses
 import json
 import os
 import tempfile
@@ -15,7 +14,7 @@ from experiments.cli.command_line import parse
 from experiments.plots.tables import markdown
 from experiments.runs import run_config
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 
 RUN = ["env=DoorKey", "steps=2e5", "seeds=2"]
 POOR, WORKERS = 10, 2
@@ -27,16 +26,10 @@ OURS = {
     "Ours, without pruning": (8, ["prune=false", "confirm=0"]),
 }
 BASELINE, BASELINE_TRIALS = "stable-baselines3 under Optuna, without pruning", 2
-COMMAND = retraining(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """There is only the whole, since times compare only within one run."""
 
 
 def tables() -> dict[str, str]:
-    times = read_table("sweeps", COMMAND).set_index("sweep")
+    times = read_table("sweeps").set_index("sweep")
     each, whole = times["seconds"] / times["trials"], times.loc[WHOLE]
     rows = [
         [
@@ -71,7 +64,7 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
         return time.perf_counter() - start
 
 
-def retrain(folder: Path, part: Part) -> None:
+def retrain(folder: Path) -> None:
     from experiments.speed import sb3_optuna
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -94,4 +87,4 @@ def retrain(folder: Path, part: Part) -> None:
     config = run_config.resolve(run_config.compose(parse(RUN))).config
     seconds = _seconds(sb3_optuna.tune, config, BASELINE_TRIALS, WORKERS)
     rows.append({"sweep": BASELINE, "trials": BASELINE_TRIALS, "seconds": seconds})
-    write_table("sweeps", pd.DataFrame(rows), COMMAND, key=[])
+    write_table("sweeps", rows)

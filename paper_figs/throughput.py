@@ -12,7 +12,7 @@ from experiments.plots import style
 from experiments.plots.tables import markdown
 from experiments.speed.suites import SUITES
 from paper_figs import measuring
-from paper_figs.data_files import read_table, retraining, write_table
+from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
 TURNS = {
@@ -29,7 +29,6 @@ DRAWN = {
     "nethack": "NetHack, two cores",
 }
 LABELS = {"compiled": "ours", "unshaped": "ours", "sb3": "SB3", "sb3_envpool": "SB3, envpool"}
-COMMAND = retraining(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +41,7 @@ def tables() -> dict[str, str]:
 
 
 def _table(suite: str) -> str:
-    turns = read_table(f"speed_{suite}", COMMAND)
+    turns = read_table(f"speed_{suite}")
     most, speeds = turns.groupby("contender").max(), speed.speeds(turns)
     ratios, rows = speed.ratios(turns, SUITES[suite]), []
     for name in filter(speeds.__contains__, SUITES[suite].entries):
@@ -61,7 +60,7 @@ def _table(suite: str) -> str:
 def draw() -> Figure:
     figure, panels = style.panels(1, 3, "Training speed: median and quartiles of n timed rounds")
     for axes, (suite, title) in zip(panels, DRAWN.items(), strict=True):
-        turns = read_table(f"speed_{suite}", COMMAND)
+        turns = read_table(f"speed_{suite}")
         rounds = (turns["steps"] / turns["seconds"]).groupby(turns["contender"])
         entries = {k: v for k, v in SUITES[suite].entries.items() if k in rounds.groups}
         low, median, high = (rounds.quantile(q)[list(entries)] for q in (0.25, 0.5, 0.75))
@@ -88,4 +87,4 @@ def retrain(folder: Path, part: Part) -> None:
         if not (path := folder / f"{suite}.csv").exists():
             measuring.command("speed", [f"suite={suite}", *TURNS[suite], f"out={path}"])
         # Ratios hold only within one run, so no stored row is kept.
-        write_table(f"speed_{suite}", pd.read_csv(path), COMMAND, key=[])
+        write_table(f"speed_{suite}", pd.read_csv(path))

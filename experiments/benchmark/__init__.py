@@ -15,6 +15,7 @@ out=DIR           by default benchmarks/NAME; the same command skips what is fin
 """
 
 import dataclasses
+import functools
 import sys
 import threading
 from pathlib import Path
@@ -27,15 +28,15 @@ from experiments.benchmark import report, results
 from experiments.benchmark.plan import Arguments, Job, Plan
 from experiments.benchmark.suites import SUITES
 from experiments.cli import config_files, jax_setup
-from experiments.cli.command_line import run_command
+from experiments.cli.command_line import run_command, split
 from experiments.plots import style
 from experiments.runs import directories, run_config
 from experiments.workers import pool
 from experiments.workers.worker import Worker
-from shaping.utils.errors import ShapingError, choose, unknown
+from shaping.utils.errors import ShapingError, choose
 from shaping.utils.files import write_text
 from shaping.utils.progress import progress_bar
-from shaping.utils.settings import Seed, Size, build, schema_of
+from shaping.utils.settings import Seed, Size, build
 
 _OWN = ("shaping", "task_weight")
 _COMMON = ("steps", "eval_episodes", "agent", "compiled")
@@ -52,11 +53,6 @@ class Settings(pool.Launcher):
     config: Path | None = None
     reuse: Path | None = None
     out: Path | None = None
-
-
-def main(argv: list[str] | None = None) -> int:
-    usage = __doc__.rstrip() + pool.USAGE
-    return run_command(benchmark, usage, sys.argv[1:] if argv is None else argv)
 
 
 def benchmark(arguments: dict[str, Any]) -> int:
@@ -82,15 +78,11 @@ def benchmark(arguments: dict[str, Any]) -> int:
 
 
 def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
-    def group(*names: str, of: Arguments = arguments) -> Arguments:
-        return {key: value for key, value in of.items() if key.partition(".")[0] in names}
-
-    ours = schema_of(Settings)
-    for key in arguments.keys() - group(*ours, *_OWN, *_COMMON):
-        raise unknown("setting", key, [*ours, *_OWN, *_COMMON])
-    settings, own = build(Settings, group(*ours)), group(*_OWN)
+    own, rest = split(arguments, _OWN)
+    common, rest = split(rest, _COMMON)
+    settings = build(Settings, rest, also=[*_OWN, *_COMMON])
     if settings.config:
-        own = group(*_OWN, "agent", of=config_files.read(settings.config.expanduser())) | own
+        own = split(config_files.read(settings.config.expanduser()), [*_OWN, "agent"])[0] | own
     whole = Plan.of(SUITES[choose("suite", settings.suite, SUITES)][settings.size])
     tasks = [choose("task", name, whole.tasks) for name in settings.tasks] or whole.tasks
     names = [choose("method", name, whole.methods) for name in settings.methods] or whole.methods
@@ -105,7 +97,7 @@ def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
     chosen = {name: whole.tasks[name] for name in tasks}
     first = whole.seeds.start if settings.seed is None else settings.seed
     seeds = range(first, first + (settings.seeds or len(whole.seeds)))
-    plan = Plan(chosen, methods, seeds, run_config.as_data(group(*_COMMON)))
+    plan = Plan(chosen, methods, seeds, run_config.as_data(common))
     if own:  # this imports the user's code, which its hash needs
         run_config.resolve(run_config.compose(plan.arguments(next(iter(chosen)), [*methods][-1])))
     return settings, plan
@@ -171,3 +163,6 @@ def _report(found: report.SuiteReport, failures: list[str], num_reused: int, out
         found.draw(*panels)
         style.save(figure, out / "report")
     print(f"\n{text}\nResults are in {out}")
+
+
+main = functools.partial(run_command, benchmark, __doc__.rstrip() + pool.USAGE)

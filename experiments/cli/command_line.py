@@ -5,7 +5,7 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -16,6 +16,7 @@ from shaping.utils.errors import Remedy, ShapingError
 from shaping.utils.settings import Text
 
 GROUPS = ("env", "shaping", "agent")  # settings that have a name, and further settings inside
+Command = Callable[[dict[str, Any]], int]  # returns the exit status
 
 
 class HydraText(Text):
@@ -45,9 +46,10 @@ def as_typed(text: Text) -> str:
 
 
 def run_command(
-    command: Callable[[dict[str, Any]], int], usage: str, argv: Sequence[str], bare: bool = False
+    command: Command, usage: str, argv: Sequence[str] | None = None, bare: bool = False
 ) -> int:
     """Call ``command`` with the parsed arguments, which only a ``bare`` command may lack."""
+    argv = sys.argv[1:] if argv is None else argv
     if not (argv or bare) or {"-h", "--help"} & set(argv):
         print(usage.strip())
         return 0 if argv else 2
@@ -97,6 +99,12 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
 def spelled(key: str) -> str:
     """Keys ignore letter case, except for the arguments of an environment."""
     return key if key.lower().startswith("env.") else key.lower()
+
+
+def split(settings: Mapping[str, Any], names: Collection[str]) -> tuple[dict[str, Any], ...]:
+    """Return the settings that are among ``names`` or inside those, and then the others."""
+    chosen = {key: value for key, value in settings.items() if key.partition(".")[0] in names}
+    return chosen, {key: value for key, value in settings.items() if key not in chosen}
 
 
 def nest(settings: Mapping[str, Any], base: dict[str, Any]) -> dict[str, Any]:

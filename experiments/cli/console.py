@@ -3,7 +3,7 @@
   run          train an agent on a shaped task
   sweep        tune a method's settings
   benchmark    compare methods on a suite of tasks
-  audit        look for ways to game a shaped reward
+  audit        search for exploits of a shaped reward
   play         save a GIF of a run's policy, with its rewards
   judge        score a file of captions against a goal
   record       count the captions that a policy meets

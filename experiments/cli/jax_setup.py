@@ -23,7 +23,7 @@ def configure() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # a program that calls us has started JAX
-            jax.config.update("jax_num_cpu_devices", usable_cores())
+            jax.config.update("jax_num_cpu_devices", len(usable_cores()))
 
 
 def leave_the_gpu_to_workers() -> None:
@@ -31,9 +31,9 @@ def leave_the_gpu_to_workers() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+def usable_cores() -> list[int]:
+    process, every = psutil.Process(), range(psutil.cpu_count() or 1)
+    return process.cpu_affinity() if hasattr(process, "cpu_affinity") else list(every)
 
 
 def describe_devices(seeds: int = 1) -> str:

@@ -16,29 +16,26 @@ All other settings are those of experiments.run. The best function is trained ag
 The checks on generated code catch mistakes, but are not a sandbox: the code runs as your user.
 """
 
-import dataclasses
-import sys
+import functools
 from typing import Any
 
 from experiments.cli import jax_setup
-from experiments.cli.command_line import nest, run_command
+from experiments.cli.command_line import nest, run_command, split
 from experiments.design import loops
 from experiments.design.design_run import RewardDesignRun, Stopped
 from experiments.runs import directories, run_config
 from experiments.trainer import summaries
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import build
+from shaping.utils.settings import build, schema_of
 
 
 def design(arguments: dict[str, Any]) -> int:
     jax_setup.configure()
-    ours = [field.name for field in dataclasses.fields(loops.Settings)]
-    own = {key: value for key, value in arguments.items() if key.partition(".")[0] in ours}
+    own, of_a_run = split(arguments, schema_of(loops.Settings))
     settings = build(loops.Settings, nest(own, {}))
     if not settings.server:
         raise ShapingError("Set server.url and server.model to a chat model that can write code.")
     out = (settings.out or directories.fresh_path("runs", "design")).expanduser()
-    of_a_run = {key: value for key, value in arguments.items() if key not in own}
     run = RewardDesignRun(out, run_config.as_data(of_a_run), settings.server)
     if not (goal := settings.goal or run.shaper_defaults.get("goal")):
         raise ShapingError('Set goal="a sentence" that says what the task is.')
@@ -80,5 +77,4 @@ def _report(summary: dict[str, Any]) -> str:
     return "\n".join(["", *lines, summaries.report_usage(summary)])
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(design, __doc__, sys.argv[1:] if argv is None else argv)
+main = functools.partial(run_command, design, __doc__)

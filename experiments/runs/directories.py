@@ -59,9 +59,9 @@ def for_playing(arrays: dict[str, Tree]) -> dict[str, Tree]:
     return {k: part for k, part in arrays.items() if k.partition("/")[0] not in _ONLY_FOR_RESUMING}
 
 
-def versions() -> dict[str, str]:
+def versions(*more: str) -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in _LIBRARIES + more:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found

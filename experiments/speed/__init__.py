@@ -17,8 +17,8 @@ load affect them all equally. Each is suspended between its turns.
 
 import contextlib
 import dataclasses
+import functools
 import importlib.util
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -30,7 +30,7 @@ import psutil
 
 from experiments.cli import jax_setup
 from experiments.cli.command_line import run_command
-from experiments.runs import run_config
+from experiments.runs import directories, run_config
 from experiments.speed import agreement
 from experiments.speed.suites import SUITES, Entry, Suite
 from experiments.speed.timed_trainer import TimedTrainer
@@ -59,14 +59,15 @@ def measure(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
     name = choose("suite", settings.suite, SUITES)
     suite, entries = SUITES[name], _entries(SUITES[name], settings.contenders)
-    if settings.out and (settings.out.exists() or not settings.out.parent.is_dir()):
-        raise ShapingError(f"{settings.out} exists, or its folder does not. Choose another out=.")
+    out = settings.out and directories.new_file(settings.out)
     with _on_cores(settings.cores or suite.cores), tempfile.TemporaryDirectory() as folder:
         turns = _race(suite, entries, settings, Path(folder))
-        print(f"On {jax_setup.describe_devices()}, with {jax_setup.usable_cores()} CPU core(s):")
+        print(
+            f"On {jax_setup.describe_devices()}, with {len(jax_setup.usable_cores())} CPU core(s):"
+        )
     print(report(turns, suite))
-    if settings.out:
-        turns.to_csv(settings.out, index=False, float_format="%.3f")
+    if out:
+        turns.to_csv(out, index=False, float_format="%.3f")
     if name == "gpu":
         _check_against_cpu(suite)
     return 0
@@ -177,5 +178,4 @@ def _on_cores(count: int | None) -> Iterator[None]:
         process.cpu_affinity(allowed)
 
 
-def main(argv: list[str] | None = None) -> int:
-    return run_command(measure, __doc__, sys.argv[1:] if argv is None else argv)
+main = functools.partial(run_command, measure, __doc__)

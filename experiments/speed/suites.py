@@ -1,4 +1,4 @@
-"""Who races whom, at which settings."""
+"""The speed suites: which trainers are compared, and with which settings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

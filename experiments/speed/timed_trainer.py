@@ -34,7 +34,7 @@ class TimedTrainer:
         variables = {
             "JAX_COMPILATION_CACHE_DIR": str(programs),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-            "OMP_NUM_THREADS": str(usable_cores()),  # more threads than cores would slow torch
+            "OMP_NUM_THREADS": str(len(usable_cores())),  # more threads than cores would slow torch
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the contenders share a GPU
         }
         launched = time.perf_counter()

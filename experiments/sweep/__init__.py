@@ -21,7 +21,7 @@ out=DIR           by default a folder under sweeps/, named after the settings
 
 import contextlib
 import dataclasses
-import sys
+import functools
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -30,7 +30,7 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import Field
 
 from experiments.cli import config_files, jax_setup
-from experiments.cli.command_line import run_command
+from experiments.cli.command_line import run_command, split
 from experiments.runs import directories, run_config
 from experiments.sweep.folder import FORMAT, Folder, default_path
 from experiments.sweep.search import Search
@@ -39,7 +39,7 @@ from experiments.sweep.winner import Winner
 from experiments.trainer import summaries
 from experiments.workers import pool
 from experiments.workers.worker import Worker, log_of
-from shaping.utils.errors import ShapingError, unknown
+from shaping.utils.errors import ShapingError
 from shaping.utils.progress import progress_bar
 from shaping.utils.settings import Natural, Seed, Size, build, checked, schema_of
 
@@ -57,11 +57,6 @@ class Settings(pool.Launcher):
     at_once: Annotated[Size, Field(le=1024)] = 1
     storage: str | None = None
     out: Path | None = None
-
-
-def main(argv: list[str] | None = None) -> int:
-    usage = __doc__.rstrip() + pool.USAGE
-    return run_command(sweep, usage, sys.argv[1:] if argv is None else argv)
 
 
 def sweep(arguments: dict[str, Any]) -> int:
@@ -100,14 +95,11 @@ def sweep(arguments: dict[str, Any]) -> int:
 
 
 def _split(arguments: Arguments) -> tuple[Settings, Arguments]:
-    ours = schema_of(Settings)
-    known = [*ours, *run_config.KEYS, "first"]
-    for key in arguments:
-        if key.partition(".")[0] not in known:
-            raise unknown("setting", key, known)
-    settings = build(Settings, {key: arguments[key] for key in arguments if key in ours})
+    of_a_run = {*run_config.KEYS, "first"} - schema_of(Settings).keys()
+    of_run, own = split(arguments, of_a_run)
+    settings = build(Settings, own, also=sorted(of_a_run))
     checked("seed + seeds + confirm", settings.seed + settings.seeds + settings.confirm, Seed)
-    return settings, as_data({key: value for key, value in arguments.items() if key not in ours})
+    return settings, as_data(of_run)
 
 
 def _search(
@@ -155,3 +147,6 @@ def _confirm(arguments: Arguments, path: Path, workers: pool.Pool) -> summaries.
     summary = directories.RunDirectory(path).read_summary() or {}
     print(summaries.report(summary))
     return {key: summary[key] for key in summary if key.startswith(("task_return", "success_rate"))}
+
+
+main = functools.partial(run_command, sweep, __doc__.rstrip() + pool.USAGE)

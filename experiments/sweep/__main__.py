@@ -1,6 +1,4 @@
-import sys
-
 from experiments.sweep import main
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -66,11 +66,8 @@ class Search:
 
     def require_the_same_code(self) -> None:
         """Refuse to go on if the user's code or files have changed since a trial gave a value."""
-        code, inputs, stored = (
-            self._space.code_hashes(),
-            self._space.inputs(),
-            self.study.user_attrs,
-        )
+        code, inputs = self._space.code_hashes(), self._space.inputs()
+        stored = self.study.user_attrs
         changed = user_code.changed(stored.get("inputs", {}), inputs)
         if stored.get("edition", code) != code:
             changed = "Your method's code"

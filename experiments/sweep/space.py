@@ -42,10 +42,7 @@ class Space:
         _check_keys(typed, varied)
         space, tuned = cls({}, {}, {}), any(key.startswith("shaping.") for key in varied)
         for method in methods:
-            own, its_ranges = (
-                _addressed(typed, method, methods),
-                _addressed(varied, method, methods),
-            )
+            own, its_ranges = (_addressed(each, method, methods) for each in (typed, varied))
             searched = {k: own.pop(k) for k in list(own) if (k, own[k]) in its_ranges.items()}
             space.fixed[method], space.searched[method] = own | {"shaping": method}, searched
         for method, fixed in space.fixed.items():

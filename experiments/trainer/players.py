@@ -5,6 +5,7 @@ from typing import Any
 
 from agents.interface import Policy
 from envs.task import Task
+from experiments.cli.command_line import split
 from experiments.runs import load_policy, run_config
 from experiments.runs.directories import RunDirectory
 from shaping.utils.errors import ShapingError
@@ -14,8 +15,7 @@ def player_of(
     arguments: dict[str, Any], otherwise: str
 ) -> tuple[dict[str, Any], Task, Policy | None, dict[str, Any]]:
     """Return the config, the task, the run's latest policy if any, and the other arguments."""
-    of_task = {key: value for key, value in arguments.items() if key.partition(".")[0] == "env"}
-    own = {key: value for key, value in arguments.items() if key not in of_task}
+    of_task, own = split(arguments, ["env"])
     if bool(run := own.pop("run", None)) == bool(of_task):
         raise ShapingError(f"Set either run=DIR, for its policy, or env=NAME, for {otherwise}.")
     config = RunDirectory(Path(run)).read_single_config() if run else run_config.compose(of_task)

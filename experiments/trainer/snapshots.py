@@ -24,9 +24,7 @@ from shaping.utils.progress import progress_bar
 
 EPISODES = 10
 
-Trajectory = list[
-    tuple[bytes, np.ndarray]
-]  # for each state, a hash of its integers, and its floats
+Trajectory = list[tuple[bytes, np.ndarray]]  # each state's hashed integers, and its floats
 
 
 def report(config: ResolvedConfig, seed: int, directory: RunDirectory) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError
 
 from experiments.workers.worker import T, WorkerLost, log_of, train
 from shaping.utils.errors import ShapingError, first_line
@@ -25,7 +26,7 @@ def connected(address: str, ship: Path | None) -> Iterator[None]:
     try:
         shipped = {"working_dir": str(ship.expanduser())} if ship else {}
         ray.init(address, runtime_env=shipped, logging_level="WARNING")
-    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+    except (ConnectionError, ValueError, RuntimeError, RayError) as error:
         raise ShapingError(
             f"Cannot use the Ray cluster at address={address}. {first_line(error)} "
             "Start one with `ray get-auth-token --generate` and `ray start --head`, copy "
@@ -64,11 +65,9 @@ class RayWorker:
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         try:
             return ray.get(self._actor.call.remote(function, *arguments))
-        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+        except (RayActorError, OutOfMemoryError, ObjectLostError) as error:
             raise WorkerLost from error
-        except ray.exceptions.ObjectLostError as error:  # its node died before the result arrived
-            raise WorkerLost from error
-        except ray.exceptions.RayError as error:
+        except RayError as error:
             cause = first_line(getattr(error, "cause", None) or error)
             raise ShapingError(
                 f"A Ray worker failed. {cause}. Install the same rl-shaping on every node."

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
 
-import psutil
 from pydantic import Field
 
+from experiments.cli.jax_setup import usable_cores
 from experiments.workers.local import LocalWorker
 from experiments.workers.worker import Worker, WorkerLost
 from shaping.utils.errors import ShapingError, require_extra
@@ -42,10 +42,9 @@ class Launcher:
         for name in ("address", "cpus", "gpus", "ship") if self.launcher == "local" else ():
             if getattr(self, name) != getattr(Launcher, name):
                 raise ShapingError(f"{name} is for a cluster. Leave it out, or set launcher=ray.")
-        if self.launcher == "local" and (self.workers or 1) > 4 * len(_cores()):
-            raise ShapingError(
-                f"This machine has {len(_cores())} cores. Set workers={4 * len(_cores())} or less."
-            )
+        cores = len(usable_cores())
+        if self.launcher == "local" and (self.workers or 1) > 4 * cores:
+            raise ShapingError(f"This machine has {cores} cores. Set workers={4 * cores} or less.")
         if self.gpus > 1 and self.gpus % 1:
             raise ShapingError("Set gpus to a share of one, or to a whole number.")
 
@@ -128,12 +127,6 @@ class _Shift(Generic[Job]):
             worker.close()
 
 
-def _cores() -> list[int]:
-    process = psutil.Process()
-    every = range(psutil.cpu_count() or 1)
-    return process.cpu_affinity() if hasattr(process, "cpu_affinity") else list(every)
-
-
 def _local(index: int, workers: int) -> Worker:
-    cores = _cores()
+    cores = usable_cores()
     return LocalWorker(cores[index % len(cores) :: workers])

@@ -19,5 +19,5 @@ def test_a_record_lists_the_sources_of_rows_that_were_stored_in_turn(tmp_path, m
     monkeypatch.setattr(data_files, "_hardware", str)
     monkeypatch.setattr(data_files, "sources", iter(["old", "new"]).__next__)
     for seed in 1, 2:
-        data_files.write_table("runs", pd.DataFrame([{"seed": seed}]), "", ["seed"])
+        data_files.write_table("runs", pd.DataFrame([{"seed": seed}]), ["seed"])
     assert json.loads((tmp_path / "runs.json").read_text())["sources"] == ["old", "new"]

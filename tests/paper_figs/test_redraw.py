@@ -20,15 +20,15 @@ def test_deleted_figures_and_tables_come_back_as_they_are_committed(tmp_path, mo
     docs, copy = manual.DOCS, tmp_path / "docs"
     shutil.copytree(docs, copy, ignore=shutil.ignore_patterns("figures"))
     (tmp_path / "mkdocs.yml").touch()
-    for page in copy.glob("*.md"):
+    for page in copy.rglob("*.md"):
         page.write_text(manual.MARKED.sub(r"\1", page.read_text("utf-8")), "utf-8")
     monkeypatch.setattr(manual, "DOCS", copy)
     assert redraw() == 0
-    for page in docs.glob("*.md"):
-        assert (copy / page.name).read_text("utf-8") == page.read_text("utf-8")
+    for page in docs.rglob("*.md"):
+        assert (copy / page.relative_to(docs)).read_text("utf-8") == page.read_text("utf-8")
     drawn = {path.name for path in (copy / "figures").iterdir()}
     assert drawn == {path.name for path in (docs / "figures").iterdir()}
-    shown = "".join(page.read_text("utf-8") for page in docs.glob("*.md"))
+    shown = "".join(page.read_text("utf-8") for page in docs.rglob("*.md"))
     assert {*re.findall(r"figures/(\w+\.png)", shown)} == {n for n in drawn if n.endswith("png")}
 
 
@@ -51,7 +51,7 @@ def test_rows_that_are_stored_in_turn_keep_their_values(tmp_path, monkeypatch):
     monkeypatch.setattr(data_files, "DATA", tmp_path)
     for seed, solved, score in (1, None, 1 / 3), (2, True, None), (3, False, 2), (3, False, 4):
         row = pd.DataFrame([{"seed": seed, "solved": solved, "score": score}])
-        data_files.write_table("runs", row, "", ["seed"])
+        data_files.write_table("runs", row, ["seed"])
     rows = ["seed,solved,score", "1,,0.3333333", "2,True,", "3,False,4"]
     assert (tmp_path / "runs.csv").read_text().splitlines() == rows
 
@@ -60,5 +60,13 @@ def test_rows_that_are_stored_in_turn_keep_their_values(tmp_path, monkeypatch):
 def test_each_table_records_how_it_was_measured(table):
     record = json.loads(table.with_suffix(".json").read_text())
     assert re.match(r"python -m paper_figs figure=(\w+)", record["command"])[1] in command.FIGURES
+    assert record["command"] == data_files.retraining(table.stem)
     assert all(record[key] for key in ("format", "versions", "hardware"))
     assert re.fullmatch(r"[0-9a-f]{7,}", record["stored_at_commits"][-1])
+
+
+def test_the_manual_shows_each_table_exactly_once():
+    pages = "".join(page.read_text("utf-8") for page in manual.DOCS.rglob("*.md"))
+    shown = [name for _, name, _ in manual.MARKED.findall(pages)]
+    made = [table for name in command.FIGURES for table in command.module(name).tables()]
+    assert sorted(shown) == sorted(made)
