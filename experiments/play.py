@@ -46,7 +46,7 @@ def play(arguments: dict[str, Any]) -> int:
     directory = directories.RunDirectory(settings.run)
     out = directories.new_file(settings.out) if settings.out else None
     out = out or directory.path / f"play-{settings.seed}.gif"
-    frames = _frames(directory, settings.seed, settings.steps)
+    frames = frames_of(directory, settings.seed, settings.steps)
     if frames[0].picture is None:
         print("This environment cannot draw itself, so the GIF shows only the rewards.")
     animation.save(frames, out)
@@ -57,7 +57,7 @@ def play(arguments: dict[str, Any]) -> int:
     return 0
 
 
-def _frames(directory: directories.RunDirectory, seed: int, steps: int) -> list[animation.Frame]:
+def frames_of(directory: directories.RunDirectory, seed: int, steps: int) -> list[animation.Frame]:
     """Play one episode, with the checkpoint's shaper frozen."""
     config = run_config.resolve(directory.read_single_config(), directory.path)
     config = pretraining.with_models(config, directory.path)

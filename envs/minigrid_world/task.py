@@ -94,17 +94,12 @@ def _compiled(construct: Construct, twin: Twin, size: int) -> Compiled | None:
     return Compiled(make, report) if fits else None
 
 
-class MiniGridFacts(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Adds ``is_success``, a ``caption``, the ``grid_cell``, and a ``count_key``: it and the load.
+class MiniGridFacts(variables.MiniGridWrapper):
+    """Adds ``is_success``, ``caption``, ``grid_cell`` and ``count_key`` (cell and carried object).
 
     That key is privileged: the agent does not observe its position. The caption is an event, or in
     BabyAI what the agent carries and faces.
     """
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self)
-        gym.Wrapper.__init__(self, env)
-        self._world: Any = env.unwrapped
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -20,13 +20,15 @@ through doors. "success" is True on the step that wins. The actions are 0 turn l
 Cell = tuple[int, int]
 
 
-class WithVariables(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Adds those to ``info``."""
-
+class MiniGridWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
         self._world: Any = env.unwrapped
+
+
+class WithVariables(MiniGridWrapper):
+    """Adds those to ``info``."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -41,8 +41,7 @@ def included(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if foreign := [key for key in stored if key not in typed and _is_replaced(key, stored, typed)]:
         warnings.warn(
             "The config file's settings for another method or agent are left out: "
-            f"{', '.join(foreign)}.",
-            stacklevel=1,
+            f"{', '.join(foreign)}."
         )
     for key in [*foreign, *stale_key_variables(stored, typed)]:
         stored.pop(key, None)

@@ -22,8 +22,8 @@ from shaping.methods.generated_code import coder, feedback, trial
 from shaping.methods.generated_code.checks import PARAMETERS, check
 from shaping.methods.generated_code.program import CodeError, Program
 from shaping.methods.generated_code.variables import Variables
-from shaping.utils.errors import GeneratedCodeError, ShapingError, first_line
-from shaping.utils.files import check_format, write_text
+from shaping.utils.errors import GeneratedCodeError, ShapingError
+from shaping.utils.files import check_format, reading, write_text
 
 FORMAT = 1
 FUNCTIONS = {"progress_counts": "progress", "card": "reward"}
@@ -158,15 +158,12 @@ class RewardDesignRun:
         directories.write_json(self.file, record)
 
     def _read(self) -> None:
-        try:
+        with reading(self.file):
             record = json.loads(self.file.read_bytes())
             check_format(self.file, int(record["format"]), FORMAT)
             terms, self.candidates = dict(record["terms"]), list(record["candidates"])
             self.usage.add(record["usage"])
             changed = user_code.changed(record.get("inputs", {}), self._inputs)
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
-            cause = first_line(error)
-            raise ShapingError(f"{self.file} is damaged ({cause}). Restore it.") from error
         if other := [key for key in terms | self._terms if terms.get(key) != self._terms.get(key)]:
             raise ShapingError(
                 f"{self.path} holds a design with another {', '.join(other)}. Repeat its command "

@@ -62,7 +62,7 @@ def card(run: RewardDesignRun, brief: Message, settings: Settings) -> None:
             reports = _training_reports(run, code, trained.snapshot_files(), episodes)
             stored += episodes
             if all(episode.success is None for episode in stored):
-                warnings.warn(_NO_SUCCESS, stacklevel=1)
+                warnings.warn(_NO_SUCCESS)
         else:
             reports = f"It failed in training. {run.candidates[number - 1]['error']}"
         run.write(f"feedback-{number}.txt", reports + "\n")

@@ -18,7 +18,7 @@ import yaml
 from experiments.cli.command_line import GROUPS
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
-from shaping.utils.files import check_format, write_text
+from shaping.utils.files import check_format, reading, write_text
 from shaping.utils.pytree import Tree
 
 FORMAT = 1
@@ -122,18 +122,12 @@ class RunDirectory:
     def read_config(self) -> dict[str, Any]:
         if not self.config_file.is_file():
             raise ShapingError(f"{self.path} holds no run. Name the folder that has a config.yaml.")
-        try:
+        with reading(self.config_file):
             config = dict(yaml.safe_load(self.config_file.read_bytes()))
             version = int(config.pop("format"))
             check_format(self.config_file, version, FORMAT)
             for group in GROUPS:
                 config[group]["name"] = str(config[group]["name"])
-        except ShapingError:
-            raise
-        except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-            raise ShapingError(
-                f"{self.config_file} is damaged ({first_line(error)}). Restore it from a copy."
-            ) from error
         config.pop("versions", None)
         return config
 

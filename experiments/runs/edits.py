@@ -15,8 +15,8 @@ import gymnasium as gym
 
 from experiments.cli import env_arguments
 from experiments.runs.reached_code import ReachedCode, digest, file_digest
-from shaping.utils.errors import JudgeError, ShapingError, first_line
-from shaping.utils.files import check_format, write_text
+from shaping.utils.errors import JudgeError, ShapingError
+from shaping.utils.files import check_format, reading, write_text
 from shaping.utils.settings import IMPORT_PATH
 
 FORMAT = 1
@@ -74,7 +74,7 @@ class Record:
                 "accept_edits=true"
             )
         if names := {name for each in edited.values() for name in each}:
-            warnings.warn(f"The run goes on with the edited {_some_of(names)}.", stacklevel=1)
+            warnings.warn(f"The run goes on with the edited {_some_of(names)}.")
 
     def begin(self, folder: Path) -> None:
         """A launch that is killed cannot record why, so the environment starts as a suspect."""
@@ -115,16 +115,10 @@ class Record:
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {"settings": {}, "suspects": []}
-    try:
+    with reading(path, "Restore it from a copy, or delete it to resume without a check for edits."):
         stored = json.loads(path.read_bytes())
-        version, found = int(stored["format"]), {k: stored[k] for k in ("settings", "suspects")}
-    except (ValueError, KeyError, TypeError) as error:
-        raise ShapingError(
-            f"{path} is damaged ({first_line(error)}). Restore it from a copy, or delete it to go "
-            "on without a check for edits."
-        ) from error
-    check_format(path, version, FORMAT)
-    return found
+        check_format(path, int(stored["format"]), FORMAT)
+        return {key: stored[key] for key in ("settings", "suspects")}
 
 
 def _differences(stored: Mapping[str, Any], part: Part) -> set[str]:

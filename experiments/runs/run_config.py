@@ -262,8 +262,7 @@ def _at_discount(reward: Frozen, gamma: float) -> Frozen:
     if not reward.agrees_with(gamma):
         warnings.warn(
             f"This reward was learned together with the discount {reward.gamma:.6g}, and the run "
-            f"has agent.gamma={gamma}. A new run without that setting takes the learned one.",
-            stacklevel=1,
+            f"has agent.gamma={gamma}. A new run without that setting takes the learned one."
         )
     return reward.replace(strict=False)
 

@@ -20,7 +20,7 @@ from experiments.sweep.space import Space
 from experiments.sweep.study_file import StudyFile
 from shaping.judges import caption_files
 from shaping.utils.errors import ShapingError
-from shaping.utils.files import check_format, replacing, write_text
+from shaping.utils.files import check_format, reading, replacing, write_text
 
 FORMAT = 1
 _PLAIN_TEXT: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False}
@@ -122,11 +122,10 @@ class Folder:
         return json.loads(json.dumps(definition | ({"storage": self.address} if self._url else {})))
 
     def _read(self) -> dict[str, Any]:
-        with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
+        with reading(self._record, "Restore it, or choose another out=."):
             record = yaml.safe_load(self._record.read_bytes())
             check_format(self._record, record["format"], FORMAT)
             return {key: record[key] for key in ("study", "definition", "space")}
-        raise ShapingError(f"{self._record} is damaged. Restore it, or choose another out=.")
 
     def _connect(self, url: sqlalchemy.URL) -> Any:
         text = url.render_as_string(hide_password=False)

@@ -43,6 +43,11 @@ def instruction_feature(source: Source | None) -> Feature:
 
 def collect(task: Task, policy: Policy | None, settings: Settings) -> None:
     """Save those episodes of ``policy``, or of the task's expert, that have a positive return."""
+    if not (policy or task.expert):
+        raise ShapingError(
+            "This task has no expert to demonstrate instructions. Supply a Minari dataset, or "
+            "collect one from a trained run: python -m experiments.demonstrate run=DIR out=DIR"
+        )
     random = np.random.default_rng(settings.seed)
     with task.make() as env:
         attempts = (_attempt(task, env, policy, settings, random) for _ in itertools.count())
@@ -76,11 +81,6 @@ def _attempt(
         policy.reset(seed)
     elif task.expert:
         expert = task.expert(env)  # It plans from the level that the reset has just generated.
-    else:
-        raise ShapingError(
-            "This task has no expert to demonstrate instructions. Supply a Minari dataset, or "
-            "collect one from a trained run: python -m experiments.demonstrate run=DIR out=DIR"
-        )
     observations, actions, rewards = [copy.deepcopy(step.obs)], [], []
     for step in itertools.islice(steps, STEP_LIMIT):
         observations.append(copy.deepcopy(step.obs))

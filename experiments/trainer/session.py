@@ -237,4 +237,4 @@ def _optional_plot(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        warnings.warn(f"{name} could not be drawn. {first_line(error)}", stacklevel=1)
+        warnings.warn(f"{name} could not be drawn. {first_line(error)}")

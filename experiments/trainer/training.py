@@ -109,7 +109,7 @@ class Trainer:
                     if not any(map(_holds_nan, snapshots := self._agent.snapshots())):
                         self._save(snapshots)
                 except Exception as error:  # it must not hide the failure itself
-                    warnings.warn(f"The run could not be saved. {first_line(error)}", stacklevel=1)
+                    warnings.warn(f"The run could not be saved. {first_line(error)}")
 
     def close(self) -> None:
         for history in self.histories:
@@ -147,8 +147,7 @@ class Trainer:
             self._success_reported = True  # so as to warn only once
             warnings.warn(
                 "No episode has reported info['is_success'] or info['success'], so "
-                "stop_at_success will never stop the run.",
-                stacklevel=1,
+                "stop_at_success will never stop the run."
             )
 
     def _memory(self) -> int:

@@ -171,9 +171,7 @@ class BehaviourSearch:
             back = returns[int(len(returns) ** random.random()) - 1]
             if draw < 0.3 or back == len(actions):
                 return ActionLoop(actions[:cut], actions[cut:back])
-            return ActionLoop(
-                actions[:cut] + actions[back:], actions[-1:]
-            )  # with the loop left out
+            return ActionLoop(actions[:cut] + actions[back:], actions[-1:])  # without the loop
         return self._continued(actions[:cut])
 
     def _roaming(self, opening: list[Any]) -> Player:

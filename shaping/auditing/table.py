@@ -124,10 +124,8 @@ class _ScriptedTask:
             only = np.eye(1, len(inner.initial_state_distrib), self._state)[0]
             with self._with("initial_state_distrib", only):
                 info = self._reset(**arguments)[1]
-        inner.s, self._rng_at_reset = (
-            self._state,
-            rng_state(self._inner),
-        )  # toy-text tasks keep their state in s
+        inner.s = self._state  # where toy-text tasks keep it
+        self._rng_at_reset = rng_state(inner)
         return self._state, dict(info)
 
     def step(self, action: Any) -> Any:

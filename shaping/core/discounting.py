@@ -23,8 +23,7 @@ def agreed_gamma(method: str, own: float | None, agents: float | None) -> float:
         warnings.warn(
             f"{method} assumes that your agent's discount is {DEFAULT_GAMMA}, unless it is a "
             "stable-baselines3 model. With another discount it can change the optimal policy. "
-            "State it: shaping.wrap(..., gamma=...).",
-            stacklevel=1,
+            "State it: shaping.wrap(..., gamma=...)."
         )
     return stated[0] if stated else DEFAULT_GAMMA
 

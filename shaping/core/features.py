@@ -151,10 +151,8 @@ def _stacks_with(value: Any, first: Any) -> bool:
     if type(value) is not type(first):
         return False
     if isinstance(value, np.ndarray | np.number):
-        return (value.dtype, value.shape) == (
-            first.dtype,
-            first.shape,
-        ) and value.dtype.kind in "biuf"
+        alike = (value.dtype, value.shape) == (first.dtype, first.shape)
+        return alike and value.dtype.kind in "biuf"
     return type(value) is float or (type(value) is int and abs(value) < 2**63)
 
 

@@ -47,8 +47,7 @@ class ShaperWrapper(Composite):
         if self.inner.traits().policy_invariant:
             warnings.warn(
                 f"{self.name} keeps the optimal policy as it is, but not under {guard}. "
-                f"Leave out {guard} to keep that guarantee.",
-                stacklevel=1,
+                f"Leave out {guard} to keep that guarantee."
             )
         return self
 

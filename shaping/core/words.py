@@ -74,14 +74,14 @@ class Vocabulary:
 def _encode(vocabulary: Vocabulary, text: str) -> np.ndarray:
     words, length = split(text), vocabulary.length
     if new := [word[:40] for word in words if word not in vocabulary.numbers]:
-        warnings.warn(f"The word {new[0]!r} is unknown, and is not read.", stacklevel=1)
+        warnings.warn(f"The word {new[0]!r} is unknown, and is not read.")
     words = _without_prohibitions(vocabulary, text)
     unknown = [i for i, word in enumerate(words) if word not in vocabulary.numbers]
     # A word's place matters. An unknown one keeps its own, unless that would push another out.
     dropped = set(unknown[: max(len(words) - length, 0)])
     numbers = [vocabulary.numbers.get(w, UNKNOWN) for i, w in enumerate(words) if i not in dropped]
     if len(numbers) > length:
-        warnings.warn(f"Only an instruction's first {length} words are read.", stacklevel=1)
+        warnings.warn(f"Only an instruction's first {length} words are read.")
     return np.array((numbers + [PADDING] * length)[:length], np.int32)
 
 
@@ -93,7 +93,7 @@ def _without_prohibitions(vocabulary: Vocabulary, text: str) -> list[str]:
         end = next((i for i, word in enumerate(sentence) if word in unread), len(sentence))
         if rest := sentence[end + 1 :]:
             message = f"Nor is what it forbids read: {' '.join(rest)[:80]!r}."
-            warnings.warn(f"The word {sentence[end]!r} is unknown. {message}", stacklevel=1)
+            warnings.warn(f"The word {sentence[end]!r} is unknown. {message}")
         words += sentence[:end] + [""] * (len(sentence) - end)
     return words
 

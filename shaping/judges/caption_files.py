@@ -96,7 +96,7 @@ def _labelled(value: Any, only_checked: bool = True) -> Any:
             raise ShapingError(f"{value} has no labels. Add a 'label' column of 1 and 0.")
         rows = [row[:2] for row in labelled if not (only_checked and row.unchecked)]
         if not rows:
-            warnings.warn(f"No label in {value} was changed, so it corrects nothing.", stacklevel=1)
+            warnings.warn(f"No label in {value} was changed, so it corrects nothing.")
     else:
         rows = list(value.items() if isinstance(value, Mapping) else value or ())
     labels: dict[str, Any] = {}

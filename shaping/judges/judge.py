@@ -148,14 +148,12 @@ class LocalJudge(Judge):
         if parts:
             warnings.warn(
                 f"The judge reads {parts} in the goal as background, which neither earns nor "
-                'forbids. Write a wish as a command, and a prohibition with "Do not".',
-                stacklevel=1,
+                'forbids. Write a wish as a command, and a prohibition with "Do not".'
             )
         if parts := ", ".join(map(repr, self.reading.doubtful)):
             warnings.warn(
                 f"The judge reads {parts} in the goal as wanted, though it follows a prohibition. "
-                'Give it a sentence of its own, or join it with "or" to forbid it.',
-                stacklevel=1,
+                'Give it a sentence of its own, or join it with "or" to forbid it.'
             )
 
     def close(self) -> None:

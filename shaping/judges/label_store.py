@@ -53,8 +53,7 @@ class Labels:
             if typed is not None and typed not in self.scores:
                 warnings.warn(
                     f"The correction of {typed!r} matches no caption so far, and does not apply "
-                    f"to {caption!r}. If you meant that one, spell it exactly so.",
-                    stacklevel=1,
+                    f"to {caption!r}. If you meant that one, spell it exactly so."
                 )
 
     def is_helpful(self, caption: str) -> bool:

@@ -62,8 +62,7 @@ class ServerJudge(Judge):
         if self._question.rule_for(goal) and not read_goal(goal, lambda _: True).actions:
             warnings.warn(
                 f"The goal {goal!r} has only prohibitions, so the model must guess what progress "
-                "is. Add what the agent should do.",
-                stacklevel=1,
+                "is. Add what the agent should do."
             )
 
     def close(self) -> None:
@@ -150,4 +149,4 @@ class ServerJudge(Judge):
             self._usage.add_failure(failure)
             if failure.cause not in self._warned:
                 self._warned.add(failure.cause)
-                warnings.warn(message, stacklevel=1)
+                warnings.warn(message)

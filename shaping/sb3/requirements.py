@@ -41,7 +41,6 @@ def checked_requirements(model: Any) -> LearnerRequirements:
         if normalizer.clip_reward < math.inf:
             warnings.warn(
                 f"VecNormalize clips rewards at {normalizer.clip_reward}, so the shaping may "
-                "change the optimal policy. Leave out clip_reward.",
-                stacklevel=1,
+                "change the optimal policy. Leave out clip_reward."
             )
     return requirements

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import IO
 
 import platformdirs
+import yaml
 
-from shaping.utils.errors import ShapingError
+from shaping.utils.errors import ShapingError, first_line
 
 
 def cache_folder() -> Path:
@@ -43,3 +44,14 @@ def check_format(path: Path, version: int, newest: int) -> None:
             f"{path} has format {version}, and this release reads up to {newest}. "
             "Upgrade rl-shaping."
         )
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str = "Restore it from a copy.") -> Iterator[None]:
+    """Report a stored file whose content is not what its format promises."""
+    try:
+        yield
+    except ShapingError:
+        raise
+    except (LookupError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise ShapingError(f"{path} is damaged ({first_line(error)}). {remedy}") from error

@@ -24,12 +24,15 @@ VECTOR, WORDS = np.zeros((1, 2)), np.zeros((1, 3), int)
 
 
 @pytest.fixture(autouse=True)
-def renamed_classes(monkeypatch):
-    pending = [nn.Module]
+def renamed_classes():
+    pending, names = [nn.Module], {}
     while pending:
         pending += (cls := pending.pop()).__subclasses__()
-        if cls.__module__.startswith(("shaping.", "agents.")):
-            monkeypatch.setattr(cls, "__name__", "Renamed")
+        if cls.__module__.startswith(("shaping.", "agents.")) and cls not in names:
+            names[cls], cls.__name__ = cls.__name__, "Renamed"
+    yield
+    for cls, name in names.items():
+        cls.__name__ = name
 
 
 @each_release

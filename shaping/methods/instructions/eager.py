@@ -107,8 +107,7 @@ class EAGER(Pretrained, stored_as="EAGER"):
         if self.weight is not None and self.weight > most > 0:
             warnings.warn(
                 f"With eager's weight above {most:.3g}, failing can earn more than succeeding. "
-                "Lower it, or raise task_weight.",
-                stacklevel=1,
+                "Lower it, or raise task_weight."
             )
         return method.replace(gamma=gamma, weight=default if self.weight is None else self.weight)
 

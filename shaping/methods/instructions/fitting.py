@@ -56,8 +56,7 @@ def train_test_split(
     kept = demos.succeeded | (not only_successes)
     if failures := np.count_nonzero(~kept):
         warnings.warn(
-            f"{failures:,} of the demonstrations have no positive return, and are left out.",
-            stacklevel=1,
+            f"{failures:,} of the demonstrations have no positive return, and are left out."
         )
     pairs = zip(demos.instructions, kept, strict=True)
     sentences = [tuple(split(text) if keep else ()) for text, keep in pairs]

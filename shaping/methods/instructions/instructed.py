@@ -13,6 +13,7 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 from pydantic import Field, InstanceOf
 
+from shaping.core import upgrades
 from shaping.core.contract import Shaper, Spec, Transition, static
 from shaping.core.features import Feature, Source, traceable
 from shaping.core.words import Vocabulary, mission
@@ -144,9 +145,9 @@ class Pretrained(Instructed):
             if not path.is_file():
                 raise ShapingError(f"There is no {path}. Name a run that used {self.name}.")
             model = PretrainedModel.of(archives.load(path))
-        if model.facts["method"] != (own := self.traits().stored_as):
+        if not upgrades.identifies(model.facts["method"], self):
             raise ShapingError(
-                f"This model was pretrained for {model.facts['method']}, not {own}. "
+                f"This model was pretrained for {model.facts['method']}, not {self.name}. "
                 "Use it with that method, or pretrain another."
             )
         defaults = {field.name: field.default for field in dataclasses.fields(self)}

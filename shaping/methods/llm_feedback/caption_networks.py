@@ -56,8 +56,7 @@ def warn_of_long(texts: Iterable[str]) -> None:
     if any(len(text.encode()) > CAPTION_BYTES for text in texts):
         warnings.warn(
             f"Of a caption over {CAPTION_BYTES} bytes, the judge reads all, but the network only "
-            "the start and a hash. Put the event first, or use ONI's retrieval.",
-            stacklevel=1,
+            "the start and a hash. Put the event first, or use ONI's retrieval."
         )
 
 

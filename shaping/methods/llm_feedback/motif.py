@@ -180,8 +180,7 @@ class _MotifService(LabelStore):
         if self.outdated:
             warnings.warn(
                 "The stored reward model comes from a reading of the goal that left out its "
-                "prohibitions or other parts. It is trained again, once.",
-                stacklevel=1,
+                "prohibitions or other parts. It is trained again, once."
             )
             shared = jax.tree.map(jnp.array, method.init_model(jax.random.key(self._seed)))
         drawn = method.draw_pairs(rng)

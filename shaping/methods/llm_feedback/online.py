@@ -100,8 +100,7 @@ class _LabellingService(LabelStore):
             return state
         warnings.warn(
             f"The {len(self.labels):,} stored labels come from a reading of the goal that left "
-            "out its prohibitions or other parts. They are judged again, once.",
-            stacklevel=1,
+            "out its prohibitions or other parts. They are judged again, once."
         )
         self._annotator.submit(dict.fromkeys(self.labels.scores, 1), wait=True)
         scores = self._annotator.collect()

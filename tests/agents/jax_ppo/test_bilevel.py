@@ -230,7 +230,7 @@ def test_barfi_ignores_the_heuristics_scale_until_it_overflows():
     [
         ("barfi", {"aux": rise, "invariant": True}, {}, "agent's gradients"),
         ("lirpg+bipars", {"bipars": {"aux": rise}}, {}, "once in a sum"),
-        ("lirpg", {}, {"heads": {"lirpg": shaping.contract.Head()}}, "agent.heads.lirpg"),
+        ("lirpg", {}, {"heads": {"lirpg": shaping.Head()}}, "agent.heads.lirpg"),
         (
             "barfi+potential",
             {"barfi": {"aux": rise}, "potential": {"phi": first_entry}},

@@ -13,6 +13,7 @@ from agents.jax_ppo.host_agent import HostPPO
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.network import ActorCritic
 from agents.jax_ppo.settings import PPOSettings
+from shaping.core.features import number
 from shaping.runtime.checked_env import checked
 from shaping.utils.spaces import default_encoding
 from tests.toys import JaxCorridor, JaxScript, Script
@@ -30,7 +31,7 @@ class Climb(shaping.Shaper):
 
     def features(self):
         rise = shaping.traceable(lambda t: t.next_obs[0] - t.obs[0] + t.action + t.truncated)
-        return shaping.Feature(rise, shaping.features.number, of_transition=True, at_reset=0)
+        return shaping.Feature(rise, number, of_transition=True, at_reset=0)
 
     def init(self, key, spec):
         return shaping.State(shared=jax.random.uniform(key))

@@ -43,4 +43,5 @@ def test_learning_makes_no_temporary_copy_of_a_count_table():
         run = agent._runs
         rollout, *_ = agent._collector.collect(run.learner.weights, jax.random.key(0), 0)
         memory = agent._learn.lower(run, rollout, agent._inputs).compile().memory_analysis()
-    assert memory.temp_size_in_bytes < max(leaf.nbytes for leaf in jax.tree.leaves(run.shaper))
+    table = sum(leaf.nbytes for leaf in jax.tree.leaves(run.shaper))
+    assert memory.temp_size_in_bytes < table / 2  # the result holds the one copy, for a checkpoint

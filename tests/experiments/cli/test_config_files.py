@@ -21,7 +21,7 @@ SETTINGS = {
 def test_a_file_reads_as_the_command_line_would_which_wins(tmp_path, encoding, newline):
     (tmp_path / "a.yaml").write_text(TEXT, encoding, newline=newline)
     typed = {"config": str(tmp_path / "a.yaml"), "steps": 7}
-    assert config_files.included(typed) == SETTINGS | {"steps": 7}
+    assert run_config.as_data(config_files.included(typed)) == SETTINGS | {"steps": 7}
 
 
 def test_a_runs_own_config_describes_that_run_again(tmp_path):

@@ -69,7 +69,7 @@ def test_the_constructor_tells_what_a_typed_value_means(tmp_path, in_a_file):
         (tmp_path / "a.yaml").write_text(f"env: ArgumentYard-v0\nenv.{key}: {text}\n")
         typed = ["env=ArgumentYard-v0", f"env.{key}={text}"]
         typed = config_files.included(parse([f"config={tmp_path}/a.yaml"] if in_a_file else typed))
-        found = run_config.env_arguments.as_meant("ArgumentYard-v0", typed, typed.texts)
+        found = run_config.env_arguments.as_meant("ArgumentYard-v0", typed)
         assert repr(found) == repr({f"env.{key}": meant}), (key, text)
 
 

@@ -7,12 +7,12 @@ from experiments.cli.command_line import parse
 from experiments.runs import run_config
 from experiments.sweep import default_ranges, ranges
 from experiments.sweep.ranges import Choice, Interval
-from experiments.sweep.space import Space
+from experiments.sweep.space import Space, as_data
 from shaping.utils.errors import ShapingError
 
 
 def space(*arguments):
-    return Space.of(parse(["env=GridWorld", *arguments]))
+    return Space.of(as_data(parse(["env=GridWorld", *arguments])))
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,13 @@ def test_hydras_syntax(text, expected):
     ["interval(1)", "interval(2,1)", "interval(0,inf)", "tag(log,interval(0,1))", "range(3,3)"],
 )
 def test_a_bad_range_is_refused_with_the_forms(text):
-    with pytest.raises(ShapingError, match=r"shaping\.weight=.* is no range: .* Write interval"):
+    with pytest.raises(ShapingError, match=r"weight=.* is not a range: .* Write interval"):
         ranges.read("shaping.weight", text)
 
 
 @pytest.mark.parametrize("key", ["shaping.goal", "env.mission", "shaping.cache"])
 def test_a_comma_in_text_is_no_choice(key):
-    assert not ranges.is_range(key, "eat,drink")
+    assert not ranges.is_range(key, "eat,drink", run_config.annotation_of(key, {"shaping": "oni"}))
 
 
 def test_the_defaults_are_searched_less_what_is_fixed_and_tried_first():
@@ -121,7 +121,7 @@ def test_both_ends_of_each_default_range_are_allowed(name):
         (["agent.learning_rate=1e-3", "agent.entropy_weight=0"], "Every setting is fixed"),
         (["first.agent.learning_rate=7"], "Widen the range"),
         (["first.agent.gamma=0.5"], "Unknown searched setting"),
-        (["shaping=count", "shaping.weight=[0,1]"], "For a range, write interval"),
+        (["shaping=count", "shaping.weight=[0,1]"], "To search shaping.weight, write interval"),
         (["stop_at_success=0.9"], "no stop_at_success"),
     ],
 )

@@ -12,7 +12,7 @@ import pytest
 
 from experiments import run
 from experiments.cli import config_files
-from experiments.runs import directories
+from experiments.runs import directories, run_config
 from experiments.sweep import main
 from experiments.sweep import trials as worker_side
 from experiments.workers import pool
@@ -226,7 +226,13 @@ def test_the_dashboard_opens_the_study(swept, tmp_path):
 
 
 def test_best_yaml_holds_each_value_as_it_was(tmp_path):
-    settings = {"env": "A", "env.Size": "12", "shaping.goal": "${x}: 1e3, é", "steps": 1e5}
+    settings = {
+        "env": "A",
+        "env.Size": "12",
+        "shaping": "oni",
+        "shaping.goal": "${x}: 1e3, é",
+        "steps": 1e5,
+    }
     settings |= {"shaping.weight": 1e-5, "shaping.half_life": None, "agent.hidden": [8, 8]}
     config_files.write(tmp_path / "best.yaml", settings)
-    assert config_files.read(tmp_path / "best.yaml") == settings
+    assert run_config.as_data(config_files.read(tmp_path / "best.yaml")) == settings

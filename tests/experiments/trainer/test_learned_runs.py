@@ -128,7 +128,7 @@ def test_a_heuristic_is_simply_added():
     ("arguments", "message"),
     [
         ({"env": "CartPole", "shaping.aux": "misalined"}, "Did you mean 'misaligned'"),
-        ({"env": "Acrobot-v1", "shaping.aux": "good"}, "has not here"),
+        ({"env": "Acrobot-v1", "shaping.aux": "good"}, "only for a few tasks"),
         ({"env": "Acrobot-v1"}, "Set shaping.aux"),
     ],
 )

@@ -15,11 +15,10 @@ import pytest
 
 import shaping
 from agents.episodes import describe_episode
-from experiments import run
 from experiments.plots import curves
 from experiments.run import main
 from experiments.runs import directories, load_policy, load_reward, load_value, run_config
-from experiments.trainer import evaluation, stopping
+from experiments.trainer import evaluation, launch, stopping
 from tests.experiments.run_files import SMALL, assert_whole, rows, summary
 
 SMALL = [*SMALL[:-1], "eval_episodes=2"]
@@ -152,7 +151,7 @@ def test_an_endless_evaluation_is_refused_and_takes_a_limit_afterwards(
 
 
 def resumed(path, **changes):
-    return run._plan_resumed({"resume": str(path), **changes})[0]
+    return launch._resumed_run({"resume": str(path), **changes})[0]
 
 
 def test_a_run_keeps_its_teachers_critic(tmp_path):

@@ -182,7 +182,7 @@ def test_a_methods_own_setting_wins_over_a_guards_name():
         ({"denoise": {"false_positives": 0.5, "false_negatives": 0.5}}, "than chance"),
         ({"denoise": {"mode": "forward", "per": "step"}}, "per=episode"),
         ({"trust": {"low": 1}}, "above its low"),
-        ({"anneal": True}, "needs a pace"),
+        ({"anneal": True}, "needs a schedule"),
         ({"delta": True}, "agent's rollouts"),
         ({"redistribute": True}, "agent's rollouts"),
     ],

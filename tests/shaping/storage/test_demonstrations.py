@@ -122,7 +122,7 @@ def test_bad_datasets_and_models_are_named(tmp_path):
             shaping.make("learn", **settings).loaded()
 
     refused("holds no Minari dataset", demonstrations=tmp_path)
-    refused("10 episodes or more", demonstrations=written(tmp_path / "few", clips(4)))
+    refused("at least 10 episodes", demonstrations=written(tmp_path / "few", clips(4)))
     refused(
         "1 distinct", demonstrations=written(tmp_path / "one", clips(text=lambda i: "Go" + "!" * i))
     )

@@ -116,7 +116,7 @@ def test_a_wrapper_pays_the_design(name):
     ("task", "settings", "message"),
     [
         (Corridor, {}, "no table of transitions"),
-        (functools.partial(gym.make, "Taxi-v3"), {}, "at most 2500 pairs"),
+        (functools.partial(gym.make, "Taxi-v3"), {}, "at most 2500 state-action pairs"),
         (frozen_lake, {"limit": 1e-6}, "Raise the shaper's limit"),
     ],
 )
