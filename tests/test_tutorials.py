@@ -1,0 +1,64 @@
+"""Each tutorial's files are saved, and its commands run, as a reader would."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.manual import ROOT, blocks
+
+pytestmark = pytest.mark.integration
+
+
+def save_files(page, folder):
+    text = (ROOT / page).read_text("utf-8")
+    for name, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', text, re.DOTALL):
+        (folder / name).write_text(content)
+
+
+def follow(page, folder, shortened=()):
+    """Return each command's exit status and output. ``shortened`` replaces some arguments."""
+    save_files(page, folder)
+    results = []
+    for block in blocks(page, "console"):
+        _, *words = (dict(shortened).get(w, w) for w in shlex.split(block.replace("\\\n", " ")))
+        done = subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True)
+        assert done.returncode in (0, 3), done.stderr
+        results.append((done.returncode, done.stdout + done.stderr))
+    return results
+
+
+def task_return(output):
+    return float(re.search(r"  task return +(\S+)", output)[1])
+
+
+def test_shaping_your_own_environment(tmp_path):
+    page = "docs/tutorials/own-environment.md"
+    (_, steps), (_, training) = follow(page, tmp_path)
+    assert steps == blocks(page, "text")[0]
+    returns = {name: float(x) for name, x in re.findall(r"(\w+): task return (\S+)", training)}
+    assert returns["none"] < 0.2 < 0.8 < min(returns["potential"], returns["first_visit"])
+
+
+def test_writing_auditing_and_sweeping_a_reward(tmp_path):
+    page = "docs/tutorials/write-audit-sweep.md"
+    save_files("docs/tutorials/own-environment.md", tmp_path)
+    statuses, outputs = zip(*follow(page, tmp_path, {"trials=8": "trials=2"}), strict=True)
+    faulty, exploited, repaired, swept, best = outputs
+    assert statuses == (3, 0, 0, 0, 0)
+    assert blocks(page, "text")[0].partition("\n")[2] in faulty
+    assert "makes stalling better than finishing" in exploited
+    assert blocks(page, "text")[1] in repaired
+    assert task_return(exploited) < 0.2 < 0.8 < min(task_return(swept), task_return(best))
+
+
+def test_oni_on_nethack(tmp_path):
+    shortened = {"steps=20000": "steps=3000", "steps=5e5": "steps=6e4", "steps=1e6": "steps=6.5e4"}
+    results = follow("docs/tutorials/oni-on-nethack.md", tmp_path, shortened)
+    statuses, (_, judged, *_) = zip(*results, strict=True)
+    assert statuses == (0,) * 6
+    assert "read as: kill monsters\n  read as: collect gold" in judged
+    assert "You kill the fox!" in (tmp_path / "runs/oni/config.yaml").read_text()
+    assert (tmp_path / "runs/oni/play-0.gif").exists()
