@@ -49,7 +49,7 @@ def test_writing_auditing_and_sweeping_a_reward(tmp_path):
     faulty, exploited, repaired, swept, best = outputs
     assert statuses == (3, 0, 0, 0, 0)
     assert blocks(page, "text")[0].partition("\n")[2] in faulty
-    assert "makes stalling better than finishing" in exploited
+    assert "may make stalling better than finishing" in exploited
     assert blocks(page, "text")[1] in repaired
     assert task_return(exploited) < 0.2 < 0.8 < min(task_return(swept), task_return(best))
 

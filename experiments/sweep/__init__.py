@@ -44,6 +44,7 @@ from shaping.utils.progress import progress_bar
 from shaping.utils.settings import Natural, Seed, Size, build, checked, schema_of
 
 _DEFINING = ("seed", "seeds", "objective")  # with the run's settings, these identify a sweep
+_OBJECTIVES = {"final": "Task return", "area": "Mean task return in training"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -79,7 +80,7 @@ def sweep(arguments: dict[str, Any]) -> int:
         best = outcome.trial
         winner = space.suggest(optuna.trial.FixedTrial(best.params))
         config_files.write(folder.path / "best.yaml", winner)
-        folder.draw(search.study)
+        folder.draw(search.study, _OBJECTIVES[settings.objective])
         print(f"\n{outcome.heading}: {_line(best)}", flush=True)
         counts = {s.name.lower(): search.count(s) for s in TrialState if s.is_finished()}
         summary = {"format": FORMAT, "trials": counts, "objective": settings.objective}

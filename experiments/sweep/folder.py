@@ -101,7 +101,7 @@ class Folder:
         cells = table.astype(object).where(table.notna(), "")
         caption_files.write(self.path / "trials.csv", list(table), cells.to_numpy().tolist())
 
-    def draw(self, study: optuna.Study) -> None:
+    def draw(self, study: optuna.Study, objective: str) -> None:
         """Save Optuna's own plots. Importances need finished trials whose results differ."""
         from matplotlib import pyplot
         from optuna.visualization import matplotlib as plots
@@ -113,7 +113,7 @@ class Folder:
         for name, plot in drawn.items():
             with warnings.catch_warnings(action="ignore"), pyplot.rc_context(_PLAIN_TEXT):
                 pyplot.switch_backend("agg")
-                figure = plot(study, target_name="Task return").figure
+                figure = plot(study, target_name=objective).figure
                 with replacing(self.path / f"{name}.png") as file:
                     figure.savefig(file, format="png", dpi=110, bbox_inches="tight")
                 pyplot.close(figure)

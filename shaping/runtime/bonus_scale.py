@@ -102,15 +102,16 @@ class BonusScaleMonitor:
         if task < finish < task + bonus and name not in self._non_episodic:
             self._warn(
                 name,
-                "makes stalling better than finishing",
-                f"stalling is worth {task + bonus:.3g} with it, and the best finish {finish:.3g}",
+                "may make stalling better than finishing",
+                f"if the agent can keep collecting it at the present rate, stalling is worth "
+                f"{task + bonus:.3g}, and the best finish {finish:.3g}",
             )
 
     def _warn(self, name: str, fault: str, figures: str) -> None:
         if (name, fault) not in self._warned:
             self._warned.add((name, fault))
             warnings.warn(
-                f"The bonus {name!r} {fault}: {figures}. Lower its weight, give it a half_life, "
-                "or make it invariant.",
+                f"The bonus {name!r} {fault}: {figures}. Lower its weight, or add the guard "
+                "anneal or invariant.",
                 stacklevel=2,
             )

@@ -21,12 +21,16 @@ from shaping.utils.spaces import default_encoding, stack
 LENGTH, BATCH = 12, 3
 
 
-def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
+def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | str | None = None) -> None:
     """Raise a ``ShapingError`` that names the first rule which ``shaper`` breaks.
 
-    It is tried on random play in ``env``, by default CartPole. No service is started.
+    It is tried on random play in ``env``, an environment or its id, by default CartPole. No service
+    is started.
     """
-    env = env or gym.make("CartPole-v1")
+    features = jax.tree.leaves(shaper.features())
+    if env is None and any(isinstance(f.source, str) and not f.optional for f in features):
+        raise ShapingError("This method reads info. Pass your environment to check_shaper too.")
+    env = gym.make(env or "CartPole-v1") if isinstance(env, str | None) else env
     space, offers = default_encoding(env.observation_space).space, shaper.traits().needs
     learned = shaper.gamma if isinstance(shaper, Frozen) else None
     gamma = min(shaper.traits().discounts, default=learned or DEFAULT_GAMMA)
@@ -51,9 +55,9 @@ def check_shaper(shaper: Shaper, env: gym.Env[Any, Any] | None = None) -> None:
     with _rule("step is a pure function, with no memory or randomness outside its state"):
         traced_again = jax.jit(functools.wraps(hooks[1])(lambda *given: hooks[1](*given)))
         _same(traced_again(shaper, fresh, step), (stepped, streams, record))
-    with _rule("a step that is not valid earns nothing and changes no memory"):
-        skipped, unpaid, _ = take(stepped, steps[1][0].replace(valid=~everyone))
-        _same((skipped, unpaid), (stepped, jax.tree.map(np.zeros_like, unpaid)))
+    with _rule("a step that is not valid gets no reward and changes no memory"):
+        skipped, rewards, _ = take(stepped, steps[1][0].replace(valid=~everyone))
+        _same((skipped, rewards), (stepped, jax.tree.map(np.zeros_like, rewards)))
     with _rule("reset changes nothing where its mask is false"):
         _same(reset(stepped, ~everyone, *first), stepped)
     with _rule("score reads only the shared state and the record, for a batch of any size"):

@@ -20,7 +20,7 @@ def test_the_report_divides_total_speeds():
 @pytest.mark.parametrize("suite", ["minigrid", "bonuses", "scaling", "gpu"])
 def test_every_contender_has_the_benchmarks_network(suite):
     for entry in SUITES[suite].entries.values():
-        plan = speed._plan(SUITES[suite], entry)
+        plan = speed._config(SUITES[suite], entry)
         assert plan.task.encoding(plan.task.make().observation_space).space.shape == (147,)
         assert (plan.agent_settings.hidden, plan.agent_settings.shared_torso) == ((64, 64), False)
 

@@ -149,5 +149,5 @@ def test_a_product_and_a_head_are_set_from_the_command_line_and_resume(tmp_path)
 def test_the_run_warns_of_a_wage_for_stalling(env, tmp_path, monkeypatch):
     monkeypatch.setattr("shaping.runtime.bonus_scale.PERIOD", 256)
     arguments = [f"env=tests.toys:{env}", "shaping=tests.toys:Wage", "shaping.weight=0.05"]
-    with pytest.warns(UserWarning, match="'wage' pays more for stalling"):
+    with pytest.warns(UserWarning, match="'wage' may make stalling better"):
         assert main([*arguments, *SMALL, "steps=512", f"out={tmp_path}"]) == 0

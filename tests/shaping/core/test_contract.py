@@ -145,3 +145,10 @@ def test_a_sweep_can_map_over_a_shapers_numbers():
     state = count.init(jax.random.key(0), SPEC)
     scores = jax.vmap(lambda s: s.score(state, transition, jnp.array([4.0])))(shapers)
     assert scores.tolist() == [[0.5], [1.5]]
+
+
+def test_the_check_asks_for_the_environment_whose_info_a_method_reads():
+    shaper = shaping.make("count", key="prob")
+    with pytest.raises(shaping.ShapingError, match="Pass your environment"):
+        shaping.check_shaper(shaper)
+    shaping.check_shaper(shaper, "FrozenLake-v1")

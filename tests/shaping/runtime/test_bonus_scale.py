@@ -28,14 +28,14 @@ def faults(task, bonus, shaper=None, terminates=True, **options):
     ("task", "bonus", "expected"),
     [
         (SPARSE, 0.009, []),
-        (SPARSE, 0.011, ["makes"]),
-        (SPARSE, 0.021, ["outweighs", "makes"]),
+        (SPARSE, 0.011, ["may"]),
+        (SPARSE, 0.021, ["outweighs", "may"]),
         (SPARSE, [0.021, -0.021], ["outweighs"]),
         ([0] * 200, 5, []),  # the task has yet to pay
         ([1] * 200, 1.5, []),  # the task itself pays for going on
         ([1] * 200, 2.5, ["outweighs"]),
         ([-1] * 200, 0.9, []),
-        ([-1] * 200, 1.1, ["makes"]),
+        ([-1] * 200, 1.1, ["may"]),
     ],
 )
 def test_each_fault_is_named_once(task, bonus, expected):

@@ -140,6 +140,6 @@ def test_bad_datasets_and_models_are_named(tmp_path):
     refused("Cannot read the dataset", demonstrations=tmp_path / "cut")
     refused("There is no .*learn.npz", model=tmp_path)
     archives.save(tmp_path / "other.npz", {}, {})
-    refused("is no pretrained model", model=tmp_path / "other.npz")
+    refused("is not a pretrained model", model=tmp_path / "other.npz")
     archives.save(tmp_path / "later.npz", {}, {"model": {"format": 2}})
     refused("Upgrade", model=tmp_path / "later.npz")
