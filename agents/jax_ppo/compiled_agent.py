@@ -31,7 +31,7 @@ from shaping.runtime.checked_env import checked
 from shaping.runtime.rollback import all_finite
 from shaping.runtime.stateful_shaper import first_state
 from shaping.storage.archives import Archive
-from shaping.utils.errors import ShapingError
+from shaping.utils.errors import prefixing
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import Encoding
 
@@ -106,12 +106,10 @@ class CompiledPPO(BasePPO):
     def _checked_row(
         self, index: int, report: IterationReport, streams: Streams, inputs: Inputs
     ) -> Metrics:
-        try:
+        with prefixing(f"Seed {self._seeds[index]}"):
             if not report.usable:
                 self._check_observations(index, inputs)
             return super()._checked_row(index, report, streams, inputs)
-        except ShapingError as error:
-            raise ShapingError(f"Seed {self._seeds[index]}: {error}") from error
 
     def _check_observations(self, index: int, inputs: Inputs) -> None:
         """Collect a seed's rollout again, to name the first observation that is not finite."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from shaping.core.contract import Transition
 from shaping.core.features import Feature
-from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.errors import ShapingError, first_line, prefixing
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding
 
@@ -140,10 +140,8 @@ class FeatureReader:
             view = self._read(rows, raws, outcome)
         except ShapingError:
             for i in rows if self._size > 1 or self._first else ():  # which one was it?
-                try:
+                with prefixing(f"In environment {self._first + i}"):
                     self._read([i], raws, outcome)
-                except ShapingError as error:
-                    raise ShapingError(f"In environment {self._first + i}: {error}") from error
             raise
         if len(rows) < self._size:
             view = jax.tree.map(lambda old, new: _with_rows(old, rows, new), self.view, view)

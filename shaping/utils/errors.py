@@ -62,13 +62,17 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 @contextlib.contextmanager
-def naming_the_step(steps: int) -> Iterator[None]:
-    """Add to a ``ShapingError`` how far the run had come."""
+def prefixing(where: str) -> Iterator[None]:
+    """Add to the message of a ``ShapingError`` where it arose, and keep its class."""
     try:
         yield
     except ShapingError as error:
-        error.args = (f"After {steps} steps: {error}",)
+        error.args = (f"{where}: {error}",)
         raise
+
+
+def naming_the_step(steps: int) -> contextlib.AbstractContextManager[None]:
+    return prefixing(f"After {steps} steps")
 
 
 def first_line(error: BaseException) -> str:

@@ -116,9 +116,12 @@ class BiLevel(Learned):
     learning_rate: NonNegative = 0.1
     hidden: Widths = static((32,))
 
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"gradients"})
+
     def traits(self) -> Traits:
-        traits = super().traits().replace(needs=frozenset({"gradients"}))
-        return traits.reporting(skipped_steps=SKIPPED_STEPS, awaiting_reward=NO_REWARD)
+        return super().traits().reporting(skipped_steps=SKIPPED_STEPS, awaiting_reward=NO_REWARD)
 
     @property
     def learns_discount(self) -> bool:

@@ -162,3 +162,9 @@ def test_needs_that_are_declared_as_traits_count(shaper, message):
     env, offers = gym.make("CartPole-v1"), frozenset({"rollouts", "critic"})
     with pytest.raises(shaping.ShapingError, match=message):
         shaper.bind(shaping.Spec(env.observation_space, env.action_space, 1, 0.99, offers=offers))
+
+
+@pytest.mark.parametrize("name", ["rnd", "airs", "lirpg"])
+def test_the_declarations_of_our_methods_agree_with_their_traits(name):
+    method = shaping.make(name)
+    assert (method.needs, method.head) == (method.traits().needs, method.traits().head)
