@@ -44,8 +44,8 @@ class OnlineBonus(CaptionBonus):
         raise NotImplementedError
 
     def traits(self) -> Traits:
-        backlog = Metric(plotted=True, progress_label="judge backlog")
-        return super().traits().reporting(backlog=backlog)
+        backlog, unlabelled = Metric(progress_label="judge backlog"), Metric(plotted=True)
+        return super().traits().reporting(backlog=backlog, unlabelled_share=unlabelled)
 
     def start_service(self, seed: int) -> Service:
         return _LabellingService(self, seed)
