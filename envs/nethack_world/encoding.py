@@ -1,59 +1,22 @@
-"""What a policy sees of NetHack: the cells around the hero, the status line and the message."""
+"""What a policy sees of NetHack, under each value of ``env.view``."""
 
-import enum
 import zlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from nle import nethack
 
+from envs.nethack_world.cells import CELLS, Cell
+from shaping.nn.encoders import EmbeddedGrid
 from shaping.utils.spaces import Encoding
 
-RADIUS = 4
+View = Literal["screen", "player", "glyphs"]
+
+RADIUS, PLAYER_RADIUS, GLYPH_RADIUS = 4, 3, 5
 MESSAGE_KINDS = 64
 MESSAGE_PREFIX = 12  # enough bytes to tell a question from an answer, too few for most names
-
-
-class Cell(enum.IntEnum):
-    """The kinds into which NetHack's 5,976 glyphs are sorted."""
-
-    UNSEEN = 0
-    WALL = enum.auto()
-    FLOOR = enum.auto()
-    CORRIDOR = enum.auto()
-    DOORWAY = enum.auto()
-    CLOSED_DOOR = enum.auto()
-    STAIRS_UP = enum.auto()
-    STAIRS_DOWN = enum.auto()
-    HAZARD = enum.auto()
-    PET = enum.auto()
-    MONSTER = enum.auto()
-    GOLD = enum.auto()
-    FOOD = enum.auto()
-    ITEM = enum.auto()
-
-
-_TERRAIN = {
-    "dark part of a room": Cell.FLOOR,
-    "floor of a room": Cell.FLOOR,
-    "wall": Cell.WALL,
-    "iron bars": Cell.WALL,
-    "tree": Cell.WALL,
-    "corridor": Cell.CORRIDOR,
-    "lit corridor": Cell.CORRIDOR,
-    "doorway": Cell.DOORWAY,
-    "open door": Cell.DOORWAY,
-    "closed door": Cell.CLOSED_DOOR,
-    "staircase up": Cell.STAIRS_UP,
-    "ladder up": Cell.STAIRS_UP,
-    "staircase down": Cell.STAIRS_DOWN,
-    "ladder down": Cell.STAIRS_DOWN,
-    "water": Cell.HAZARD,
-    "molten lava": Cell.HAZARD,
-}
-_OBJECTS = {nethack.COIN_CLASS: Cell.GOLD, nethack.FOOD_CLASS: Cell.FOOD}
 
 # Entries of the status line, each with a typical size. The score is left out.
 _STATUS = {
@@ -67,54 +30,99 @@ _STATUS = {
     nethack.NLE_BL_X: 79,
     nethack.NLE_BL_Y: 21,
 }
+_ENTRIES, _SCALES = np.array(list(_STATUS)), 1 / np.array(list(_STATUS.values()), np.float32)
 
 
-def cell_of(glyph: int) -> Cell:
-    if glyph in (nethack.GLYPH_CMAP_OFF, nethack.MAX_GLYPH):
-        return Cell.UNSEEN
-    if nethack.glyph_is_pet(glyph):
-        return Cell.PET
-    if nethack.glyph_is_monster(glyph) or nethack.glyph_is_invisible(glyph):
-        return Cell.MONSTER
-    if nethack.glyph_is_body(glyph):
-        return Cell.FOOD
-    if nethack.glyph_is_object(glyph):
-        kind = ord(nethack.objclass(nethack.glyph_to_obj(glyph)).oc_class)
-        return _OBJECTS.get(kind, Cell.ITEM)
-    if nethack.glyph_is_trap(glyph):
-        return Cell.HAZARD
-    if nethack.glyph_is_cmap(glyph):
-        explanation = nethack.symdef.from_idx(glyph - nethack.GLYPH_CMAP_OFF).explanation
-        return _TERRAIN.get(explanation, Cell.FLOOR)
-    return Cell.HAZARD  # warnings, rays, explosions and the inside of a monster
+def screen(raw_space: Any) -> Encoding:
+    """The kinds of the cells around the hero, the status line and the message."""
+    crop = _cropper(RADIUS)
+
+    def encode(batch: Sequence[Any]) -> dict[str, Any]:
+        status = _stacked(batch, "blstats")
+        return {
+            "map": CELLS.take(crop(batch, status)),
+            "message": _message_kinds(batch),
+            "status": np.multiply(status[:, _ENTRIES], _SCALES, dtype=np.float32),
+        }
+
+    message, status = spaces.Discrete(MESSAGE_KINDS), _numbers(len(_STATUS))
+    return Encoding(spaces.Dict(map=_grid(RADIUS), message=message, status=status), encode)
 
 
-def encoding(raw_space: Any) -> Encoding:
-    cells = np.array([cell_of(glyph) for glyph in range(nethack.MAX_GLYPH + 1)], np.uint8)
-    side = 2 * RADIUS + 1
-    entries, scales = np.array(list(_STATUS)), 1 / np.array(list(_STATUS.values()), np.float32)
-    offsets = np.arange(-RADIUS, RADIUS + 1)
-    height, width = nethack.DUNGEON_SHAPE
+def player(raw_space: Any) -> Encoding:
+    """The kinds of the cells around the hero, and what ``WithMemory`` adds."""
+    return _with_memory(raw_space, _grid(PLAYER_RADIUS), CELLS.take)
+
+
+def glyphs(raw_space: Any) -> Encoding:
+    """As ``player``, with the glyphs themselves, whose embeddings the network learns."""
+    shape = (2 * GLYPH_RADIUS + 1,) * 2
+    return _with_memory(raw_space, EmbeddedGrid(np.full(shape, len(CELLS)), np.int16), np.asarray)
+
+
+VIEWS: dict[View, Callable[[Any], Encoding]] = {
+    "screen": screen,
+    "player": player,
+    "glyphs": glyphs,
+}
+
+
+def _with_memory(raw_space: Any, grid: spaces.MultiDiscrete, read: Any) -> Encoding:
+    radius = len(grid.nvec) // 2
+    crop = _cropper(radius)
+
+    def encode(batch: Sequence[Any]) -> dict[str, Any]:
+        status, stairs = _stacked(batch, "blstats"), _stacked(batch, "stairs")
+        around = crop(batch, status)
+        around[:, radius, radius] = _stacked(batch, "underfoot")  # in place of the hero
+        health = status[:, nethack.NLE_BL_HP] / status[:, nethack.NLE_BL_HPMAX].clip(1)
+        body = np.stack([health, status[:, nethack.NLE_BL_HUNGER] / 2], axis=1)
+        novelty = (1 + _stacked(batch, "visits").reshape(len(batch), -1)) ** -0.5
+        numbers = body, np.sign(stairs), np.tanh(stairs[:, 1:] / 10), novelty
+        return {
+            "map": read(around),
+            "message": _message_kinds(batch),
+            "last_action": _stacked(batch, "last_action").astype(np.int32),
+            "status": np.concatenate(numbers, axis=1, dtype=np.float32),
+        }
+
+    message, status = spaces.Discrete(MESSAGE_KINDS), _numbers(7 + raw_space["visits"].low.size)
+    action = raw_space["last_action"]
+    return Encoding(
+        spaces.Dict(map=grid, message=message, last_action=action, status=status), encode
+    )
+
+
+def _cropper(radius: int) -> Callable[[Sequence[Any], np.ndarray], np.ndarray]:
+    """Return the function that cuts out the glyphs around each hero. Off the map is unseen."""
+    offsets, (height, width) = np.arange(-radius, radius + 1), nethack.DUNGEON_SHAPE
     # For each place of the hero, the flat indices of the cells around it; -1 is off the map.
     rows = np.arange(height)[:, None, None, None] + offsets[:, None]
     columns = np.arange(width + 1)[:, None, None] + offsets
     on_map = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     around = np.where(on_map, rows * width + columns, -1).astype(np.int16)
 
-    def encode(batch: Sequence[Any]) -> dict[str, Any]:
-        status = np.array([obs["blstats"] for obs in batch])
+    def crop(batch: Sequence[Any], status: np.ndarray) -> np.ndarray:
         places = around[status[:, nethack.NLE_BL_Y], status[:, nethack.NLE_BL_X]]
-        glyphs = np.array([obs["glyphs"].take(at) for obs, at in zip(batch, places, strict=True)])
-        hashes = [zlib.crc32(obs["message"][:MESSAGE_PREFIX]) for obs in batch]
-        return {
-            "map": cells.take(glyphs) * (places >= 0),
-            "message": np.array([value % MESSAGE_KINDS for value in hashes], np.int32),
-            "status": np.multiply(status[:, entries], scales, dtype=np.float32),
-        }
+        shown = np.array([obs["glyphs"].take(at) for obs, at in zip(batch, places, strict=True)])
+        shown[places < 0] = nethack.GLYPH_CMAP_OFF
+        return shown
 
-    space = spaces.Dict(
-        map=spaces.MultiDiscrete(np.full((side, side), len(Cell)), np.uint8),
-        message=spaces.Discrete(MESSAGE_KINDS),
-        status=spaces.Box(-np.inf, np.inf, (len(_STATUS),)),
-    )
-    return Encoding(space, encode)
+    return crop
+
+
+def _stacked(batch: Sequence[Any], key: str) -> np.ndarray:
+    return np.array([obs[key] for obs in batch])
+
+
+def _message_kinds(batch: Sequence[Any]) -> np.ndarray:
+    hashes = (zlib.crc32(obs["message"][:MESSAGE_PREFIX]) for obs in batch)
+    return np.array([value % MESSAGE_KINDS for value in hashes], np.int32)
+
+
+def _grid(radius: int) -> spaces.MultiDiscrete:
+    return spaces.MultiDiscrete(np.full((2 * radius + 1,) * 2, len(Cell)), np.uint8)
+
+
+def _numbers(count: int) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (count,))

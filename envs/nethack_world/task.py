@@ -10,7 +10,8 @@ from nle import nethack
 from pydantic import Field
 
 from envs.nethack_world import goals, minihack_levels
-from envs.nethack_world.encoding import encoding
+from envs.nethack_world.encoding import VIEWS, View
+from envs.nethack_world.memory import WithMemory
 from envs.nethack_world.score import QuickScore
 from envs.task import Task
 from shaping.utils.errors import ShapingError
@@ -57,6 +58,7 @@ def task(
     extended = checked("env.extended_actions", extended, bool)
     if success and not extended:
         raise ShapingError("env.success needs env.extended_actions=true.")
+    view: View = checked("env.view", settings.pop("view", "screen"), View)
     more_keys = np.ravel(settings.pop("observation_keys", [])).tolist()
     keys = tuple(dict.fromkeys([*OBSERVATION_KEYS, *more_keys]))
 
@@ -69,13 +71,14 @@ def task(
             game.close()
             raise ShapingError("ONI's actions and tasks are for env=NetHack, with its own penalty.")
         game = RepairedNetHack(game, step_limit)
+        game = game if view == "screen" else WithMemory(game)
         return goals.Sparse(game, success) if success else game
 
     shaper_defaults = {"caption": "caption", "key": "count_key", "phi": advancement}
     shaper_defaults |= {"state": variables, "notes": NOTES}
     if env_id.startswith("NetHackScore"):
         shaper_defaults["goal"] = goals.GOALS.get(success, SCORE_GOAL)
-    return Task(make, encoding, shaper_defaults, eval_episodes=100 if "MiniHack" in env_id else 20)
+    return Task(make, VIEWS[view], shaper_defaults, 100 if "MiniHack" in env_id else 20)
 
 
 def advancement(obs: Any) -> float:

@@ -14,6 +14,11 @@ from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import leaves
 
 MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often a table.
+EMBEDDING = 16
+
+
+class EmbeddedGrid(spaces.MultiDiscrete):
+    """A grid of symbols from one large alphabet. Networks learn a vector for each symbol."""
 
 
 def numbered(prefix: str) -> Iterator[str]:
@@ -113,7 +118,8 @@ class Encoder(nn.Module):
     """Maps observations ``[N, ...]`` to ``[N, features]``.
 
     Pixels are convolved, if ``convolve``. Symbols (Discrete, and MultiDiscrete of any shape, such
-    as a grid) become one-hot vectors. Other arrays are flattened. The parts are joined.
+    as a grid) become one-hot vectors, unless they are an ``EmbeddedGrid``. Other arrays are
+    flattened. The parts are joined.
     """
 
     space: Space[Any]
@@ -131,6 +137,8 @@ class Encoder(nn.Module):
             if self.convolve and has_frames and holds_pixels(space):
                 return FramesEncoder(name=next(frames))(x)
             x = x.reshape(len(x), -1)
+            if isinstance(space, EmbeddedGrid):
+                return nn.Embed(int(space.nvec.max()), EMBEDDING)(x).reshape(len(x), -1)
             if ranges := symbol_ranges(space):
                 return one_hot(from_start(x, ranges[0]), ranges[1])
             return x.astype(jnp.float32)

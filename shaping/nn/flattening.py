@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from gymnasium import Space, spaces
 
-from shaping.nn.encoders import is_image, symbol_ranges
+from shaping.nn.encoders import EmbeddedGrid, is_image, symbol_ranges
+from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding, leaves, zeros
 
@@ -18,6 +19,11 @@ def flattened(encoding: Encoding) -> Encoding:
     The result is that vector, or a lone image, or else a Dict of them.
     """
     parts = jax.tree.leaves(leaves(encoding.space))
+    if any(isinstance(part, EmbeddedGrid) for part in parts):
+        raise ShapingError(
+            "This observation needs a learned embedding, which only agent=ppo has. Use that agent, "
+            "or another env.view."
+        )
 
     def space_of(blank: np.ndarray) -> spaces.Box:
         low, high = (0, 255) if blank.dtype == np.uint8 else (-np.inf, np.inf)

@@ -4,7 +4,8 @@ import pytest
 from nle import nethack
 
 from envs import catalog
-from envs.nethack_world.encoding import RADIUS, Cell, cell_of, encoding
+from envs.nethack_world.cells import Cell, cell_of
+from envs.nethack_world.encoding import RADIUS, screen
 from envs.nethack_world.score import QuickScore
 from envs.nethack_world.task import RepairedNetHack
 from shaping import ShapingError
@@ -94,7 +95,7 @@ def test_the_caption_is_the_message():
 def test_the_view_is_centred_on_the_hero():
     with gym.make("NetHackScore-v0") as env:
         obs, _ = env.reset()
-        view = encoding(env.observation_space)
+        view = screen(env.observation_space)
     cornered = obs | {"blstats": 0 * obs["blstats"], "glyphs": 0 * obs["glyphs"]}  # all ants
     batch = view.encode([obs, cornered])
     assert {key: value[0] for key, value in batch.items()} in view.space

@@ -1,0 +1,82 @@
+"""What a player remembers of a game, beyond what the screen shows now."""
+
+from collections import defaultdict
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from nle import nethack
+
+from envs.nethack_world.cells import CELLS, Cell, glyph_of
+
+REACH = 2  # of the square of visit counts around the hero
+_HEIGHT, _WIDTH = nethack.DUNGEON_SHAPE
+_DOWN, _UP = glyph_of("staircase down"), glyph_of("staircase up")
+_UNSEEN = nethack.GLYPH_CMAP_OFF
+_HIDING = Cell.UNSEEN, Cell.PET, Cell.MONSTER  # these say nothing about the ground
+
+
+class Level:
+    """The memory of one level. Places are ``(row, column)``."""
+
+    def __init__(self) -> None:
+        self.visits = np.zeros((_HEIGHT + 2 * REACH, _WIDTH + 1 + 2 * REACH), np.int32)
+        self.ground: dict[tuple[int, int], int] = {}
+        self.stairs: tuple[int, int] | None = None
+
+
+class WithMemory(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Adds to the observation only what follows from earlier observations and actions.
+
+    - ``visits``: how many steps the hero has spent on each of the 5 x 5 cells around them.
+    - ``underfoot``: the glyph that was shown on the hero's cell before they stepped on it.
+    - ``stairs``: whether stairs down have been seen on this level, and their row and column less
+      the hero's.
+    - ``last_action``: the action that led here, or the number of actions at a game's start.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+        self._actions, side = spaces.flatdim(env.action_space), 2 * REACH + 1
+        added: dict[str, gym.Space[Any]] = {
+            "visits": spaces.Box(0, np.iinfo(np.int32).max, (side, side), np.int32),
+            "underfoot": spaces.Discrete(nethack.MAX_GLYPH + 1),
+            "stairs": spaces.Box(-_WIDTH, _WIDTH, (3,), np.int64),
+            "last_action": spaces.Discrete(self._actions + 1),
+        }
+        assert isinstance(env.observation_space, spaces.Dict)
+        self.observation_space = spaces.Dict(env.observation_space.spaces | added)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._levels: dict[tuple[int, int], Level] = defaultdict(Level)
+        self._level: Level | None = None
+        return self._remember(obs, info, self._actions), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return self._remember(obs, info, int(action)), reward, terminated, truncated, info
+
+    def _remember(self, obs: dict[str, Any], info: dict[str, Any], action: int) -> dict[str, Any]:
+        branch, number, x, y = info["count_key"]
+        level, glyphs = self._levels[branch, number], obs["glyphs"]
+        if level is not self._level:
+            if b"You descend the" in obs["message"].tobytes():
+                level.ground[y, x] = _UP
+        elif x < _WIDTH and CELLS[shown := self._glyphs.item(y, x)] not in _HIDING:
+            level.ground[y, x] = shown
+        if not level.stairs and (down := glyphs == _DOWN).any():
+            level.stairs = divmod(int(down.argmax()), _WIDTH)
+        self._level, self._glyphs = level, glyphs.copy()
+        level.visits[y + REACH, x + REACH] += 1
+        row, column = level.stairs or (y, x)
+        return obs | {
+            "visits": level.visits[y : y + 2 * REACH + 1, x : x + 2 * REACH + 1].copy(),
+            "underfoot": level.ground.get((y, x), _UNSEEN),
+            "stairs": np.array([bool(level.stairs), row - y, column - x]),
+            "last_action": action,
+        }
