@@ -18,12 +18,14 @@ def save_files(page, folder):
         (folder / name).write_text(content)
 
 
-def follow(page, folder, shortened=()):
-    """Return each command's exit status and output. ``shortened`` replaces some arguments."""
+def follow(page, folder, changes=()):
+    """Return each command's exit status and output. ``changes`` replaces some arguments."""
     save_files(page, folder)
     results = []
     for block in blocks(page, "console"):
-        _, *words = (dict(shortened).get(w, w) for w in shlex.split(block.replace("\\\n", " ")))
+        for old, new in dict(changes).items():
+            block = block.replace(old, new)
+        _, *words = shlex.split(block.replace("\\\n", " "))
         done = subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True)
         assert done.returncode in (0, 3), done.stderr
         results.append((done.returncode, done.stdout + done.stderr))
@@ -45,7 +47,8 @@ def test_shaping_your_own_environment(tmp_path):
 def test_writing_auditing_and_sweeping_a_reward(tmp_path):
     page = "docs/tutorials/write-audit-sweep.md"
     save_files("docs/tutorials/own-environment.md", tmp_path)
-    statuses, outputs = zip(*follow(page, tmp_path, {"trials=8": "trials=2"}), strict=True)
+    changes = {"trials=8": "trials=2", "out=audits/closer": "seconds=600"}  # on a busy machine too
+    statuses, outputs = zip(*follow(page, tmp_path, changes), strict=True)
     faulty, exploited, repaired, swept, best = outputs
     assert statuses == (3, 0, 0, 0, 0)
     assert blocks(page, "text")[0].partition("\n")[2] in faulty

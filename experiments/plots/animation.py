@@ -15,6 +15,7 @@ from experiments.plots.style import BLUE
 from shaping.utils.files import replacing
 
 HEIGHT, WIDEST, PLOT_WIDTH, CAPTION_HEIGHT, LINE = 420, 840, 480, 48, 20  # pixels
+REWARDED_LINES = 4
 
 
 class Frame(NamedTuple):
@@ -25,6 +26,7 @@ class Frame(NamedTuple):
     rewards: dict[str, float]
     mission: str
     items: Sequence[tuple[str, bool]]  # the shaper's checklist
+    caption_bonus: float = 0.0
 
 
 def checklist(frames: Sequence[Frame]) -> list[tuple[str, bool]]:
@@ -34,6 +36,20 @@ def checklist(frames: Sequence[Frame]) -> list[tuple[str, bool]]:
         steps = (step for step, frame in enumerate(frames) if frame.items[i][1])
         lines.append((f"{text}: answered at step {next(steps)}" if done else f"{text}: open", done))
     return lines
+
+
+def rewarded_captions(frames: Sequence[Frame]) -> list[tuple[str, bool]]:
+    """Return a line for each of the latest captions that got a bonus, and whether it is new."""
+    rewarded = [
+        (t, frame) for t, frame in enumerate(frames) if frame.caption_bonus and frame.caption
+    ]
+    return [
+        (
+            f"{f.caption_bonus:+.2g} at step {t}: {' '.join(f.caption.split())[:100]}",
+            len(frames) - t <= 15,
+        )
+        for t, f in rewarded[-REWARDED_LINES:]
+    ]
 
 
 def picture(pixels: Any) -> Image.Image:
@@ -65,6 +81,7 @@ def _painter(frames: Sequence[Frame]) -> Callable[[int], Image.Image]:
     blank, full, edges = _plots([frame.rewards for frame in frames[1:]])
     drawn = _drawn_area([frame.picture for frame in frames if frame.picture])
     font, has_mission = ImageFont.load_default(15), bool(frames[0].mission)
+    notes = has_mission + len(frames[0].items) + len(rewarded_captions(frames))
 
     def draw(step: int) -> Image.Image:
         frame, edge = frames[step], edges[step]
@@ -72,7 +89,7 @@ def _painter(frames: Sequence[Frame]) -> Callable[[int], Image.Image]:
         if frame.picture:
             scene = ImageOps.contain(frame.picture.crop(drawn), (WIDEST, HEIGHT))
         below = full.height + CAPTION_HEIGHT
-        height = below + LINE * (has_mission + len(frame.items))
+        height = below + LINE * notes
         image = Image.new("RGB", (scene.width + full.width, height), "white")
         image.paste(scene, (0, (full.height - scene.height) // 2))
         image.paste(blank, (scene.width, 0))
@@ -80,8 +97,9 @@ def _painter(frames: Sequence[Frame]) -> Callable[[int], Image.Image]:
         lines = textwrap.wrap(f"Step {step}. {frame.caption}", image.width // 8, max_lines=2)
         pen, mission = ImageDraw.Draw(image), [(f"Mission: {frame.mission[:200]}", False)]
         pen.text((8, full.height + 4), "\n".join(lines), "black", font)
-        for i, (line, done) in enumerate(mission * has_mission + checklist(frames[: step + 1])):
-            pen.text((8, below - 4 + LINE * i), line, BLUE if done else "black", font)
+        so_far = checklist(frames[: step + 1]) + rewarded_captions(frames[: step + 1])
+        for i, (line, is_marked) in enumerate(mission * has_mission + so_far):
+            pen.text((8, below - 4 + LINE * i), line, BLUE if is_marked else "black", font)
         return image
 
     return draw

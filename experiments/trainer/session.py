@@ -219,11 +219,22 @@ class TrainingSession:
             if self._settings.snapshots:
                 summary["snapshots"] = snapshots.report(config, seed, directory)
             directories.write_json(directory.summary_file, summary)
+            if "labels" in summary and not self._several_seeds:
+                with _optional_plot("play-0.gif"):
+                    self._animate(directory)
             if learned := Member.find(config.shaper, Learned):
                 from experiments.plots import reward_plots
 
                 with _optional_plot("learned_reward.png"):
                     reward_plots.draw(config, directory.path, learned.prefix, policy, self._title)
+
+    def _animate(self, directory: RunDirectory) -> None:
+        """Show which captions the judge rewards in play, if the environment can draw itself."""
+        from experiments.plots import animation
+        from experiments.trainer import playback
+
+        if playback.can_render(self._config.task):
+            animation.save(playback.frames_of(directory), directory.path / "play-0.gif")
 
     def _draw_curves(self, folder: Path, runs: Sequence[Path]) -> None:
         from experiments.plots import curves  # a second to import, which training need not wait for

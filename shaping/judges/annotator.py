@@ -1,5 +1,6 @@
 """The queue of captions that wait for a judge, and the thread that has them judged."""
 
+import itertools
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from shaping.judges.judge import Judge, ask
 from shaping.utils.errors import JudgeError
 
 POLL_SECONDS = 0.1
+MAX_FREE = 256  # captions in one batch that need no call of the model
 BATCH_CHARACTERS = 2000  # a longer batch gets proportionally more time
 
 
@@ -20,7 +22,7 @@ def default_load() -> float:
 
 
 class Annotator:
-    """Has each caption judged once, the most frequent first.
+    """Has each caption judged once, the most frequent first. Those that cost nothing do not wait.
 
     After a caption's ``n``-th failure, it skips ``2^(n-1) - 1`` submissions.
 
@@ -119,10 +121,15 @@ class Annotator:
             time.sleep(POLL_SECONDS)
             seconds -= POLL_SECONDS
 
+    def _free_captions(self) -> list[str]:
+        return list(itertools.islice(filter(self._judge.is_free, self._waiting), MAX_FREE))
+
     def _judge_next_batch(self) -> None:
         with self._changed:
+            for caption in (free := self._free_captions()):
+                del self._waiting[caption]
             first = self._waiting.most_common(self._judge.batch_size)
-            self._judging = batch = [caption for caption, _ in first]
+            self._judging = batch = [*free, *(caption for caption, _ in first)]
             self._waited, self._checked = 0.0, time.monotonic()
             for caption in batch:
                 del self._waiting[caption]

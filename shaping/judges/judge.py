@@ -1,6 +1,7 @@
 """Judges score captions against a goal, from 0 to 1. Above ``HELPFUL``, a caption is helpful."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -10,12 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shaping.judges.cache import LabelCache
+from shaping.judges.english import split_caption
 from shaping.judges.goals import ParsedGoal
-from shaping.judges.local_model import LocalModel
+from shaping.judges.local_model import MEMO_SIZE, LocalModel
 from shaping.utils.errors import JudgeError, first_line, require_extra
 from shaping.utils.progress import progress_bar
 
 HELPFUL = 0.5
+REMEMBERED = MEMO_SIZE // 10  # sentences, each of which takes several of the model's answers
 
 
 class Judge:
@@ -37,6 +40,10 @@ class Judge:
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
         raise NotImplementedError
+
+    def is_free(self, caption: str) -> bool:
+        """Whether it can score ``caption`` from earlier answers, without running its model."""
+        return False
 
     def check(self, goal: str) -> None:
         """Refuse a goal that the judge cannot use, and warn of any part that it ignores."""
@@ -106,6 +113,7 @@ class LocalJudge(Judge):
     def __init__(self, model: str, kind: Any = LocalModel) -> None:
         require_extra("llm", "torch", "transformers", "sentence_transformers")
         self.reading = ParsedGoal([], [], [], [])  # of the latest goal
+        self._by_sentence, self._sentences = kind is LocalModel, set[str]()
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.judges.local_worker", kind.__name__, model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -133,7 +141,14 @@ class LocalJudge(Judge):
         reply = self._reply()
         self.reading = ParsedGoal(*reply["reading"])
         self.cpu_seconds += reply["cpu_seconds"]
+        if self._by_sentence:
+            if len(self._sentences) > REMEMBERED:
+                self._sentences.clear()
+            self._sentences.update(*map(_sentences_of, captions))
         return reply["scores"]
+
+    def is_free(self, caption: str) -> bool:
+        return self._by_sentence and _sentences_of(caption) <= self._sentences
 
     def check(self, goal: str) -> None:
         self(goal, [])
@@ -169,3 +184,8 @@ class LocalJudge(Judge):
         if "error" in reply:
             raise (_ExplainedError if reply["explained"] else JudgeError)(reply["error"])
         return reply
+
+
+@functools.lru_cache(2**14)  # the annotator asks about its whole queue before each batch
+def _sentences_of(caption: str) -> frozenset[str]:
+    return frozenset(split_caption(caption))

@@ -13,6 +13,7 @@ from experiments import play
 from experiments.run import main
 from experiments.runs import load_policy, run_config
 from experiments.runs.directories import RunDirectory
+from experiments.trainer import playback
 from tests.experiments.run_files import (
     SMALL,
     assert_whole,
@@ -190,7 +191,7 @@ def test_an_id_takes_its_familys_preset():
 
 
 def test_play_shows_the_real_episode_with_each_stream(finished, tmp_path):
-    moments = play.frames_of(RunDirectory(finished), seed=1, steps=12)
+    moments = playback.frames_of(RunDirectory(finished), seed=1, steps=12)
     assert set(moments[1].rewards) == {"task", "count", "first_visit"}
     assert moments[1].rewards["count"] < 0.005 / 10**0.5  # as the run counted
     assert play.main([f"run={finished}", "seed=1", "steps=12", f"out={tmp_path / 'a.gif'}"]) == 0

@@ -10,9 +10,10 @@ import urllib.request
 import huggingface_hub
 import pytest
 
-from experiments import judge, labels, play, record
+from experiments import judge, labels, record
 from experiments.run import main
 from experiments.runs.directories import RunDirectory
+from experiments.trainer import playback
 from shaping.judges import caption_files
 from tests.chat_server import ChatServer, texts_in
 from tests.experiments.run_files import SMALL, contents, rows, summary
@@ -150,7 +151,7 @@ def test_a_perfect_episode_judge_teaches_the_ultimatum_game(tmp_path, agent):
     method = ["shaping=episode_judge", "shaping.judge=tests.toys:wants_30_percent"]
     assert main(["env=Ultimatum", *method, *agent, "steps=3000", f"out={tmp_path}"]) == 0
     assert summary(tmp_path)["task_return"] >= 0.85
-    moments = [play.frames_of(RunDirectory(tmp_path), seed, 5)[-1].rewards for seed in range(3)]
+    moments = [playback.frames_of(RunDirectory(tmp_path), seed, 5)[-1].rewards for seed in range(3)]
     assert [m["episode_judge"] for m in moments] == [m["task"] for m in moments] != [0] * 3
 
 

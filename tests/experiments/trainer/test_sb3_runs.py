@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import yaml
 
-from experiments import play
 from experiments.run import main
 from experiments.runs import load_policy, load_value
 from experiments.runs.directories import RunDirectory
+from experiments.trainer import playback
 from tests.experiments.run_files import SMALL, interrupted, rows, summary
 from tests.toys import sampled
 
@@ -62,7 +62,7 @@ def test_masks_reach_training_and_evaluation(tmp_path):
     assert main([*masked, f"out={tmp_path}"]) == 0
     assert rows(tmp_path)[0]["episode/length"] == "4"
     assert summary(tmp_path)["eval_statistics"]["length"] == 4
-    assert len(play.frames_of(RunDirectory(tmp_path), 0, 50)) == 5
+    assert len(playback.frames_of(RunDirectory(tmp_path), 0, 50)) == 5
 
 
 def test_oni_on_nethack(tmp_path):
@@ -87,7 +87,7 @@ def test_an_earlier_runs_critic_is_a_potential(agent, compiled, tmp_path):
     pupil = ["env=tests.toys:JaxCorridor", *SMALL, "steps=64", f"compiled={compiled}"]
     potential = ["shaping=potential", f"shaping.phi=run:{tmp_path / 'a'}"]
     assert main([*pupil, *potential, f"out={tmp_path / 'b'}"]) == 0
-    moments = play.frames_of(RunDirectory(tmp_path / "b"), 0, 1)
+    moments = playback.frames_of(RunDirectory(tmp_path / "b"), 0, 1)
     after = int(moments[1].caption[-2])
     expected = 0.99 * value(after) - value(int(moments[0].caption[-2]))
     assert moments[1].rewards["potential"] == pytest.approx(float(expected), abs=1e-5)

@@ -96,3 +96,14 @@ def test_the_judge_rests_in_proportion_to_its_work(monkeypatch, load, rest):
     Annotator(judge, "goal", None, 10, synchronous=False, load=load).submit({"a": 1})
     wait_for(lambda: rests)
     assert rests == [rest]
+
+
+def test_a_caption_that_costs_nothing_does_not_wait_behind_frequent_ones():
+    judge = FunctionJudge(gate := Gate())
+    judge.batch_size, judge.is_free = 1, lambda caption: caption == "rare"
+    annotator = Annotator(judge, "goal", None, 100, False)
+    annotator.submit({"common": 9, "fair": 5, "rare": 1})
+    gate.open.set()
+    wait_for(lambda: annotator.backlog == 0)
+    assert gate.asked == ["rare", "common", "fair"]
+    annotator.close()

@@ -139,3 +139,9 @@ def test_unusable_model_names_the_remedy(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(ValueError, match="Use an NLI classifier"):
         LocalModel(str(tmp_path))
+
+
+def test_a_caption_of_known_sentences_runs_no_model(model, monkeypatch):
+    alone = model(GOAL, ["You kill the newt!", "It's a wall."])
+    monkeypatch.setattr(local_model.PairScorer, "_run", None)
+    assert model(GOAL, ["It's a wall.  You kill the newt!  Go on? [yn]"]) == [max(alone)]

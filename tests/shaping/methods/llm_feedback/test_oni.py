@@ -1,5 +1,6 @@
 import functools
 import math
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import pytest
 import shaping
 from shaping.judges import captions
 from shaping.judges.label_store import Labels
+from shaping.methods.llm_feedback import online
 from shaping.nn.preferences import Scorer, bradley_terry_loss
 from shaping.utils.moments import Moments
 from shaping.utils.spaces import stack
@@ -150,3 +152,17 @@ def test_reset_need_not_give_a_caption():
 
     env = shaping.wrap(Quiet((["", "kill"], "terminated")), oni(), update_every=1)
     assert play_episode(env) + play_episode(env) == pytest.approx([0, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("helpful", "message"), [(0, "none of the first 25"), (3, ""), (22, "22 of the first 25")]
+)
+def test_a_goal_that_approves_nothing_or_nearly_everything_is_doubted_once(
+    helpful, message, monkeypatch
+):
+    monkeypatch.setattr(online, "DOUBT_STEPS", 25)
+    texts = [f"{'kill' if i < helpful else 'wall'} {i}" for i in range(25)]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        play_episode(labelled_env("", *texts))
+    said = [str(warning.message) for warning in caught if "judge finds" in str(warning.message)]
+    assert [message in text for text in said] == [True] * bool(message)
