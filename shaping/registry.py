@@ -201,7 +201,8 @@ def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: 
         method = method[chosen["variant"]]
     fields = schema_of(method)
     guards = {key: settings.pop(key, False) for key in GUARDS.keys() - fields}
-    settings = {k: v for k, v in defaults.get(name, {}).items() if k in fields} | settings
+    known = [*fields, *(_SCALE if method in SCALES else ())]
+    settings = {k: v for k, v in defaults.get(name, {}).items() if k in known} | settings
     if method is AIRS:
         arms, chosen = _arms(settings, defaults, prefix)
         shaper: Shaper = build(AIRS, settings, prefix, [*chosen, *GUARDS], {"inner": arms})
