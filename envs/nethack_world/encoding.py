@@ -9,6 +9,7 @@ from gymnasium import spaces
 from nle import nethack
 
 from envs.nethack_world.cells import CELLS, Cell
+from envs.nethack_world.memory import REACH
 from shaping.nn.encoders import EmbeddedGrid
 from shaping.utils.spaces import Encoding
 
@@ -17,6 +18,7 @@ View = Literal["screen", "player", "glyphs"]
 RADIUS, PLAYER_RADIUS, GLYPH_RADIUS = 4, 3, 5
 MESSAGE_KINDS = 64
 MESSAGE_PREFIX = 12  # enough bytes to tell a question from an answer, too few for most names
+_IS_OPEN = ~np.isin(CELLS, [Cell.UNSEEN, Cell.WALL])
 
 # Entries of the status line, each with a typical size. The score is left out.
 _STATUS = {
@@ -69,7 +71,7 @@ VIEWS: dict[View, Callable[[Any], Encoding]] = {
 
 def _with_memory(raw_space: Any, grid: spaces.MultiDiscrete, read: Any) -> Encoding:
     radius = len(grid.nvec) // 2
-    crop = _cropper(radius)
+    crop, near = _cropper(radius), slice(radius - REACH, radius + REACH + 1)
 
     def encode(batch: Sequence[Any]) -> dict[str, Any]:
         status, stairs = _stacked(batch, "blstats"), _stacked(batch, "stairs")
@@ -77,7 +79,8 @@ def _with_memory(raw_space: Any, grid: spaces.MultiDiscrete, read: Any) -> Encod
         around[:, radius, radius] = _stacked(batch, "underfoot")  # in place of the hero
         health = status[:, nethack.NLE_BL_HP] / status[:, nethack.NLE_BL_HPMAX].clip(1)
         body = np.stack([health, status[:, nethack.NLE_BL_HUNGER] / 2], axis=1)
-        novelty = (1 + _stacked(batch, "visits").reshape(len(batch), -1)) ** -0.5
+        is_open = _IS_OPEN.take(around[:, near, near])
+        novelty = (is_open / np.sqrt(1 + _stacked(batch, "visits"))).reshape(len(batch), -1)
         numbers = body, np.sign(stairs), np.tanh(stairs[:, 1:] / 10), novelty
         return {
             "map": read(around),
