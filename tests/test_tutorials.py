@@ -64,4 +64,4 @@ def test_oni_on_nethack(tmp_path):
     assert statuses == (0,) * 6
     assert "read as: kill monsters\n  read as: collect gold" in judged
     assert "You kill the fox!" in (tmp_path / "runs/oni/config.yaml").read_text()
-    assert (tmp_path / "runs/oni/play-0.gif").exists()
+    assert {gif.name for gif in tmp_path.glob("runs/oni/*.gif")} == {"play-0.gif", "play-1.gif"}

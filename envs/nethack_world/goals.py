@@ -10,10 +10,11 @@ from envs.nethack_world.actions import DESCENT
 REWARD = 50.0
 Success = Literal["oracle", "level3", "level4"]
 
+# Kills are so much more frequent than descents that a goal with both teaches only killing.
 GOALS = {
-    "oracle": "Go down the stairs, kill monsters, open doors and find the Oracle.",
-    "level3": "Go down the stairs, kill monsters, open doors and find hidden passages.",
-    "level4": "Go down the stairs, kill monsters, open doors and find hidden passages.",
+    "oracle": "Go down the stairs, open doors, find hidden passages and find the Oracle.",
+    "level3": "Go down the stairs, open doors and find hidden passages.",
+    "level4": "Go down the stairs, open doors and find hidden passages.",
 }
 ORACLE = nethack.GLYPH_MON_OFF + next(
     i for i in range(nethack.NUMMONS) if nethack.permonst(i).mname == "Oracle"

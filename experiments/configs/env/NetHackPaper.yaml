@@ -3,6 +3,7 @@
 env:
   name: NetHack
   extended_actions: true
+  view: glyphs
 steps: 2e9
 task_weight: 0.1
 checkpoint_seconds: 900

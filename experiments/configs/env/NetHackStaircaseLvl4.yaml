@@ -1,5 +1,4 @@
 # @package _global_
-defaults: [NetHackScore, _self_]
+defaults: [NetHackStaircaseLvl3, _self_]
 env:
   success: level4
-task_weight: 10

@@ -116,9 +116,9 @@ def test_the_step_limit_is_a_failure():
     [
         ("NetHackScore", 0.1, "Kill monsters, collect"),
         ("NetHackRewardFree", 0, "Kill monsters, collect"),
-        ("NetHackOracle", 10, "the Oracle."),
-        ("NetHackStaircaseLvl3", 10, "Go down the stairs"),
-        ("NetHackStaircaseLvl4", 10, "Go down the stairs"),
+        ("NetHackOracle", 0.3, "the Oracle."),
+        ("NetHackStaircaseLvl3", 0.3, "Go down the stairs"),
+        ("NetHackStaircaseLvl4", 0.3, "Go down the stairs"),
         ("NetHackGoldGoal", 0, "Collect gold."),
         ("NetHackCombatGoal", 0, "Kill monsters."),
     ],
@@ -134,3 +134,9 @@ def test_the_presets(preset, weight, goal):
 def test_other_games_refuse_them():
     with pytest.raises(ShapingError, match="for env=NetHack"):
         catalog.make("NetHackGold-v0", extended_actions=True)
+
+
+def test_a_preset_sets_the_weight_of_each_member_of_a_sum():
+    arguments = {"env": "NetHackStaircaseLvl4", "shaping": "oni+first_visit"}
+    members = run_config.resolve(run_config.compose(arguments)).shaper.members
+    assert (members["oni"].weight, members["first_visit"].weight) == (1, 0.05)
