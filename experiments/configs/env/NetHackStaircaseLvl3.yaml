@@ -4,7 +4,7 @@ env:
   success: level3
   view: player
 steps: 4e6
-task_weight: 0.3  # a larger success would drown the bonuses in PPO's normalised advantages
+task_weight: 0.3
 agent:
   num_envs: 8
   rollout_steps: 256
