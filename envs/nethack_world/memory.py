@@ -36,6 +36,8 @@ class WithMemory(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
     - ``last_action``: the action that led here, or the number of actions at a game's start.
     """
 
+    _glyphs: np.ndarray  # of the previous observation
+
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
@@ -67,7 +69,7 @@ class WithMemory(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         if level is not self._level:
             if b"You descend the" in obs["message"].tobytes():
                 level.ground[y, x] = _UP
-        elif x < _WIDTH and CELLS[shown := self._glyphs.item(y, x)] not in _HIDING:
+        elif x < _WIDTH and CELLS.item(shown := self._glyphs.item(y, x)) not in _HIDING:
             level.ground[y, x] = shown
         if not level.stairs and (down := glyphs == _DOWN).any():
             level.stairs = divmod(int(down.argmax()), _WIDTH)
