@@ -17,14 +17,14 @@ def find_mutation(module: ast.Module) -> ast.Name | None:
     shared = set(_bound(nodes))
     functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
     builders = {_callee(node) for node in nodes}  # these may fill a table before the first call
-    todo: list[tuple[Function, frozenset[str], frozenset[str]]] = []
+    jobs: list[tuple[Function, frozenset[str], frozenset[str]]] = []
     for function in (node for node in nodes if isinstance(node, Function)):
         if isinstance(function, ast.FunctionDef) and function.name in builders:
             closed_over = shared | set(_bound(_walk(function.body)))
-            todo += [(inner, frozenset(closed_over), frozenset()) for inner in _returned(function)]
+            jobs += [(inner, frozenset(closed_over), frozenset()) for inner in _returned(function)]
         else:
-            todo.append((function, frozenset(shared), frozenset()))
-    for function, outer, given in todo:  # which grows
+            jobs.append((function, frozenset(shared), frozenset()))
+    for function, outer, given in jobs:  # which grows
         nodes = list(_walk(function.body if isinstance(function.body, list) else [function.body]))
         persistent = _persistent_names(function, nodes, outer, given)
         for node in nodes:
@@ -38,8 +38,8 @@ def find_mutation(module: ast.Module) -> ast.Name | None:
                 job = helper, frozenset(shared), frozenset(passed)
             else:
                 continue
-            if job not in todo:
-                todo.append(job)
+            if job not in jobs:
+                jobs.append(job)
     return None
 
 
