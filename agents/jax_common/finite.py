@@ -17,25 +17,28 @@ def without_terminal(successors: Tree, terminated: Array) -> Tree:
     return jax.tree.map(read, successors)
 
 
-def check_step(successor: Tree, terminated: Array, view: Tree, steps: int) -> None:
-    """Check the next observations ``[B, ...]``, and the ``view`` that follows any resets."""
+def check_step(successor: Tree, terminated: Array, view: Tree, steps: int, offset: int = 0) -> None:
+    """Check the next observations ``[B, ...]``, and the ``view`` that follows any resets.
+
+    ``offset`` is the number by which messages name the first environment.
+    """
     if view is successor:
-        _check("The observation", view, steps)
+        _check("The observation", view, steps, offset)
     else:
-        _check("The observation", without_terminal(successor, terminated), steps)
-        check_first(view, steps)
+        _check("The observation", without_terminal(successor, terminated), steps, offset)
+        check_first(view, steps, offset)
 
 
-def check_first(obs: Tree, steps: int) -> None:
-    _check("An episode's first observation", obs, steps)
+def check_first(obs: Tree, steps: int, offset: int = 0) -> None:
+    _check("An episode's first observation", obs, steps, offset)
 
 
-def _check(what: str, obs: Tree, steps: int) -> None:
+def _check(what: str, obs: Tree, steps: int, offset: int) -> None:
     for path, x in jax.tree.leaves_with_path(obs):
         if x.dtype.kind == "f" and not np.isfinite(x).all():
             env, *entry = np.argwhere(~np.isfinite(x))[0].tolist()
             raise ShapingError(
                 f"{what} obs{jax.tree_util.keystr(path)}{entry or ''} is {x[env, *entry]} at step "
-                f"{steps + env + 1}, in environment {env}. Nothing was learned from it. Fix the "
-                "environment, or wrap it so that its observations are finite."
+                f"{steps + offset + env + 1}, in environment {offset + env}. Nothing was learned "
+                "from it. Fix the environment, or wrap it so that its observations are finite."
             )

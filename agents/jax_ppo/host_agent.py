@@ -8,15 +8,15 @@ import numpy as np
 
 from agents.episodes import means
 from agents.interface import TRAINING_SEEDS
-from agents.jax_common.env_pool import EnvFactory, start_pool
+from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
 from agents.jax_ppo.heads import with_heads
-from agents.jax_ppo.host_collector import HostCollector
 from agents.jax_ppo.iteration import Inputs, RunnerState, iteration_keys, learn_from_rollout
 from agents.jax_ppo.model import compiled
 from agents.jax_ppo.policy import build_model
 from agents.jax_ppo.settings import PPOSettings
+from agents.jax_ppo.split_collector import start_collector
 from agents.jax_ppo.update import init_learner
 from shaping.core.contract import Shaper, State
 from shaping.core.features import Served
@@ -51,9 +51,8 @@ class HostPPO(BasePPO):
         with contextlib.ExitStack() as resources:
             self._bound[0].start_service(seed)
             resources.callback(super().close)
-            pool = start_pool(factory, settings.num_envs, settings.workers)
-            resources.callback(pool.close)
-            self._collector = HostCollector(model, pool)
+            self._collector = start_collector(model, factory)
+            resources.callback(self._collector.close)
             run = self._with_new_episodes(RunnerState(np.uint32(seed), learner, state), 0)
             self._runs, self._resources = self._seed_map.stack([run]), resources.pop_all()
 
@@ -71,7 +70,8 @@ class HostPPO(BasePPO):
             annotated = self._bound[0].service.annotate(rollout.transitions)
             rollout = rollout._replace(annotated=annotated)
         run, report, streams = self._learn(run, rollout, inputs)
-        report = jax.device_get(report)._replace(episodes=len(ended), episode_means=means(ended))
+        averages = means(list(ended.values()))
+        report = jax.device_get(report)._replace(episodes=len(ended), episode_means=averages)
         return run, [report], streams, rollout.transitions
 
     def _restored(self, run: RunnerState, archive: Archive, bound: BoundShaper) -> RunnerState:

@@ -1,14 +1,14 @@
 """Rollouts from host environments: one compiled call of the policy per step."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from agents.episodes import Episode
 from agents.jax_common.distributions import to_space
-from agents.jax_common.env_pool import LocalPool, WorkerPool
+from agents.jax_common.env_pool import EnvFactory, LocalPool
 from agents.jax_common.finite import check_first, check_step
 from agents.jax_ppo.heads import next_values
 from agents.jax_ppo.iteration import Rollout
@@ -21,53 +21,70 @@ from shaping.utils.errors import naming_the_step
 from shaping.utils.spaces import stack
 
 
-class HostCollector:
-    """Runs the policy in a pool of environments. Episodes continue from one rollout to the next."""
+class Collected(NamedTuple):
+    """A rollout, the episodes that ended in it by step and environment, and each step's cell."""
 
-    def __init__(self, model: PolicyModel, pool: LocalPool | WorkerPool) -> None:
-        self._network, self._pool = model.network, pool
+    rollout: Rollout
+    episodes: dict[tuple[int, int], Episode]
+    cells: np.ndarray
+
+
+class HostCollector:
+    """Runs the policy in a ``share`` of a run's environments. Episodes outlast a rollout."""
+
+    def __init__(self, model: PolicyModel, factory: EnvFactory, share: range) -> None:
+        self._network, self._share = model.network, share
         self._read = without_wrapping(model.network.observation_space)
         self._act = compiled(PolicyModel.act, model)
         self._noise = compiled(_noise_of_rollout, model)
+        self._pool = LocalPool(factory, len(share), share.start)
 
     def reset(self, seeds: Sequence[int]) -> ObsBatch:
-        self._view = self._pool.reset(seeds)
-        self._first = np.ones(len(seeds), bool)
-        self._carry = self._network.blank_carry(len(seeds))
+        """``seeds`` are those of all the run's environments."""
+        self._view = self._pool.reset([seeds[i] for i in self._share])
+        self._first = np.ones(len(self._share), bool)
+        self._carry = self._network.blank_carry(len(self._share))
         return self._view
 
-    def collect(
-        self, weights: Weights, key: jax.Array, steps_before: int
-    ) -> tuple[Rollout, list[Episode], np.ndarray]:
-        """Return a rollout, the episodes that ended in it, and each step's grid cell."""
-        length, batch = self._network.settings.rollout_steps, len(self._first)
-        noise = np.asarray(self._noise(weights, key))
-        continuing = np.zeros(batch, bool)
+    def close(self) -> None:
+        self._pool.close()
+
+    def collect(self, weights: Weights, key: jax.Array, steps_before: int) -> Collected:
+        settings, offset, weights = (
+            self._network.settings,
+            self._share.start,
+            jax.device_put(weights),
+        )
+        noise = np.asarray(self._noise(weights, key))[:, self._share]
+        continuing = np.zeros(len(self._share), bool)
 
         def act(carry: Any, obs: Any, first: Any, t: int = 0) -> list[np.ndarray]:
             return [*map(np.asarray, self._act(weights, carry, self._read(obs), first, noise[t]))]
 
-        check_first(self._view.obs, steps_before)
-        rows, episodes = [], []
-        for t in range(length):
-            before = self._carry, self._view, self._first
+        check_first(self._view.obs, steps_before, offset)
+        rows, episodes = [], {}
+        for t in range(settings.rollout_steps):
+            before, steps = (
+                (self._carry, self._view, self._first),
+                steps_before + t * settings.num_envs,
+            )
             self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
             action = to_space(self._network.action_space, sampled)
-            with naming_the_step(steps_before + t * batch):
+            with naming_the_step(steps):
                 step, ended = self._pool.step(action.tolist() if action.ndim == 1 else [*action])
-            check_step(step.successor.obs, step.terminated, step.view.obs, steps_before + t * batch)
+            check_step(step.successor.obs, step.terminated, step.view.obs, steps, offset)
             final_value = value
             if step.truncated.any():
                 final_value = act(self._carry, step.successor.obs, continuing)[-1]
             self._view, self._first = step.view, step.terminated | step.truncated
             rows.append((before, sampled, action, log_prob, value, final_value, step))
-            episodes += ended
+            episodes |= {(t, offset + i): episode for i, episode in ended.items()}
 
         (carry, view, first), sampled, action, log_prob, value, final_value, step = stack(rows)
         last_value = act(self._carry, self._view.obs, self._first)[-1]
         following = np.concatenate([value[1:], last_value[None]])
         endings = {"terminated": step.terminated, "truncated": step.truncated}
-        next_value = next_values(self._network.settings, step.truncated, final_value, following)
+        next_value = next_values(settings, step.truncated, final_value, following)
         outputs = {"log_prob": log_prob, "value": value, "next_value": next_value}
         experience = Experience(carry, self._read(view.obs), first, sampled, **endings, **outputs)
         transitions = Transition(
@@ -80,7 +97,7 @@ class HostCollector:
             valid=np.ones_like(first),
             **endings,
         )
-        return Rollout(experience, transitions, step.view), episodes, step.cell
+        return Collected(Rollout(experience, transitions, step.view), episodes, step.cell)
 
 
 def _noise_of_rollout(model: PolicyModel, weights: Weights, key: jax.Array) -> jax.Array:

@@ -19,7 +19,8 @@ class PPOSettings:
 
     Attributes:
         num_envs: Environments stepped together.
-        workers: Extra processes that step environments. They do not change the results.
+        workers: Extra processes that each run the policy, on the CPU, in a share of the
+            environments. They change the results only by rounding.
         rollout_steps: Steps of each environment between updates.
         anneal: Whether the learning rate decays linearly to zero over the run.
         clip: The clipping range of the probability ratio.

@@ -66,10 +66,20 @@ def cell_of(glyph: int) -> Cell:
     return Cell.HAZARD  # warnings, rays, explosions and the inside of a monster
 
 
-def glyph_of(terrain: str) -> int:
-    """Return the first glyph that NetHack describes as ``terrain``."""
+def glyphs_of(terrain: str) -> list[int]:
+    """Return the glyphs that NetHack describes as ``terrain``."""
     described = (nethack.symdef.from_idx(i).explanation for i in range(nethack.MAXPCHARS))
-    return nethack.GLYPH_CMAP_OFF + list(described).index(terrain)
+    return [nethack.GLYPH_CMAP_OFF + i for i, text in enumerate(described) if text == terrain]
+
+
+def _object_named(name: str) -> int:
+    return [nethack.OBJ_NAME(nethack.objclass(i)) for i in range(nethack.NUM_OBJECTS)].index(name)
 
 
 CELLS = np.array([cell_of(glyph) for glyph in range(nethack.MAX_GLYPH + 1)], np.uint8)
+
+# A finer sorting, with two more kinds. Both limit the hero's moves, unlike an item or a doorway.
+BOULDER, OPEN_DOOR = len(Cell), len(Cell) + 1
+FINE_CELLS = CELLS.copy()
+FINE_CELLS[glyphs_of("open door")] = OPEN_DOOR
+FINE_CELLS[nethack.GLYPH_OBJ_OFF + _object_named("boulder")] = BOULDER

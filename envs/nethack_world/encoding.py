@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from nle import nethack
 
-from envs.nethack_world.cells import CELLS, Cell
+from envs.nethack_world.cells import BOULDER, CELLS, FINE_CELLS, Cell
 from envs.nethack_world.memory import REACH
 from shaping.nn.encoders import EmbeddedGrid
 from shaping.utils.spaces import Encoding
@@ -18,7 +18,7 @@ View = Literal["screen", "player", "glyphs"]
 RADIUS, PLAYER_RADIUS, GLYPH_RADIUS = 4, 3, 5
 MESSAGE_KINDS = 64
 MESSAGE_PREFIX = 12  # enough bytes to tell a question from an answer, too few for most names
-_IS_OPEN = ~np.isin(CELLS, [Cell.UNSEEN, Cell.WALL])
+_IS_OPEN = ~np.isin(FINE_CELLS, [Cell.UNSEEN, Cell.WALL, BOULDER])
 
 # Entries of the status line, each with a typical size. The score is left out.
 _STATUS = {
@@ -48,12 +48,12 @@ def screen(raw_space: Any) -> Encoding:
         }
 
     message, status = spaces.Discrete(MESSAGE_KINDS), _numbers(len(_STATUS))
-    return Encoding(spaces.Dict(map=_grid(RADIUS), message=message, status=status), encode)
+    return Encoding(spaces.Dict(map=_grid(RADIUS, CELLS), message=message, status=status), encode)
 
 
 def player(raw_space: Any) -> Encoding:
     """The kinds of the cells around the hero, and what ``WithMemory`` adds."""
-    return _with_memory(raw_space, _grid(PLAYER_RADIUS), CELLS.take)
+    return _with_memory(raw_space, _grid(PLAYER_RADIUS, FINE_CELLS), FINE_CELLS.take)
 
 
 def glyphs(raw_space: Any) -> Encoding:
@@ -123,8 +123,8 @@ def _message_kinds(batch: Sequence[Any]) -> np.ndarray:
     return np.array([value % MESSAGE_KINDS for value in hashes], np.int32)
 
 
-def _grid(radius: int) -> spaces.MultiDiscrete:
-    return spaces.MultiDiscrete(np.full((2 * radius + 1,) * 2, len(Cell)), np.uint8)
+def _grid(radius: int, kinds: np.ndarray) -> spaces.MultiDiscrete:
+    return spaces.MultiDiscrete(np.full((2 * radius + 1,) * 2, kinds.max() + 1), np.uint8)
 
 
 def _numbers(count: int) -> spaces.Box:

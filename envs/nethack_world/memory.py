@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from nle import nethack
 
-from envs.nethack_world.cells import CELLS, Cell, glyph_of
+from envs.nethack_world.cells import CELLS, Cell, glyphs_of
 
 REACH = 2  # of the square of visit counts around the hero
 _HEIGHT, _WIDTH = nethack.DUNGEON_SHAPE
-_DOWN, _UP = glyph_of("staircase down"), glyph_of("staircase up")
+(_DOWN,), (_UP,) = glyphs_of("staircase down"), glyphs_of("staircase up")
 _UNSEEN = nethack.GLYPH_CMAP_OFF
 _HIDING = Cell.UNSEEN, Cell.PET, Cell.MONSTER  # these say nothing about the ground
 

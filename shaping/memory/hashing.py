@@ -30,7 +30,15 @@ def digest(value: Any, legacy: bool = False) -> Array:
 
     ``legacy`` gives the bits that format 1 stored, which confuse some ``LARGE`` numbers.
     """
+    if type(value) is tuple and all(type(item) is int for item in value):
+        return _digest_of_place(value, legacy)
     return _Key(value, legacy).bits()
+
+
+@functools.lru_cache(maxsize=2**15)
+def _digest_of_place(numbers: tuple[int, ...], legacy: bool) -> Array:
+    """Keys such as a position recur at once, and hashing one takes as long as a game's step."""
+    return _Key(numbers, legacy).bits()
 
 
 def digests(value: Any) -> Array:
