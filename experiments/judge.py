@@ -28,7 +28,7 @@ from experiments.trainer import summaries
 from shaping import registry
 from shaping.judges import caption_files
 from shaping.judges.chat import Usage
-from shaping.judges.judge import HELPFUL, LocalJudge, ask_all
+from shaping.judges.judge import FORBIDDEN, HELPFUL, LocalJudge, ask_all
 from shaping.methods.llm_feedback.judged import Judged
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import build
@@ -67,8 +67,9 @@ def judge_file(arguments: dict[str, Any]) -> int:
         "captions": len(every),
         "unjudged": len(every) - len(judged),
         "helpful": sum(score > threshold for score, _ in judged),
+        "forbidden_captions": sum(score < FORBIDDEN for score, _ in judged),
         "labelled": len(labelled),
-        **agreement([s for s, _ in labelled], [bool(row.label) for _, row in labelled], threshold),
+        **agreement([s for s, _ in labelled], [row.label == 1 for _, row in labelled], threshold),
         **facts,
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -97,7 +98,7 @@ def agreement(
     }
 
 
-def _bit(flag: bool | None) -> int | None:
+def _bit(flag: int | None) -> int | None:
     return None if flag is None else int(flag)
 
 
@@ -146,11 +147,16 @@ def _report(
             f"{summary['balanced_accuracy']:.3f}, AUC {summary['auc']:.3f}."
         )
     ranked = sorted(judged, key=lambda pair: -pair[0])
-    wrong = [(s, row) for s, row in ranked if row.label not in (None, s > threshold)]
+    wrong = [
+        (s, row)
+        for s, row in ranked
+        if row.label is not None and (row.label == 1) != (s > threshold)
+    ]
     for title, chosen in {
         "Highest scores": ranked,
-        "Helpful, but labelled 0": [(s, row) for s, row in wrong if not row.label],
-        "Not helpful, but labelled 1": [(s, row) for s, row in wrong[::-1] if row.label],
+        "Forbidden": [(s, row) for s, row in ranked[::-1] if s < FORBIDDEN],
+        "Helpful, but labelled 0": [(s, row) for s, row in wrong if row.label != 1],
+        "Not helpful, but labelled 1": [(s, row) for s, row in wrong[::-1] if row.label == 1],
     }.items():
         if chosen:
             lines += [f"{title}:", *(f"  {s:.2f}  {row.caption[:90]!r}" for s, row in chosen[:5])]

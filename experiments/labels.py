@@ -44,8 +44,8 @@ def export(arguments: dict[str, Any]) -> int:
     ]
     caption_files.write(out, [*Entry._fields[:4], caption_files.EXPORTED], rows)
     print(
-        f"Saved {len(stores[name]):,} labels in {out}. Change any label to 1 or 0, and pass the "
-        "file as shaping.corrections. Only the rows that you change or add count."
+        f"Saved {len(stores[name]):,} labels in {out}. Change any label to 1, 0 or -1, and pass "
+        "the file as shaping.corrections. Only the rows that you change or add count."
     )
     return 0
 

@@ -1,5 +1,6 @@
 """What a policy sees of NetHack, under each value of ``env.view``."""
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from nle import nethack
 from envs.nethack_world.cells import BOULDER, CELLS, FINE_CELLS, Cell
 from envs.nethack_world.memory import REACH
 from shaping.nn.encoders import EmbeddedGrid
+from shaping.utils.errors import ShapingError
 from shaping.utils.spaces import Encoding
 
 View = Literal["screen", "player", "glyphs"]
@@ -18,6 +20,7 @@ View = Literal["screen", "player", "glyphs"]
 RADIUS, PLAYER_RADIUS, GLYPH_RADIUS = 4, 3, 5
 MESSAGE_KINDS = 64
 MESSAGE_PREFIX = 12  # enough bytes to tell a question from an answer, too few for most names
+_OWN_NUMBERS = 10
 _IS_OPEN = ~np.isin(FINE_CELLS, [Cell.UNSEEN, Cell.WALL, BOULDER])
 
 # Entries of the status line, each with a typical size. The score is left out.
@@ -74,26 +77,55 @@ def _with_memory(raw_space: Any, grid: spaces.MultiDiscrete, read: Any) -> Encod
     crop, near = _cropper(radius), slice(radius - REACH, radius + REACH + 1)
 
     def encode(batch: Sequence[Any]) -> dict[str, Any]:
-        status, stairs = _stacked(batch, "blstats"), _stacked(batch, "stairs")
+        if "visits" not in batch[0]:
+            raise ShapingError(
+                "This policy also reads what a player remembers. Make its environment with the "
+                'run\'s own settings, as in envs.catalog.make("NetHack", view="player", '
+                "extended_actions=True)."
+            )
+        status = _stacked(batch, "blstats")
         around = crop(batch, status)
         around[:, radius, radius] = _stacked(batch, "underfoot")  # in place of the hero
-        health = status[:, nethack.NLE_BL_HP] / status[:, nethack.NLE_BL_HPMAX].clip(1)
-        body = np.stack([health, status[:, nethack.NLE_BL_HUNGER] / 2], axis=1)
-        is_open = _IS_OPEN.take(around[:, near, near])
-        novelty = (is_open / np.sqrt(1 + _stacked(batch, "visits"))).reshape(len(batch), -1)
-        numbers = body, np.sign(stairs), np.tanh(stairs[:, 1:] / 10), novelty
+        own = np.array([*map(_own_state, batch)], np.float32)
+        novelty = _novelty(_IS_OPEN.take(around[:, near, near]), _stacked(batch, "visits"))
         return {
             "map": read(around),
             "message": _message_kinds(batch),
-            "last_action": _stacked(batch, "last_action").astype(np.int32),
-            "status": np.concatenate(numbers, axis=1, dtype=np.float32),
+            "last_action": np.array([obs["last_action"] for obs in batch], np.int32),
+            "status": np.concatenate([own, *novelty], axis=1, dtype=np.float32),
         }
 
-    message, status = spaces.Discrete(MESSAGE_KINDS), _numbers(7 + raw_space["visits"].low.size)
-    action = raw_space["last_action"]
+    count = _OWN_NUMBERS + 2 * raw_space["visits"].low.size
+    message, action = spaces.Discrete(MESSAGE_KINDS), raw_space["last_action"]
     return Encoding(
-        spaces.Dict(map=grid, message=message, last_action=action, status=status), encode
+        spaces.Dict(map=grid, message=message, last_action=action, status=_numbers(count)), encode
     )
+
+
+def _own_state(obs: Any) -> tuple[float, ...]:
+    status, (known, down, right) = obs["blstats"].tolist(), obs["stairs"].tolist()
+    return (
+        status[nethack.NLE_BL_HP] / max(status[nethack.NLE_BL_HPMAX], 1),
+        status[nethack.NLE_BL_HUNGER] / 2,
+        bool(status[nethack.NLE_BL_CONDITION] & nethack.BL_MASK_LEV),
+        obs["has_picked_up"],
+        2 / (1 + obs["visits"].item(REACH, REACH)),
+        known,
+        (down > 0) - (down < 0),
+        (right > 0) - (right < 0),
+        math.tanh(down / 10),
+        math.tanh(right / 10),
+    )
+
+
+def _novelty(is_open: np.ndarray, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each open cell: whether it is new, and how it compares with the least visited one.
+
+    The comparison still shows the way once every cell has been visited often. Both go up to 2,
+    to stand out among the map's many one-hot inputs.
+    """
+    rarity = (is_open / (1 + visits)).reshape(len(visits), -1)
+    return 2.0 * (rarity == 1), 2 * rarity / (rarity.max(axis=1, keepdims=True) + 1e-9)
 
 
 def _cropper(radius: int) -> Callable[[Sequence[Any], np.ndarray], np.ndarray]:

@@ -10,6 +10,7 @@ from envs.nethack_world.actions import DESCENT
 REWARD = 50.0
 Success = Literal["oracle", "level3", "level4"]
 
+SCORE_GOAL = "Kill monsters, collect gold, go down the stairs, open doors and find hidden passages."
 # Kills are so much more frequent than descents that a goal with both teaches only killing.
 GOALS = {
     "oracle": "Go down the stairs, open doors, find hidden passages and find the Oracle.",

@@ -8,6 +8,18 @@ import gymnasium as gym
 import numpy as np
 from nle.env import NLE
 
+# By the start of a task's name. Success shows no message, so these name the steps towards it.
+_GOALS = {
+    "KeyRoom": "Pick up the key, unlock the door and open the door.",
+    "Corridor-": "Open doors and find hidden passages.",
+    "MultiRoom": "Open doors.",
+    "LavaCross-Levitate-Potion": "Pick up the potion and start to float.",
+}
+
+
+def goal_of(env_id: str) -> str | None:
+    return next((goal for name, goal in _GOALS.items() if f"MiniHack-{name}" in env_id), None)
+
 
 def arguments(env_id: str) -> dict[str, Any]:
     """Return what ``gymnasium.make`` needs beside the id.

@@ -17,7 +17,6 @@ from envs.task import Task
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Natural, checked
 
-SCORE_GOAL = "Kill monsters, collect gold, open doors and find hidden passages."
 OBSERVATION_KEYS = ("glyphs", "blstats", "message")  # each further key slows every step
 
 _STATISTICS = {
@@ -77,7 +76,9 @@ def task(
     shaper_defaults = {"caption": "caption", "key": "count_key", "phi": advancement}
     shaper_defaults |= {"state": variables, "notes": NOTES}
     if env_id.startswith("NetHackScore"):
-        shaper_defaults["goal"] = goals.GOALS.get(success, SCORE_GOAL)
+        shaper_defaults["goal"] = goals.GOALS.get(success, goals.SCORE_GOAL)
+    elif goal := minihack_levels.goal_of(env_id):
+        shaper_defaults["goal"] = goal
     return Task(make, VIEWS[view], shaper_defaults, 100 if "MiniHack" in env_id else 20)
 
 

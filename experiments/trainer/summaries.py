@@ -112,8 +112,10 @@ def report(summary: Summary) -> str:
             f"{summary['positive_labels']:,} of {summary['labels']:,} captions helpful. "
             + ("Most rewarded:" if summary["most_rewarded"] else advice)
         )
-        # `repr` keeps a caption's control characters from reaching the terminal.
-        lines += [f"  {e['reward']:9.1f}  {e['caption'][:200]!r}" for e in summary["most_rewarded"]]
+        row = "  {reward:9.1f}  {caption!r:.200}"  # `repr` keeps control characters from a terminal
+        lines += [row.format(**entry) for entry in summary["most_rewarded"]]
+        if penalised := summary.get("most_penalised"):
+            lines += ["Most penalised, as forbidden:", *(row.format(**e) for e in penalised)]
     if summary.get("unjudged_episodes"):
         lines.append(f"{summary['unjudged_episodes']:,} episodes got no verdict, and no reward.")
     if "requests" in summary:

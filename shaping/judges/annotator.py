@@ -122,7 +122,8 @@ class Annotator:
             seconds -= POLL_SECONDS
 
     def _free_captions(self) -> list[str]:
-        return list(itertools.islice(filter(self._judge.is_free, self._waiting), MAX_FREE))
+        free = (caption for caption in self._waiting if self._judge.is_free(self._goal, caption))
+        return list(itertools.islice(free, MAX_FREE))
 
     def _judge_next_batch(self) -> None:
         with self._changed:

@@ -5,7 +5,7 @@ import glob
 import re
 import socket
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from shaping.utils.errors import JudgeError
@@ -27,6 +27,10 @@ CREATE TABLE IF NOT EXISTS labels (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_LABELS_OF = (
+    "SELECT caption, score FROM labels JOIN questions ON question = id "
+    "WHERE model IN (?, ?) AND (prompt, goal) = (?, ?)"
+)
 
 
 def default_path() -> Path:
@@ -54,7 +58,7 @@ class LabelCache:
     def __init__(
         self, path: Path, model: str, prompt: str, goal: str, old_name: str | None = None
     ) -> None:
-        networked = is_networked(path)
+        networked, self._old_name = is_networked(path), old_name
         self._path = path.with_stem(f"{path.stem}@{socket.gethostname()}") if networked else path
         with self._transaction() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
@@ -74,6 +78,14 @@ class LabelCache:
             others = path.parent.glob(f"{glob.escape(path.stem)}@*{path.suffix}")
             for other in sorted({path, *others} - {self._path}):
                 self.put(_read_other(other, model, old_name, prompt, goal))
+
+    def adopt(self, model: str, prompt: str, goal: str, holds: Callable[[str], bool]) -> None:
+        """If it has no labels yet, start with those of an earlier prompt that still hold."""
+        with self._transaction() as db:
+            if db.execute("SELECT 1 FROM labels WHERE question = ?", (self._question,)).fetchone():
+                return
+            earlier = db.execute(_LABELS_OF, (model, self._old_name, prompt, goal)).fetchall()
+        self.put({caption: score for caption, score in earlier if holds(caption)})
 
     def get(self, captions: Iterable[str]) -> dict[str, float]:
         query = "SELECT caption, score FROM labels WHERE question = ? AND caption = ?"
@@ -103,15 +115,11 @@ class LabelCache:
 
 def _read_other(path: Path, *question: str | None) -> dict[str, float]:
     """Read another machine's labels, if that works without locking or repairing its file."""
-    query = (
-        "SELECT caption, score FROM labels JOIN questions ON question = id "
-        "WHERE model IN (?, ?) AND (prompt, goal) = (?, ?)"
-    )
     address = f"{path.resolve().as_uri()}?immutable=1&mode=ro"
     with (
         contextlib.suppress(sqlite3.Error),
         contextlib.closing(sqlite3.connect(address, uri=True)) as db,
     ):
         if db.execute("PRAGMA user_version").fetchone() == (FORMAT,):
-            return dict(db.execute(query, question))
+            return dict(db.execute(_LABELS_OF, question))
     return {}

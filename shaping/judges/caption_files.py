@@ -10,7 +10,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator
 
@@ -18,6 +18,8 @@ from shaping.judges.captions import tidy
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import write_text
 from shaping.utils.settings import Mark
+
+Label: TypeAlias = bool | Literal[-1]  # whether a caption is helpful, or -1 if it is forbidden
 
 MAX_BYTES = 50_000_000
 EXPORTED = "exported"  # the column that shows whether an exported row was edited
@@ -27,7 +29,8 @@ _CONVERTED = re.compile(
     r"TRUE|FALSE|#[A-Z/0]+[!?]|(?=.*\d)(?:[-+\d\s.,:/%$\u20ac\xa3E]|[AP]M"
     r"|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)+"
 )
-_LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_LABELS: dict[str, Label] = {"1": True, "true": True, "yes": True, "-1": -1}
+_LABELS |= {"0": False, "false": False, "no": False}
 _FORMULA_STARTS = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # the last four are full-width
 
 
@@ -35,7 +38,7 @@ class Row(NamedTuple):
     """One caption. Its label is ``unchecked`` if nobody has changed it since it was exported."""
 
     caption: str
-    label: bool | None
+    label: Label | None
     times: int = 1
     unchecked: bool = False
 
@@ -102,11 +105,11 @@ def _labelled(value: Any, only_checked: bool = True) -> Any:
     labels: dict[str, Any] = {}
     for caption, label in rows:
         if labels.setdefault(tidy(str(caption)), label) != label:
-            raise ShapingError(f"{caption[:80]!r} is labelled both 1 and 0. Keep one.")
+            raise ShapingError(f"{caption[:80]!r} has two different labels. Keep one.")
     return tuple(pair for pair in labels.items() if pair[0])
 
 
-_Pairs = Annotated[tuple[tuple[str, bool], ...], Mark.FILE]
+_Pairs = Annotated[tuple[tuple[str, Label], ...], Mark.FILE]
 Labelled = Annotated[_Pairs, BeforeValidator(lambda value: _labelled(value))]
 Examples = Annotated[_Pairs, BeforeValidator(lambda value: _labelled(value, only_checked=False))]
 
@@ -140,28 +143,30 @@ def _row(header: Sequence[str], cells: Sequence[str]) -> Row:
     caption = tidy(row.get("caption", ""))
     if _as_text(caption[1:]) == caption and caption[1:] != caption:
         caption = caption[1:]
-    label = row.get("label", "").strip().lower().replace(",", ".")
+    label = row.get("label", "").strip().lower().replace(",", ".").replace("\u2212", "-")
     with contextlib.suppress(ValueError):
         label = f"{float(label):g}"  # 1.0, or 0E+00
     if label and label not in _LABELS:
         raise ShapingError(
-            f"the label is {row['label']!r}. Write 1 or 0, or leave it empty, and put quotes "
-            "around a caption that holds the separator."
+            f"the label is {row['label']!r}. Write 1 or 0 (or -1 for what is forbidden), or leave "
+            "it empty, and put quotes around a caption that holds the separator."
         )
     given = _LABELS.get(label)
     unchecked = given is not None and _is_as_exported(row, caption, given)
     return Row(caption, given, _count(row.get("count", "").strip() or "1"), unchecked)
 
 
-def _is_as_exported(row: Mapping[str, str], caption: str, label: bool) -> bool:
+def _is_as_exported(row: Mapping[str, str], caption: str, label: Label) -> bool:
     if EXPORTED in row:
         return row[EXPORTED].strip().lower() == stamp(caption, label)
     # Without that column, infer the judge's label from the score and the reward.
     score, reward = _number(row.get("score", "")), _number(row.get("reward", ""))
     if reward is None:
         return False
+    if label < 0:
+        return reward < 0
     if score is None:  # a network's guess
-        return label and reward > 0
+        return label > 0 and reward > 0
     return score > 0.5 if label else score <= 0.5 and reward <= 0
 
 

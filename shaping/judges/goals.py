@@ -25,7 +25,8 @@ _LEAD_IN = re.compile(
     r"|(?:first|next|finally|also|please|always|to|try to|after that"
     rf"|(?:your|the|my|our) (?:[\w']+ )?{_GOAL} is|(?:your )?{_GOAL}$"
     r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)(?! not\b)"
-    r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example"
+    r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example|including|such as|whatever happens|above all"
+    r"|do (?:it|this|that|so)(?=$| without)|(?:make|be) sure(?= to\b)|remember to"
     r"|I want (?:you|the \w+) to)\b)\s*",
     re.IGNORECASE,
 )
@@ -47,6 +48,16 @@ _SUBORDINATE = re.compile(
 )
 _ALL_BUT = re.compile(r"\b(?:all|any|every|each)\b[^.;]* but\b", re.IGNORECASE)
 _PLACE = re.compile(r"(?:if|when|while|in|on|at|near|from|with|during|inside|outside|by)\b")
+_PREPOSITION = r"(?:up|down|out|off|to|into|onto|in|on|at|for|from|with|by|over|through|across)"
+_PRONOUN = re.compile(r"^((?!make\b)\w+) (?:it|them)\b")
+_PLURAL_FIRST = re.compile(rf"\w+[^sui\W]s {_PREPOSITION} ")  # as in "and roads for the settlers"
+_AS_MANY = re.compile(r" as (?:many|much)(?= \w)| as (?:\w+ as )?(?:you can|possible)$")
+_READ_ANEW = re.compile(
+    rf"\b(?:it|them|including|such as|whatever|above all|do (?:this|that|so)|sure to|remember to"
+    rf"|as (?:many|much|you can|possible))\b|\b(?:and|or) {_PLURAL_FIRST.pattern}",
+    re.IGNORECASE,
+)
+_AFTER_OBJECT = re.compile(rf" (?:{_PREPOSITION}|around|when|that|which|as)\b.*")
 # A prohibition that names only a thing forbids the goal's own verbs, and these.
 _VERBS = {"hazard": ["touch", "step into"], "means": ["use", "take"], "exception": [], "act": []}
 
@@ -85,11 +96,12 @@ def forbids(goal: str) -> bool:
 def rules_version(goal: str) -> int:
     """Return the oldest version of these rules whose labels are still right for this goal.
 
-    Version 1 knew no prohibition, and read 12 actions of 40 tokens. Version 2 knew only a few.
+    Version 1 knew no prohibition, and read 12 actions of 40 tokens. Version 2 knew only a few
+    prohibitions. Version 3 penalised none, and read "it" and "whatever happens" literally.
     """
     actions = read_goal(goal, lambda _: True).actions
-    if forbids(goal) or not actions or _ALL_BUT.search(goal):
-        return 3
+    if forbids(goal) or not actions or _ALL_BUT.search(goal) or _READ_ANEW.search(goal):
+        return 4
     long = len(actions) > 12 or any(len(action) > 120 for action in actions)
     return 2 if long or EMPHASIS.search(goal) else 1
 
@@ -184,11 +196,19 @@ class _GoalParser:
             self._forbid(part, opens=True)
             return
         self._mode = "action"
-        if names_thing and self._verb:
+        if (names_thing or _PLURAL_FIRST.match(part)) and self._verb:
             part = f"{self._verb} {part}"
         else:
             self._verb = _verb_of(part) or self._verb
-        self.found.actions.append(part)
+        self.found.actions.append(self._without_pronoun(_AS_MANY.sub("", part)))
+
+    def _without_pronoun(self, part: str) -> str:
+        """Turn "zap it" into "zap the wand", after "pick up the wand"."""
+        earlier = self.found.actions[-1] if self.found.actions else ""
+        if not (verb := _verb_of(earlier)):
+            return part
+        thing = _AFTER_OBJECT.sub("", earlier[len(verb) :]).strip()
+        return _PRONOUN.sub(lambda found: f"{found[1]} {thing}", part) if thing else part
 
     def _warns(self) -> bool:
         """Whether the part just read may announce a list of what is forbidden."""
@@ -246,7 +266,7 @@ class _GoalParser:
             verbs = [*own, *_VERBS[mode]] or _VERBS["hazard"]
             self.found.forbidden.extend(f"{verb} {part}" for verb in verbs)
         else:  # in "do not eat cake or fish", the last word may be a noun or a verb
-            if not re.match(rf"\S+(?: up)? {DETERMINER}", part):
+            if not re.match(rf"\S+(?: {_PREPOSITION})? {DETERMINER}|(?:go|step|walk|fall) ", part):
                 self.found.forbidden.extend(f"{verb} {part}" for verb in self._banned_verbs)
             if not names_thing:
                 self.found.forbidden.append(part)

@@ -1,4 +1,7 @@
-"""Judges score captions against a goal, from 0 to 1. Above ``HELPFUL``, a caption is helpful."""
+"""Judges score captions against a goal, from -1 to 1.
+
+Above ``HELPFUL`` a caption is helpful, and below ``FORBIDDEN`` it reports what the goal forbids.
+"""
 
 import contextlib
 import functools
@@ -10,14 +13,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shaping.judges import reports
 from shaping.judges.cache import LabelCache
-from shaping.judges.english import split_caption
 from shaping.judges.goals import ParsedGoal
 from shaping.judges.local_model import MEMO_SIZE, LocalModel
 from shaping.utils.errors import JudgeError, first_line, require_extra
 from shaping.utils.progress import progress_bar
 
-HELPFUL = 0.5
+HELPFUL, FORBIDDEN = 0.5, -0.5
 REMEMBERED = MEMO_SIZE // 10  # sentences, each of which takes several of the model's answers
 
 
@@ -41,7 +44,7 @@ class Judge:
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
         raise NotImplementedError
 
-    def is_free(self, caption: str) -> bool:
+    def is_free(self, goal: str, caption: str) -> bool:
         """Whether it can score ``caption`` from earlier answers, without running its model."""
         return False
 
@@ -61,8 +64,11 @@ def ask(
     answers = zip(asked, judge(goal, asked) if asked else [], strict=True)
     scores = {caption: score for caption, score in answers if score is not None}
     for caption, score in scores.items():
-        if not 0 <= score <= 1:
-            raise JudgeError(f"The judge scored {caption!r} as {score}. Scores go from 0 to 1.")
+        if not -1 <= score <= 1:
+            raise JudgeError(
+                f"The judge scored {caption!r} as {score}. Scores go from 0 to 1, or down to -1 "
+                "for what is forbidden."
+            )
     if cache and scores:
         cache.put(scores)
     return cached | scores
@@ -144,11 +150,11 @@ class LocalJudge(Judge):
         if self._by_sentence:
             if len(self._sentences) > REMEMBERED:
                 self._sentences.clear()
-            self._sentences.update(*map(_sentences_of, captions))
+            self._sentences.update(*(_sentences_of(caption, goal) for caption in captions))
         return reply["scores"]
 
-    def is_free(self, caption: str) -> bool:
-        return self._by_sentence and _sentences_of(caption) <= self._sentences
+    def is_free(self, goal: str, caption: str) -> bool:
+        return self._by_sentence and _sentences_of(caption, goal) <= self._sentences
 
     def check(self, goal: str) -> None:
         self(goal, [])
@@ -187,5 +193,5 @@ class LocalJudge(Judge):
 
 
 @functools.lru_cache(2**14)  # the annotator asks about its whole queue before each batch
-def _sentences_of(caption: str) -> frozenset[str]:
-    return frozenset(split_caption(caption))
+def _sentences_of(caption: str, goal: str) -> frozenset[str]:
+    return frozenset(reports.sentences(caption, goal))

@@ -12,7 +12,7 @@ import numpy as np
 from shaping.core.contract import Metrics, Service, State, Streams, Transition
 from shaping.judges import captions
 from shaping.judges.chat import Usage
-from shaping.judges.judge import HELPFUL
+from shaping.judges.judge import FORBIDDEN, HELPFUL
 from shaping.utils.errors import ShapingError
 
 MAX_REWARDED = 10_000  # the most captions whose total reward is remembered
@@ -25,7 +25,7 @@ class Labels:
     """
 
     def __init__(
-        self, threshold: float = HELPFUL, corrections: Mapping[str, bool] | None = None
+        self, threshold: float = HELPFUL, corrections: Mapping[str, int] | None = None
     ) -> None:
         self.threshold, self.corrections = threshold, dict(corrections or {})
         self.scores: dict[str, float] = {}
@@ -56,8 +56,13 @@ class Labels:
                     f"to {caption!r}. If you meant that one, spell it exactly so."
                 )
 
+    def label(self, caption: str) -> int:
+        """Return 1 for a helpful caption, -1 for a forbidden one, and 0 for any other."""
+        score = self.scores.get(caption, 0.0)
+        return int(self.corrections.get(caption, (score > self.threshold) - (score < FORBIDDEN)))
+
     def is_helpful(self, caption: str) -> bool:
-        return self.corrections.get(caption, self.scores.get(caption, 0.0) > self.threshold)
+        return self.label(caption) > 0
 
     def target(self, caption: str) -> float:
         """Return a helpful caption's score, or 1 if a correction made it so; otherwise 0."""
@@ -125,16 +130,20 @@ class LabelStore(Service):
     def add_rewards(self, rewards: Mapping[str, float]) -> None:
         self._earned.update({text: reward for text, reward in rewards.items() if reward})
         if len(self._earned) > MAX_REWARDED:
-            self._earned = Counter(dict(self._earned.most_common(MAX_REWARDED // 2)))
+            by_size = sorted(self._earned.items(), key=lambda item: -abs(item[1]))
+            self._earned = Counter(dict(by_size[: MAX_REWARDED // 2]))
 
     def metrics(self) -> Metrics:
         return {key: value for key, value in self._totals().items() if not isinstance(value, list)}
 
     def summary(self) -> dict[str, Any]:
-        best = self._earned.most_common(10)
-        models = {"judge_models": list(self.usage.models)} if self.usage.models else {}
-        rewarded = [{"caption": c, "reward": r} for c, r in best]
-        return self._totals() | models | {"most_rewarded": rewarded}
+        def largest(totals: Counter[str], sign: int) -> list[dict[str, Any]]:
+            return [{"caption": c, "reward": sign * r} for c, r in totals.most_common(10)]
+
+        summary = self._totals() | {"most_rewarded": largest(+self._earned, 1)}
+        if penalised := largest(-self._earned, -1):
+            summary["most_penalised"] = penalised
+        return summary | ({"judge_models": list(self.usage.models)} if self.usage.models else {})
 
     def snapshot(self) -> Any:
         return {
@@ -190,7 +199,7 @@ def stored_labels(snapshot: Any, name: str = "") -> dict[str, list[Entry]]:
     entries = []
     for text in labels.scores | labels.corrections | earned:
         judged = text in labels.scores or text in labels.corrections
-        label = labels.is_helpful(text) if judged else earned[text] > 0  # a network's guess
+        label = labels.label(text) if judged else earned[text] > 0  # a network's guess
         numbers = int(label), labels.scores.get(text), earned.get(text, 0.0)
         entries.append(Entry(text, *numbers, corrected=text in labels.corrections))
     return {name: sorted(entries, key=lambda entry: (-entry.reward, -(entry.score or 0)))}

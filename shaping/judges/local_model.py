@@ -1,15 +1,15 @@
 """The embedded judge: small open models that read a caption against a goal.
 
 The goal is split into actions and the caption into sentences. The caption gets the score of its
-best pair, or 0 if it reports something that the goal forbids.
+best pair, or a negative one if it reports something that the goal forbids.
 """
 
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from shaping.judges import model_files
-from shaping.judges.english import clauses, singular, split_caption, windows
+from shaping.judges import model_files, reports
+from shaping.judges.english import clauses, singular, windows
 from shaping.judges.goals import ParsedGoal, read_goal
 from shaping.utils.errors import ShapingError
 
@@ -19,6 +19,8 @@ CLAIM = "You managed to {action}."
 RIVAL = "You notice something."
 QUESTION = 'A game tells the player: "{sentence}"\nDid the player {action}?'
 
+SUBJECT_CLAIMS = "There is a creature.", "There is an animal or a monster.", "There is a human."
+
 RULED_OUT = -2.0  # log-odds below which nothing further is asked
 VETO = 1.0  # log-odds above which a forbidden event counts as reported
 MAX_TOKENS = 200  # of an action, and of a piece of a sentence
@@ -26,7 +28,7 @@ BATCH_SIZE = 32
 MEMO_SIZE = 50_000
 
 Pair = tuple[str, str]  # a sentence and an action
-Query = tuple[str, str | None]  # no action stands for the rival claim
+Query = tuple[str, str | tuple[str]]  # in place of an action, a whole claim
 
 
 class LocalModel:
@@ -39,7 +41,9 @@ class LocalModel:
         offline: Use only what is on this machine.
     """
 
-    PROMPT = "\n".join(["method 4", CLAIM, RIVAL, QUESTION])  # raise it whenever scores change
+    PROMPT = "\n".join(["method 5", CLAIM, RIVAL, QUESTION])  # raise it whenever scores change
+    # Labels that format 1 cached under this prompt still hold for plain captions.
+    EARLIER_PROMPT = PROMPT.replace("method 5", "method 4")
 
     def __init__(self, model: str = DEFAULT_MODEL, offline: bool = False) -> None:
         self._readers = [PairScorer(name, offline) for name in model_files.model_names(model)]
@@ -58,16 +62,38 @@ class LocalModel:
         """Return each caption's score. One that reports nothing scores 0."""
         reading = self.read(goal)
         said = [
-            [piece for sentence in split_caption(text) for piece in windows(sentence, self._fits)]
+            [
+                piece
+                for sentence in reports.sentences(text, goal)
+                for piece in windows(sentence, self._fits)
+            ]
             for text in captions
         ]
         parts = [[*own, *(clause for s in own for clause in clauses(s))] for own in said]
-        wanted, forbidden = self._odds(said, reading.actions), self._odds(parts, reading.forbidden)
-        return [_sigmoid(good) * (bad <= VETO) for good, bad in zip(wanted, forbidden, strict=True)]
+        others = self._deeds_of_others({sentence for own in parts for sentence in own}, goal)
+        wanted = self._odds(said, reading.actions, others)
+        forbidden = self._odds(parts, reading.forbidden, others)
+        return [
+            -_sigmoid(bad) if bad > VETO else _sigmoid(good)
+            for good, bad in zip(wanted, forbidden, strict=True)
+        ]
 
-    def _odds(self, captions: Sequence[Sequence[str]], events: Sequence[str]) -> list[float]:
+    def _deeds_of_others(self, sentences: set[str], goal: str) -> set[str]:
+        """Return those sentences in which a creature acts that the goal does not mention."""
+        doers = {sentence: reports.doer(sentence) for sentence in sorted(sentences)}
+        named = [each for each in doers.values() if each and not reports.shares_words(each, goal)]
+        classifier = next((reader for reader in self._readers if reader.entails), None)
+        others = classifier.other_creatures(named) if classifier else ()
+        return {sentence for sentence, doer in doers.items() if doer in others}
+
+    def _odds(
+        self, captions: Sequence[Sequence[str]], events: Sequence[str], ignored: set[str]
+    ) -> list[float]:
         """Return the log-odds of each caption's best pair of a sentence and an event."""
-        pairs = [[(s, event) for s in sentences for event in events] for sentences in captions]
+        pairs = [
+            [(s, e) for s in own if s not in ignored for e in events if reports.may_report(s, e)]
+            for own in captions
+        ]
         odds = {pair: 0.0 for own in pairs for pair in own}
         for reader in self._readers:
             undecided = [pair for pair in odds if odds[pair] > RULED_OUT]
@@ -133,6 +159,17 @@ class PairScorer:
             *self._run([dict(self._tokenizer(question, truncation=False, verbose=False))])
         )
 
+    def other_creatures(self, subjects: Sequence[str]) -> set[str]:
+        """Return the subjects that are surely not the agent, as "The miner" could well be."""
+        asked = {s: [(f"{s} is here.", (claim,)) for claim in SUBJECT_CLAIMS] for s in subjects}
+        answers = self._ask([query for own in asked.values() for query in own])
+
+        def is_other(subject: str) -> bool:
+            creature, beast, human = (answers[query] for query in asked[subject])
+            return creature > 2.5 and (not subject.startswith("The ") or beast > human / 2 - 1.5)
+
+        return set(filter(is_other, asked))
+
     def weigh(self, pairs: list[Pair]) -> dict[Pair, float]:
         if not self.entails:
             answers = self._ask(pairs)
@@ -142,9 +179,9 @@ class PairScorer:
         odds = {pair: claims[pair] + 1.5 for pair in pairs}
         # Seeing a thing, or seeing someone else act, resembles acting.
         pairs = [pair for pair in pairs if odds[pair] > RULED_OUT]
-        rivals = self._ask([(sentence, None) for sentence, _ in pairs])
+        rivals = self._ask([(sentence, (RIVAL,)) for sentence, _ in pairs])
         for pair in pairs:
-            odds[pair] -= 2 * max(0.0, rivals[pair[0], None] - 1)
+            odds[pair] -= 2 * max(0.0, rivals[pair[0], (RIVAL,)] - 1)
         # A bare plural can read as an idiom ("open doors"), so its singular must hold too.
         once = {(s, a): (s, singular(a, self.is_word)) for s, a in pairs if odds[s, a] > RULED_OUT}
         singulars = self._ask(list(once.values()))
@@ -166,9 +203,9 @@ class PairScorer:
             self._memo.popitem(last=False)
         return answers
 
-    def _encode(self, sentence: str, action: str | None) -> dict[str, list[int]]:
-        if action is None:
-            return dict(self._tokenizer(sentence, RIVAL))
+    def _encode(self, sentence: str, action: str | tuple[str]) -> dict[str, list[int]]:
+        if isinstance(action, tuple):
+            return dict(self._tokenizer(sentence, *action))
         if self.entails:
             return dict(self._tokenizer(sentence, CLAIM.format(action=action)))
         return dict(self._tokenizer(QUESTION.format(sentence=sentence, action=action)))

@@ -32,8 +32,8 @@ NEGATION = re.compile(
 )
 
 _BANNED = (
-    r"(?:\w+ly )?(?:forbidden|prohibited|banned|disallowed|illegal|off.limits|out of bounds"
-    r"|against the \w+|(?:not|never) (?:allowed|permitted))"
+    r"(?:both |all )?(?:\w+ly )?(?:forbidden|prohibited|banned|disallowed|illegal|off.limits"
+    r"|out of bounds|against the \w+|(?:not|never) (?:allowed|permitted))"
 )
 _BAD = (
     rf"(?:very |always |also |\w+ly )?(?:{_BANNED}|bad|worse|wrong|dangerous|harmful|deadly|fatal"
@@ -55,6 +55,9 @@ _ASIDE = r"\s*(?:,[^,;]{1,40},|\([^)]*\)|[-\u2013\u2014]+ ?[\w ]{1,40} ?[-\u2013
 _REWORDINGS = [
     (rf"\b({_DO_NOT})(?: ever)?(?:,? (?:n?ever)\b,?)+", r"\1"),
     (rf"\b({_DO_NOT}|avoid){_ASIDE}\s*", r"\1 "),
+    (r"\bcounts? as\b", "is"),
+    (r",? (?:and neither|nor) (?:is|are) (?=\w+ing\b)", "; avoid "),
+    (r"(^|[,;] |\b(?:and|but) )no (\w+ (?!\w*thing)\w+ing)$", r"\1never do any \2"),
     (r"\b(is|are)n't (?=allowed|permitted|ok|supposed|meant)", r"\1 not "),
     (rf"\b{_IT_IS} {_BAD} (?:for you )?(?:to|from)\b", "never"),
     (

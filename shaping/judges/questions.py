@@ -29,12 +29,23 @@ class Question:
         answers: The score that each answer stands for.
         options: Those answers, as the model is told them.
         veto: What the model is also told, if the goal forbids something.
+        on_violation: The further answer that it then has for a forbidden event, which scores -1.
     """
 
     template: str
     answers: Mapping[str, float]
     options: str
     veto: str = ""
+    on_violation: str = ""
+
+    def for_goal(self, goal: str) -> "Question":
+        if not (self.on_violation and forbids(goal)):
+            return self
+        answers, options = (
+            {**self.answers, self.on_violation: -1.0},
+            f"{self.on_violation}, {self.options}",
+        )
+        return dataclasses.replace(self, answers=answers, options=options, on_violation="")
 
     def wording(self, reasoning: bool) -> str:
         """Return the fixed text of the question, under which its answers are cached."""
@@ -109,7 +120,8 @@ HELPS = Question(
     "The agent's goal: {goal}\nAfter an action, the game reports: {0}\n"
     "Does the report show that the agent made real progress towards its goal?",
     *_YES_OR_NO,
-    _VETO,
+    "If the report shows the agent doing anything that the goal forbids, the answer is bad.",
+    "bad",
 )
 RATING = Question(
     "The agent's goal: {goal}\nAfter an action, the game reports: {0}\n"

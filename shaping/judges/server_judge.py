@@ -71,11 +71,11 @@ class ServerJudge(Judge):
         self._chat.close()
 
     def _score(self, goal: str, caption: str) -> float | None:
-        question = self._question
+        question = self._question.for_goal(goal)
         if self._closed.is_set():
             return None
         try:
-            texts = json.loads(caption) if question is PREFERENCE else [caption]
+            texts = json.loads(caption) if self._question is PREFERENCE else [caption]
             reply, verdict = self._ask(goal, texts)
         except Failure as failure:
             if failure.cause == "context too short":  # asking again would not help
@@ -91,7 +91,7 @@ class ServerJudge(Judge):
     def _ask(
         self, goal: str, texts: Sequence[str], retries: int | None = None
     ) -> tuple[Reply, str]:
-        question, reasoning = self._question, self._chat.server.reasoning
+        question, reasoning = self._question.for_goal(goal), self._chat.server.reasoning
         messages = question.messages(goal, texts, reasoning)
         length = LONG_REPLY if reasoning else BARE_REPLY
         temperature = None if reasoning else 0.0  # greedy reasoning can loop

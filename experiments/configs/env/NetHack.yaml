@@ -1,13 +1,21 @@
 # @package _global_
-# The Score task, sized for a laptop.
+# ONI's Score task, with its 28 actions, sized for a laptop.
 env:
   name: NetHack
-steps: 1.5e6
+  extended_actions: true
+  view: player
+steps: 3e6
 task_weight: 0.1
 agent:
+  workers: 1
   minibatch_size: 512
-  epochs: 2
+  epochs: 3
   gae_lambda: 0.9
+  entropy_weight: 0.003
+  hidden: [128, 64]
   shared_torso: true
   normalize_observations: false
   task_clip: 10
+shaper_defaults:
+  oni: {weight: 1, exponent: 1}
+  first_visit: {weight: 0.05}

@@ -27,9 +27,13 @@ class CaptionBonus(Judged):
     step included. An empty caption has no bonus. A correction that disagrees with the sign of
     ``f`` replaces ``f`` by 0 or 1.
 
+    A caption that reports what the goal forbids gets ``b = -w p`` instead. That does not fade, or
+    breaking a rule would soon be free.
+
     Attributes:
         weight: ``w``.
         exponent: ``z``.
+        penalty: ``p``.
         merge_numbers: Count captions that differ only in their numbers as one. By default only
             timestamps, as in "Turn 7:", are merged.
         capacity: The initial size of the table of an episode's captions.
@@ -39,6 +43,7 @@ class CaptionBonus(Judged):
     exponent: Annotated[NonNegative, SweepRange(1, 4)] = 3.0
     merge_numbers: bool | None = static(None)
     capacity: Capacity = static(2**12)
+    penalty: NonNegative = 1.0
 
     def init_model(self, key: jax.Array) -> Tree:
         """Make the shared state behind ``f``."""
@@ -47,6 +52,10 @@ class CaptionBonus(Judged):
     def helpfulness(self, model: Tree, caption: Caption) -> jax.Array:
         """Return ``f`` ``[B]``."""
         raise NotImplementedError
+
+    def is_forbidden(self, model: Tree, caption: Caption) -> jax.Array:
+        """Return ``[B]``, whether the judge found something that the goal forbids."""
+        return jnp.zeros_like(caption.present)
 
     def empty_labels(self) -> Labels:
         corrections = {captions.clean(text): label for text, label in self.corrections}
@@ -73,10 +82,14 @@ class CaptionBonus(Judged):
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         caption = transition.next_features["caption"]
+        helpful, neutral, banned = (self._corrected_to(label, caption) for label in (1, 0, -1))
         f = self.helpfulness(state.shared, caption)
-        f = jnp.where(self._corrected_to(True, caption) & (f <= 0), 1.0, f)
-        f = jnp.where(self._corrected_to(False, caption) | ~caption.present, 0.0, f)
-        return self.weight * f / record**self.exponent
+        f = jnp.where(helpful & (f <= 0), 1.0, f)
+        f = jnp.where(neutral | ~caption.present, 0.0, f)
+        forbidden = banned | (self.is_forbidden(state.shared, caption) & ~(helpful | neutral))
+        return jnp.where(
+            forbidden, 0.0 - self.weight * self.penalty, self.weight * f / record**self.exponent
+        )
 
     def traits(self) -> Traits:
         return super().traits().reporting(overflows=OVERFLOWS)
@@ -84,7 +97,7 @@ class CaptionBonus(Judged):
     def diagnostics(self, state: State) -> Metrics:
         return state.episodic.diagnostics()
 
-    def _corrected_to(self, wanted: bool, caption: Caption) -> jax.Array:
+    def _corrected_to(self, wanted: int, caption: Caption) -> jax.Array:
         keys = [captions.encode(text).key for text, label in self.corrections if label == wanted]
         first, second = np.array(keys, np.uint32).reshape(-1, 2).T[:, :, None]
         return jnp.any((caption.key[:, 0] == first) & (caption.key[:, 1] == second), axis=0)

@@ -53,8 +53,8 @@ class EpisodeJudge(Judged, stored_as="EpisodeJudge"):
 
     @property
     def brief(self) -> str:
-        shown = (f"\n{'W' if ok else 'Not w'}anted: {quoted(text)}" for text, ok in self.examples)
-        return self.goal + "".join(shown)
+        shown = (("Wanted" if label > 0 else "Not wanted", text) for text, label in self.examples)
+        return self.goal + "".join(f"\n{verdict}: {quoted(text)}" for verdict, text in shown)
 
     @property
     def rules_version(self) -> int:

@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 from shaping.core.contract import Shaper, static
 from shaping.core.features import Source
 from shaping.core.traits import Metric, Traits
-from shaping.judges import captions, goals
+from shaping.judges import captions, goals, reports
 from shaping.judges.cache import LabelCache, default_path
 from shaping.judges.caption_files import Labelled
 from shaping.judges.chat import Usage
@@ -35,7 +35,7 @@ class Judged(Shaper):
         goal: What the agent should do, in a sentence. It is all that the judge knows of the task.
         caption: A function from one observation to text, or the ``info`` key of that text.
         judge: A Hugging Face model's name or folder, or a function of a goal and a caption that
-            returns a score from 0 to 1.
+            returns a score from 0 to 1, or -1 for what the goal forbids.
         server: An OpenAI-compatible server, to judge in place of ``judge``.
         cache: The SQLite file of labels. By default one in the user's cache folder.
         corrections: Labels that override the judge's: a CSV file, or a dict by caption.
@@ -107,5 +107,7 @@ class Judged(Shaper):
         with contextlib.ExitStack() as on_error:
             on_error.callback(judge.close)
             cache = LabelCache(path, model, prompt, self.brief, judge.unversioned)
+            if prompt == LocalModel.PROMPT:
+                cache.adopt(model, LocalModel.EARLIER_PROMPT, self.brief, reports.is_plain)
             on_error.pop_all()
         return judge, cache

@@ -4,7 +4,7 @@ Zheng, Henaff, Zhang, Grover and Amos, 2024. Its three variants differ in ``Capt
 """
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +13,19 @@ import optax
 from pydantic import Field
 
 from shaping.core.contract import Metrics, State, Transition, static
+from shaping.core.upgrades import Addition
 from shaping.judges.captions import Caption
 from shaping.judges.judge import HELPFUL
 from shaping.judges.label_store import Labels
+from shaping.memory.tables import ValueTable
 from shaping.methods.llm_feedback.caption_networks import NetworkName, caption_scorer, warn_of_long
-from shaping.methods.llm_feedback.online import LookupBonus, OnlineBonus
+from shaping.methods.llm_feedback.online import LookupBonus, OnlineBonus, forbidden_in, with_values
 from shaping.nn.preferences import Members, Scorer, bradley_terry_loss, preference_by
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction, Positive, Size
 from shaping.utils.spaces import stack
+
+MAX_FORBIDDEN = 2**16
 
 
 class Retrieval(LookupBonus, stored_as="Retrieval"):
@@ -31,6 +35,24 @@ class Retrieval(LookupBonus, stored_as="Retrieval"):
 
     def reward_for(self, score: float) -> float:
         return float(score > HELPFUL)
+
+
+class Forbidden(Addition):
+    """The captions that the judge found forbidden. No penalty rests on a network's guess."""
+
+    table: ValueTable
+
+    def add(self, scores: Mapping[str, float]) -> Self:
+        if not (found := forbidden_in(scores)):
+            return self
+        is_blank = not self.table.keys.epoch.any()  # as loaded from format 1
+        return self.replace(
+            table=with_values(ValueTable.create(MAX_FORBIDDEN) if is_blank else self.table, found)
+        )
+
+
+class RewardModel(Scorer):
+    forbidden: Forbidden
 
 
 class RewardModelONI(OnlineBonus):
@@ -58,11 +80,18 @@ class RewardModelONI(OnlineBonus):
         raise NotImplementedError
 
     def init_model(self, key: jax.Array) -> Tree:
-        return caption_scorer(self.network, key, self.members)
+        scorer = caption_scorer(self.network, key, self.members)
+        return RewardModel(**vars(scorer), forbidden=Forbidden(ValueTable.create(MAX_FORBIDDEN)))
+
+    def is_forbidden(self, model: RewardModel, caption: Caption) -> jax.Array:
+        return model.forbidden.table.get(caption.key) < 0
 
     def fit_labels(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
+        state = state.replace(
+            shared=state.shared.replace(forbidden=state.shared.forbidden.add(new))
+        )
         if not labels.helpful:  # there is nothing to learn yet
             return state, {}
         warn_of_long(new)

@@ -14,6 +14,7 @@ from shaping.core.traits import Metric, Traits
 from shaping.judges import captions
 from shaping.judges.annotator import Annotator, default_load
 from shaping.judges.captions import Caption
+from shaping.judges.judge import FORBIDDEN
 from shaping.judges.label_store import Labels, LabelStore
 from shaping.memory.tables import OVERFLOWS, ValueTable
 from shaping.methods.llm_feedback.caption_bonus import CaptionBonus
@@ -67,24 +68,36 @@ class LookupBonus(OnlineBonus):
         return ValueTable.create(2**19)
 
     def helpfulness(self, model: ValueTable, caption: Caption) -> jax.Array:
-        return model.get(caption.key)
+        return jnp.maximum(model.get(caption.key), 0.0)
+
+    def is_forbidden(self, model: ValueTable, caption: Caption) -> jax.Array:
+        return model.get(caption.key) < 0
 
     def fit_labels(
         self, state: State, labels: Labels, new: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[State, Metrics]:
-        rewarded = [(text, f) for text, score in new.items() if (f := self.reward_for(score))]
-        table, size = state.shared, 64  # one batch size, so one compilation
-        for start in range(0, len(rewarded), size):
-            texts, values = zip(*rewarded[start : start + size], strict=True)
-            keys = np.resize(captions.encode_all(texts).key, (size, 2))
-            table = _put(table, keys, np.resize(values, size))
-        return state.replace(shared=table), {}
+        values = {text: f for text, score in new.items() if (f := self.reward_for(score)) > 0}
+        return state.replace(shared=with_values(state.shared, values | forbidden_in(new))), {}
 
     def traits(self) -> Traits:
         return super().traits().reporting(label_overflows=OVERFLOWS)
 
     def diagnostics(self, state: State) -> Metrics:
         return super().diagnostics(state) | {"label_overflows": state.shared.keys.overflows}
+
+
+def forbidden_in(scores: Mapping[str, float]) -> dict[str, float]:
+    return {text: score for text, score in scores.items() if score < FORBIDDEN}
+
+
+def with_values(table: ValueTable, values: Mapping[str, float]) -> ValueTable:
+    """Store a number for each caption. ``table`` itself may not be used afterwards."""
+    items, size = list(values.items()), 64  # one batch size, so one compilation
+    for start in range(0, len(items), size):
+        texts, numbers = zip(*items[start : start + size], strict=True)
+        keys = np.resize(captions.encode_all(texts).key, (size, 2))
+        table = _put(table, keys, np.resize(numbers, size))
+    return table
 
 
 _put = jax.jit(ValueTable.put, donate_argnums=0)

@@ -1,0 +1,5 @@
+# @package _global_
+defaults: [MiniHackMultiRoom, _self_]
+env:
+  name: MiniHack-Corridor-R3-v0
+steps: 8e5
