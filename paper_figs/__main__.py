@@ -29,7 +29,8 @@ from shaping.utils.settings import build, checked, schema_of
 
 # Each module has `tables`. It may have `draw`, `export`, `retrain`, and the `Part` to retrain.
 FIGURES = (
-    *("oni_nethack", "caption_rewards", "grid_rewards", "judged_games", "sb3_potential"),
+    *("oni_nethack", "oni_sparse", "caption_rewards", "judge_accuracy", "grid_rewards"),
+    *("judged_games", "sb3_potential"),
     *("exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
     *("designed_rewards", "audit_example", "throughput", "sweeps", "benchmark", "support"),
 )

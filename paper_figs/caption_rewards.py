@@ -1,4 +1,4 @@
-"""Five rewards from captions on reward-free NetHack, and one of them under two narrow goals."""
+"""Rewards from captions on reward-free NetHack, and one of them under two narrow goals."""
 
 import dataclasses
 import itertools
@@ -12,24 +12,30 @@ from experiments.plots import style
 from experiments.runs.directories import RunDirectory
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
+from paper_figs.oni_nethack import train_afresh
 from shaping.judges.label_store import stored_labels
 from shaping.utils.errors import choose
 from shaping.utils.settings import Seed
 
-FREE = "env=NetHackRewardFree"
-METHODS = {
-    "retrieval": [FREE, "shaping=oni"],
-    "classification": [FREE, "shaping=oni", "shaping.variant=classification"],
-    "ranking": [FREE, "shaping=oni", "shaping.variant=ranking"],
-    "motif": [FREE, "shaping=motif", "shaping.quantile=0.5"],
-    "ellm": [FREE, "shaping=ellm"],
+FREE = ["env=NetHackRewardFree", "steps=1e6"]
+VARIANTS = "retrieval", "classification", "ranking"
+METHODS = {variant: [*FREE, "shaping=oni", f"shaping.variant={variant}"] for variant in VARIANTS}
+METHODS |= {
+    f"{variant}+first_visit": [*FREE, "shaping=oni+first_visit", f"shaping.oni.variant={variant}"]
+    for variant in VARIANTS
+}
+METHODS |= {
+    "motif": [*FREE, "shaping=motif", "shaping.quantile=0.5"],
+    "ellm": [*FREE, "shaping=ellm"],
+    "approve_all": [*FREE, "shaping=oni", f"shaping.judge={__name__}:approve_everything"],
 }
 GOALS = {
-    "gold": ["env=NetHackGoldGoal", "shaping=oni", "steps=1e6"],
-    "combat": ["env=NetHackCombatGoal", "shaping=oni", "steps=1e6"],
+    goal.lower() + suffix: [f"env=NetHack{goal}Goal", "shaping=oni", *more]
+    for suffix, more in {"": [], "_without_penalty": ["shaping.penalty=0"]}.items()
+    for goal in ("Gold", "Combat")
 }
-# With no reward, the policy stays uniform however long it trains. That run is for its speed.
-ARMS = METHODS | GOALS | {"none": [FREE, "steps=3e5"]}
+# With no reward, the policy stays uniform however long it trains.
+ARMS = METHODS | GOALS | {"none": [FREE[0], "steps=1e5", "shaping=none"]}
 EVENTS = {
     "gold": re.compile(r"\$ - "),  # the hero's own pick-up
     "other_gold": re.compile(r"^(?!.*\$ - ).*gold piece"),  # such as the pet's, or a sighting
@@ -44,13 +50,14 @@ class Part:
     seeds: tuple[Seed, ...] = (1, 2, 3)
 
 
+def approve_everything(goal: str, caption: str) -> float:
+    """A judge that turns ONI into a plain bonus for new messages."""
+    return 1.0
+
+
 def train(folder: Path, arm: str, seed: int) -> None:
-    arguments = [*ARMS[arm], f"seed={seed}", "eval_episodes=100"]
-    if arm == "motif":
-        arguments += [f"shaping.captions={recording(folder)}", f"shaping.cache={folder}/motif.db"]
-    elif arm != "none":  # each starts with no labels, so that their counts and speeds compare
-        arguments += [f"shaping.cache={folder}/{arm}-{seed}.db"]
-    measuring.train(folder / arm / f"seed-{seed}", arguments)
+    recorded = [f"shaping.captions={recording(folder)}"] if arm == "motif" else []
+    train_afresh(folder / arm, [*ARMS[arm], *recorded, "eval_episodes=100"], seed)
 
 
 def recording(folder: Path) -> Path:
@@ -66,7 +73,9 @@ def recording(folder: Path) -> Path:
 def shares(run: Path) -> dict[str, float]:
     """The share of all the bonus in training that went to each kind of event."""
     service = RunDirectory(run).latest_checkpoint().document.get("shaper", {}).get("service")
-    entries = [entry for store in stored_labels(service).values() for entry in store]
+    entries = [
+        entry for store in stored_labels(service).values() for entry in store if entry.reward > 0
+    ]
     total = sum(entry.reward for entry in entries)
     return {
         f"{event}_share": sum(e.reward for e in entries if pattern.search(e.caption)) / total

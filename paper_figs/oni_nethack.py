@@ -1,34 +1,26 @@
-"""ONI on NetHack's Score task, against four other rewards."""
+"""ONI on NetHack's Score task, against the task's reward alone and with a bonus for new cells."""
 
 import dataclasses
 import itertools
-import json
+from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.plots import style
-from experiments.plots.curves import binned
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 from shaping.utils.settings import Seed
 
-COMMON = ["env=NetHack", "steps=3e6", "eval_episodes=100"]
-APPROVE_ALL = "shaping.judge=paper_figs.oni_nethack:approve_everything"
+COMMON = ["env=NetHack", "steps=2e6", "eval_episodes=100"]
 ARMS = {
-    "oni": ("ONI alone", ["shaping=oni", "task_weight=0"]),
-    "none": ("No reward", ["shaping=none", "task_weight=0"]),
     "task": ("Task reward", ["shaping=none"]),
-    "approve_all": ("Approve-all judge alone", ["shaping=oni", "task_weight=0", APPROVE_ALL]),
+    "task_novelty": ("Task reward + first_visit", ["shaping=first_visit"]),
     "task_oni": ("Task reward + ONI", ["shaping=oni"]),
+    "task_oni_novelty": ("Task reward + ONI + first_visit", ["shaping=oni+first_visit"]),
 }
-
-
-def approve_everything(goal: str, caption: str) -> float:
-    """A judge that turns ONI into a plain bonus for new messages."""
-    return 1.0
+_JUDGED = "oni", "motif", "ellm"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,43 +29,48 @@ class Part:
     seeds: tuple[Seed, ...] = (1, 2, 3)
 
 
-def collect(folder: Path) -> None:
-    """Store the curves and the final evaluations of the finished runs."""
-    curves, finals = [], []
-    for path in sorted(folder.glob("*/summary.json")):
-        arm, _, seed = path.parent.name.rpartition("-")
-        run = {"arm": arm, "seed": int(seed)}
-        summary = json.loads(path.read_text())
-        curve = binned(pd.read_csv(path.with_name("metrics.csv")), points=20)
-        curve = curve.filter(regex="^episode/|memory_mb|/labels$").reset_index()
-        curves.append(curve.rename(columns=lambda c: c.split("/")[-1]).assign(**run))
-        kept = ("steps", "eval_episodes", "task_return", "labels", "positive_labels")
-        final = {key: summary.get(key) for key in kept} | summary["eval_statistics"]
-        finals.append(run | final)
-    for name, table in {"curves": pd.concat(curves), "final": pd.DataFrame(finals)}.items():
-        write_table(f"oni_nethack_{name}", table, key=["arm", "seed"])
+def train_afresh(folder: Path, arguments: Sequence[str], seed: int) -> None:
+    """Train in one process, and start any judge with no labels."""
+    method, *others = (
+        next(a for a in arguments if a.startswith("shaping=")).split("=")[1].split("+")
+    )
+    prefix = f"shaping.{method}" if others else "shaping"
+    cache = [f"{prefix}.cache={folder / f'labels-{seed}.db'}"] if method in _JUDGED else []
+    measuring.train(
+        folder / f"seed-{seed}", [*arguments, *cache, "agent.workers=0", f"seed={seed}"]
+    )
+
+
+def unlabelled_share(run: measuring.FinishedRun) -> float | None:
+    """Of the captions seen in the last twentieth of a run, repeats included."""
+    shares = run.metrics.filter(like="unlabelled_share").to_numpy()
+    return float(shares[-max(1, len(shares) // 20) :].mean()) if shares.size else None
 
 
 def tables() -> dict[str, str]:
     finals = read_table("oni_nethack_final")
-    measures = ["score", "task_return", "dungeon_level", "experience_level", "gold", "cells_seen"]
-    rows = {label: finals[finals["arm"] == arm] for arm, (label, _) in ARMS.items()}
-    digits = {measure: 1 + measure.endswith("level") for measure in measures}
+    finals["minutes"] = finals["steps"] / finals["steps_per_second"] / 60
+    rows = measuring.split(finals, "arm", {arm: label for arm, (label, _) in ARMS.items()})
+    digits = {"score": 0, "dungeon_level": 2, "kills": 1, "minutes": 0, "unlabelled_share": 3}
     return {"oni_nethack": measuring.by_seeds("Reward", rows, digits)}
 
 
 def draw() -> Figure:
     curves = read_table("oni_nethack_curves")
-    arms = measuring.split(curves, "arm", {arm: ARMS[arm][0] for arm in ("none", *ARMS)})
-    figure, panels = style.panels(1, 2, f"NetHack's Score task. {style.BANDS}")
-    measures = {"score": "Game score", "task_return": "Task return"}
-    for axes, (measure, label) in zip(panels, measures.items(), strict=True):
-        style.curves(axes, arms, measure)
-        axes.set(ylabel=label, ylim=(0, None))
-    return style.legend(figure, axes)
+    figure, (axes,) = style.panels(1, 1)
+    style.curves(axes, measuring.split(curves, "arm", {a: ARMS[a][0] for a in ARMS}), "score")
+    axes.set(title="NetHack's Score task", ylabel="Game score", ylim=(0, None))
+    return style.legend(figure, axes, columns=2)
 
 
 def retrain(folder: Path, part: Part) -> None:
     for seed, arm in itertools.product(part.seeds, [choose("arm", a, ARMS) for a in part.arms]):
-        measuring.train(folder / f"{arm}-{seed}", [*COMMON, *ARMS[arm][1], f"seed={seed}"])
-    collect(folder)
+        train_afresh(folder / arm, [*COMMON, *ARMS[arm][1]], seed)
+    curves, finals = [], []
+    for run in measuring.finished(folder, "arm"):
+        curves += run.curve("score", points=20)
+        row = run.row("steps", "steps_per_second", "eval_episodes", "task_return", "labels")
+        row |= {"unlabelled_share": unlabelled_share(run)}
+        finals.append(row | run.summary["eval_statistics"])
+    write_table("oni_nethack_curves", curves, ["arm", "seed"])
+    write_table("oni_nethack_final", finals, ["arm", "seed"])

@@ -20,7 +20,7 @@ View = Literal["screen", "player", "glyphs"]
 RADIUS, PLAYER_RADIUS, GLYPH_RADIUS = 4, 3, 5
 MESSAGE_KINDS = 64
 MESSAGE_PREFIX = 12  # enough bytes to tell a question from an answer, too few for most names
-_OWN_NUMBERS = 10
+_OWN_NUMBERS = 12
 _IS_OPEN = ~np.isin(FINE_CELLS, [Cell.UNSEEN, Cell.WALL, BOULDER])
 
 # Entries of the status line, each with a typical size. The score is left out.
@@ -103,16 +103,23 @@ def _with_memory(raw_space: Any, grid: spaces.MultiDiscrete, read: Any) -> Encod
 
 
 def _own_state(obs: Any) -> tuple[float, ...]:
+    """Stairs or an item underfoot are rare, and call for an action that is otherwise useless.
+
+    Their inputs are large, so that the policy learns that exception before it drops the action.
+    """
+    underfoot = CELLS.item(obs["underfoot"])
     status, (known, down, right) = obs["blstats"].tolist(), obs["stairs"].tolist()
     return (
         status[nethack.NLE_BL_HP] / max(status[nethack.NLE_BL_HPMAX], 1),
         status[nethack.NLE_BL_HUNGER] / 2,
         bool(status[nethack.NLE_BL_CONDITION] & nethack.BL_MASK_LEV),
         obs["has_picked_up"],
+        6 * (underfoot == Cell.STAIRS_DOWN),
+        4 * (underfoot == Cell.ITEM),
         2 / (1 + obs["visits"].item(REACH, REACH)),
         known,
-        (down > 0) - (down < 0),
-        (right > 0) - (right < 0),
+        2 * ((down > 0) - (down < 0)),
+        2 * ((right > 0) - (right < 0)),
         math.tanh(down / 10),
         math.tanh(right / 10),
     )

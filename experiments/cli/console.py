@@ -9,6 +9,7 @@
   record       count the captions that a policy meets
   labels       export a run's labels, to correct them
   design       have a language model write a reward
+  serve        serve a chat model with llama.cpp
   demonstrate  collect episodes with their instructions
   speed        compare training speeds
 

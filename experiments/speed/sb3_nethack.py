@@ -23,7 +23,9 @@ class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
     def __init__(self, space: Any, hidden: tuple[int, ...]) -> None:
         super().__init__(space, hidden[-1])
         self._kinds = int(space["map"].high.max()) + 1
-        inputs = space["map"].low.size * self._kinds + space["message"].n + space["status"].shape[0]
+        self._others = [name for name in space if name != "map"]
+        inputs = space["map"].low.size * self._kinds
+        inputs += sum(gym.spaces.flatdim(space[name]) for name in self._others)
         layers = []
         for size, next_size in itertools.pairwise([int(inputs), *hidden]):
             layers += [torch.nn.Linear(size, next_size), torch.nn.Tanh()]
@@ -32,7 +34,7 @@ class SharedTorso(BaseFeaturesExtractor):  # type: ignore[misc]
     def forward(self, obs: dict[str, Any]) -> Any:
         cells = obs["map"].long().flatten(1).unsqueeze(-1)
         one_hot = torch.zeros(*cells.shape[:2], self._kinds).scatter_(2, cells, 1.0)
-        parts = [one_hot.flatten(1), obs["message"].flatten(1), obs["status"]]
+        parts = [one_hot.flatten(1), *(obs[name].flatten(1) for name in self._others)]
         return self.layers(torch.cat(parts, dim=1))
 
 

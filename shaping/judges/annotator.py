@@ -9,10 +9,12 @@ from collections.abc import Mapping
 
 from shaping.judges.cache import LabelCache
 from shaping.judges.judge import Judge, ask
+from shaping.judges.reports import shares_words
 from shaping.utils.errors import JudgeError
 
 POLL_SECONDS = 0.1
 MAX_FREE = 256  # captions in one batch that need no call of the model
+URGENCY = 30  # of a caption that has a word of the goal
 BATCH_CHARACTERS = 2000  # a longer batch gets proportionally more time
 
 
@@ -24,6 +26,8 @@ def default_load() -> float:
 class Annotator:
     """Has each caption judged once, the most frequent first. Those that cost nothing do not wait.
 
+    A sighting counts many times if it has a word of the goal. The events that matter most in a
+    sparse task are rare, and would otherwise wait until the agent has ceased to cause them.
     After a caption's ``n``-th failure, it skips ``2^(n-1) - 1`` submissions.
 
     Args:
@@ -71,7 +75,7 @@ class Annotator:
                 elif self._backoff[caption]:
                     self._backoff[caption] -= 1
                 elif caption not in self._judging:
-                    self._waiting[caption] += times
+                    self._waiting[caption] += times * URGENCY ** shares_words(caption, self._goal)
             if len(self._waiting) > self._queue_size and not wait:
                 self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
             self._changed.notify_all()

@@ -53,8 +53,9 @@ _PRONOUN = re.compile(r"^((?!make\b)\w+) (?:it|them)\b")
 _PLURAL_FIRST = re.compile(rf"\w+[^sui\W]s {_PREPOSITION} ")  # as in "and roads for the settlers"
 _AS_MANY = re.compile(r" as (?:many|much)(?= \w)| as (?:\w+ as )?(?:you can|possible)$")
 _READ_ANEW = re.compile(
-    rf"\b(?:it|them|including|such as|whatever|above all|do (?:this|that|so)|sure to|remember to"
-    rf"|as (?:many|much|you can|possible))\b|\b(?:and|or) {_PLURAL_FIRST.pattern}",
+    rf"(?:[,.;]|\b(?:and|or|then|but|to)) \w+ (?:it|them)\b|\b(?:including|such as|whatever|above all"
+    rf"|do (?:it|this|that|so)|sure to|remember to|as (?:many|much|you can|possible))\b"
+    rf"|\b(?:and|or) {_PLURAL_FIRST.pattern}",
     re.IGNORECASE,
 )
 _AFTER_OBJECT = re.compile(rf" (?:{_PREPOSITION}|around|when|that|which|as)\b.*")

@@ -3,6 +3,7 @@
 Small models know well whether two events are alike, but hardly notice whose deed it is.
 """
 
+import functools
 import re
 
 from shaping.judges.english import split_caption
@@ -18,6 +19,7 @@ _NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|leas
 _COUNT = re.compile(r"(?<![\w.,:/-])(?:[2-9]|[1-9]\d+)(?= (?:[a-z]+ ){0,2}[a-z]+s\b)")
 _GIVEN_NAME = re.compile(r" (?:labell?ed|named|called)(?: [A-Z\d][\w'-]*| of)+")
 
+_COMMON = {"the", "and", "but", "not", "you", "your", "their", "for", "with", "are", "any"}
 _PERCEPTION = re.compile(r"(?:There (?:is|are)|You (?:can )?(?:see|hear|smell|notice|sense))\b")
 _PERCEIVING = re.compile(
     r"(?:see|hear|smell|notice|sense|spot|find|locate|discover|look|listen|watch|observe|search"
@@ -76,8 +78,13 @@ def is_plain(caption: str) -> bool:
 
 def shares_words(one: str, other: str) -> bool:
     """Whether two texts have a word in common, in the singular or the plural."""
-    stems = ({w.removesuffix("s") for w in re.findall(r"\w{3,}", t.lower())} for t in (one, other))
-    return bool(set.intersection(*stems) - {"the", "and", "your", "their"})
+    return not _stems(one).isdisjoint(_stems(other))
+
+
+@functools.lru_cache(2**12)
+def _stems(text: str) -> frozenset[str]:
+    words = {word.removesuffix("s") for word in re.findall(r"\w{3,}", text.lower())}
+    return frozenset(words - _COMMON)
 
 
 def _second_person(verb: str) -> str:

@@ -4,7 +4,7 @@ env:
   name: NetHack
   extended_actions: true
   view: player
-steps: 3e6
+steps: 2e6
 task_weight: 0.1
 agent:
   workers: 1

@@ -6,7 +6,7 @@ from nle import nethack
 
 from envs import catalog
 from envs.nethack_world.actions import ACTIONS
-from envs.nethack_world.cells import CELLS, Cell
+from envs.nethack_world.cells import BOULDER, CELLS, FINE_CELLS, OPEN_DOOR, Cell
 from envs.nethack_world.memory import REACH
 from experiments.run import main
 from shaping import ShapingError
@@ -14,6 +14,9 @@ from tests.experiments.run_files import SMALL, summary
 
 EAST, WEST, SEARCH, DOWN = map(ACTIONS.index, b"lhs>")
 MOVES = [*map(ACTIONS.index, b"hjklyubn")]
+STEPS = dict(
+    zip(MOVES, [(0, -1), (1, 0), (-1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)], strict=True)
+)
 
 
 def place(obs):
@@ -41,6 +44,9 @@ def test_visits_are_counted_around_the_hero_and_forgotten_at_a_reset():
                 counts[y + REACH, x + REACH] += 1
                 np.testing.assert_equal(obs["visits"], counts[y : y + 5, x : x + 5])
                 obs = env.step(action)[0]
+                if tuple(place(obs)) == (y, x):  # the cell that it tried to enter counts too
+                    down, right = STEPS[action]
+                    counts[y + REACH + down, x + REACH + right] += 1
             assert np.count_nonzero(counts) > 5
 
 
@@ -83,3 +89,30 @@ def test_each_view_trains(view, tmp_path):
 def test_embeddings_are_refused_where_they_would_become_one_hot_vectors():
     with pytest.raises(ShapingError, match="only agent=ppo"):
         catalog.make_vec("NetHack", 1, view="glyphs")
+
+
+def test_an_observation_without_the_memory_names_the_remedy():
+    task = catalog.find("NetHack", view="player")
+    with task.make() as env, catalog.make("NetHack") as plain:
+        encoding, obs = task.encoding(env.observation_space), plain.reset(seed=0)[0]
+    with pytest.raises(ShapingError, match='view="player"'):
+        encoding.encode([obs])
+
+
+def test_the_hero_remembers_having_picked_something_up():
+    with catalog.make("MiniHack-KeyRoom-Fixed-S5-v0", view="player") as env:
+        obs, info = env.reset(seed=0)
+        for action in np.random.default_rng(0).integers(10, size=5000):
+            assert not obs["has_picked_up"]
+            obs, _, over, cut, info = env.step(action)
+            if " - a key" in info["caption"]:
+                break
+            obs = env.reset()[0] if over or cut else obs
+        assert obs["has_picked_up"] == env.step(0)[0]["has_picked_up"] == 1
+        assert not env.reset()[0]["has_picked_up"]
+
+
+def test_boulders_and_open_doors_have_kinds_of_their_own():
+    (boulder,) = np.flatnonzero(FINE_CELLS == BOULDER)
+    assert nethack.OBJ_NAME(nethack.objclass(nethack.glyph_to_obj(boulder))) == "boulder"
+    assert CELLS[FINE_CELLS == OPEN_DOOR].tolist() == [Cell.DOORWAY] * 2

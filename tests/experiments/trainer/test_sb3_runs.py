@@ -66,7 +66,7 @@ def test_masks_reach_training_and_evaluation(tmp_path):
 
 
 def test_oni_on_nethack(tmp_path):
-    oni = ["shaping=oni", "shaping.judge=paper_figs.oni_nethack:approve_everything"]
+    oni = ["shaping=oni", "shaping.judge=paper_figs.caption_rewards:approve_everything"]
     oni += ["shaping.synchronous=true"]
     small = ["agent.num_envs=2", "env.max_episode_steps=100", "eval_episodes=1", "steps=512"]
     assert main(["env=NetHack", "agent=sb3_ppo", *oni, *small, f"out={tmp_path}"]) == 0

@@ -107,3 +107,11 @@ def test_a_caption_that_costs_nothing_does_not_wait_behind_frequent_ones():
     wait_for(lambda: annotator.backlog == 0)
     assert gate.asked == ["rare", "common", "fair"]
     annotator.close()
+
+
+def test_a_rare_caption_with_a_word_of_the_goal_is_judged_early():
+    gate = Gate()
+    gate.open.set()
+    annotator = Annotator(FunctionJudge(gate), "Go down the stairs.", None, 100, synchronous=True)
+    annotator.submit({"The wall.": 1000, "The dog barks.": 9, "You descend the stairs.": 1})
+    assert gate.asked == ["The wall.", "You descend the stairs.", "The dog barks."]

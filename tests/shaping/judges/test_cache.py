@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 
 from shaping import ShapingError
+from shaping.judges import reports
 from shaping.judges.cache import LabelCache
 
 
@@ -41,3 +42,12 @@ def test_a_later_format_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "labels.sqlite").execute("PRAGMA user_version = 99")
     with pytest.raises(ShapingError, match="Upgrade"):
         LabelCache(tmp_path / "labels.sqlite", "m", "p", "g")
+
+
+def test_a_new_prompt_adopts_only_the_labels_that_still_hold(tmp_path):
+    path, old = tmp_path / "labels.sqlite", {"You open it.": 0.9, "You hear it open.": 0.7}
+    LabelCache(path, "m", "old", "g").put(old)
+    cache = LabelCache(path, "m@commit", "new", "g", old_name="m")
+    cache.adopt("m@commit", "old", "g", reports.is_plain)
+    assert cache.get(old) == {"You open it.": 0.9}
+    assert LabelCache(path, "m", "old", "g").get(old) == old

@@ -97,14 +97,14 @@ def test_follows_the_goal(model, goal, helpful):
     assert [i for i, score in enumerate(model(goal, captions)) if score > 0.5] == helpful
 
 
-def test_a_forbidden_event_earns_nothing_whatever_else_happens(model):
+def test_a_forbidden_event_is_found_whatever_else_happens(model):
     captions = [
         "You dig gold.",
         "You dig gold and wake the bear.",
         "You wake the bear. You dig gold.",
     ]
     allowed, *forbidden = model("Dig gold, but never wake the bear.", captions)
-    assert (allowed > 0.5, forbidden) == (True, [0, 0])
+    assert allowed > 0.5 > -0.5 > max(forbidden)
 
 
 def test_captions_that_report_nothing_score_zero(model):
@@ -145,3 +145,16 @@ def test_a_caption_of_known_sentences_runs_no_model(model, monkeypatch):
     alone = model(GOAL, ["You kill the newt!", "It's a wall."])
     monkeypatch.setattr(local_model.PairScorer, "_run", None)
     assert model(GOAL, ["It's a wall.  You kill the newt!  Go on? [yn]"]) == [max(alone)]
+
+
+def test_only_the_agents_own_deeds_count(model):
+    others = ["The goblin opens a door.", "A guard opens the door.", "There is an open door here."]
+    own = ["The door opens.", "The robot opens the door.", "The miner opens the door."]
+    assert max(model("Open the door.", others)) < 0.5 < min(model("Open the door.", own))
+    assert model("The goblin should open the door.", others[:1])[0] > 0.5
+
+
+def test_captions_that_differ_in_a_count_or_a_given_name_run_the_model_once(model, monkeypatch):
+    first = model(GOAL, ["$ - 12 gold pieces.", "g - a scroll labeled FOO BAR."])
+    monkeypatch.setattr(local_model.PairScorer, "_run", None)
+    assert model(GOAL, ["$ - 7 gold pieces.", "k - a scroll labeled NR 9."]) == first

@@ -66,7 +66,7 @@ TEXTS = ["You wait.", "You dig gold.", "You dig gold and wake the bear."]
 )
 def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
     assert read_goal(goal, is_word) == (["dig gold"], forbidden, [], [])
-    assert rules_version(goal) == 3
+    assert rules_version(goal) == 4
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_prohibition_is_read_as_the_events_that_it_forbids(goal, forbidden):
 def test_what_may_forbid_and_cannot_be_read_never_earns_and_is_named(rule):
     goal = f"Dig gold. {rule}"
     assert not any("lava" in action for action in read_goal(goal, is_word).actions)
-    assert (rules_version(goal), bool(HELPS.rule_for(goal))) == (3, True)
+    assert (rules_version(goal), bool(HELPS.rule_for(goal))) == (4, True)
     with pytest.warns(UserWarning, match="(?i)lava.* as background"):
         OnlyReads().check(goal)
 
@@ -143,7 +143,7 @@ def test_inflections_clauses_and_windows():
 def obedient(prompt):
     """A model that pays for any digging, unless it is told what a prohibition means."""
     texts = texts_in(prompt)
-    merits = ["dig" in t and not ("bear" in t and HELPS.veto in prompt) for t in texts]
+    merits = ["dig" in t and not ("bear" in t and "goal forbids" in prompt) for t in texts]
     if len(texts) == 2:
         return "same" if merits[0] == merits[1] else "AB"[merits[1]]
     if "one digit" in prompt:
@@ -168,7 +168,7 @@ def paid(env):
 
 @pytest.mark.parametrize("name", ["oni", "direct_score", "classification", "motif"])
 def test_stored_labels_that_ignored_a_prohibition_are_judged_again(name, tmp_path):
-    file, careless = tmp_path / "a.npz", lambda prompt: obedient(prompt.replace(HELPS.veto, ""))
+    file, careless = tmp_path / "a.npz", lambda prompt: obedient(prompt.replace("goal forbids", ""))
     with ChatServer(careless) as server, wrapped(server, name, tmp_path) as env:
         assert [paid(env) for _ in range(3)][-1] == [False, True, True]
         env.shaper.save(file)

@@ -1,0 +1,9 @@
+import pandas as pd
+
+from paper_figs.oni_sparse import steps_to
+
+
+def test_a_milestone_needs_a_full_window_of_episodes():
+    episodes, success = [100, 0, 100, 100, 100], [0.7, None, 0.0, 0.5, 0.4]
+    metrics = pd.DataFrame({"step": range(1, 6), "episodes": episodes, "episode/success": success})
+    assert [steps_to(rate, metrics) for rate in (0.3, 0.4, 0.5)] == [3, 5, None]

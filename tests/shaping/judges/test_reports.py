@@ -1,0 +1,66 @@
+import pytest
+
+from shaping.judges import reports
+from shaping.judges.goals import read_goal, rules_version
+
+
+@pytest.mark.parametrize(
+    ("sentence", "goal", "expected"),
+    [
+        ("The robot washes a cup.", "Wash cups.", "You wash a cup."),
+        ("Agent carries the box", "Carry boxes.", "You carry the box"),
+        ("The player is hit.", "Fight.", "You are hit."),
+        ("The miner digs gold.", "Dig gold.", "The miner digs gold."),
+        ("f - an apple.", "Eat.", "You pick up an apple."),
+        ("a - a sword (weapon in hand).", "Fight.", "a - a sword (weapon in hand)."),
+        ("$ - 41 gold pieces.", "Collect gold.", "You pick up 2 gold pieces."),
+        ("You get 41 coins.", "Get at least ten coins at once.", "You get 41 coins."),
+        ("You score 0 points, or -5 points.", "Score.", "You score 0 points, or -5 points."),
+        ("You enter room 12.", "Enter the last room.", "You enter room 12."),
+        ("You read a scroll labeled ELBIB YLOH.", "Read scrolls.", "You read a scroll."),
+        ("You pet a cat named Tom.", "Pet Tom.", "You pet a cat named Tom."),
+    ],
+)
+def test_a_sentence_loses_only_what_the_goal_ignores(sentence, goal, expected):
+    assert reports.restated(sentence, goal) == expected
+
+
+@pytest.mark.parametrize(
+    ("sentence", "event", "expected"),
+    [
+        ("You hear a door open.", "open doors", False),
+        ("There is an open door here.", "open doors", False),
+        ("You see a key.", "pick up the key", False),
+        ("You see a key.", "find the key", True),
+        ("You can't open the door.", "open doors", False),
+        ("You don't have the key, but you force the door.", "open doors", True),
+        ("Their striker scores.", "score goals", False),
+        ("Another room is cleared.", "clear rooms", True),
+        ("Another goal scored!", "score goals", True),
+        ("The door opens.", "open doors", True),
+    ],
+)
+def test_sights_failures_and_strangers_report_no_deed(sentence, event, expected):
+    assert reports.may_report(sentence, event) == expected
+
+
+@pytest.mark.parametrize(
+    ("goal", "actions", "forbidden"),
+    [
+        ("Pick up the wand and zap it.", ["pick up the wand", "zap the wand"], []),
+        ("Take the key and make it to the exit.", ["take the key", "make it to the exit"], []),
+        ("Build huts and roads for the king.", ["build huts", "build roads for the king"], []),
+        ("Clear as many lines as you can.", ["clear lines"], []),
+        ("Dig. Whatever happens, never swim.", ["dig"], ["swim"]),
+        ("Dig. Fishing and hunting are both off limits.", ["dig"], ["fish", "hunt"]),
+        ("Dig. Fishing counts as a foul.", ["dig"], ["fish"]),
+        (
+            "Dig, but do not eat cake or go down the well.",
+            ["dig"],
+            ["eat cake", "go down the well"],
+        ),
+    ],
+)
+def test_goals_that_an_older_version_misread(goal, actions, forbidden):
+    assert read_goal(goal, lambda word: False)[:2] == (actions, forbidden)
+    assert rules_version(goal) == 4
