@@ -109,7 +109,7 @@ SUITES = {
     },
     "nethack": {
         "small": Suite(
-            {"Score": _nethack("NetHack", "2e6", 500)}, _plain("oni"), seeds=range(1, 4)
+            {"Score": _nethack("NetHack", "2e6", 100)}, _plain("oni"), seeds=range(1, 4)
         ),
         "full": Suite(
             {"Score": _nethack("NetHackScore", "1e8", 1000)}

@@ -53,8 +53,8 @@ _PRONOUN = re.compile(r"^((?!make\b)\w+) (?:it|them)\b")
 _PLURAL_FIRST = re.compile(rf"\w+[^sui\W]s {_PREPOSITION} ")  # as in "and roads for the settlers"
 _AS_MANY = re.compile(r" as (?:many|much)(?= \w)| as (?:\w+ as )?(?:you can|possible)$")
 _READ_ANEW = re.compile(
-    rf"(?:[,.;]|\b(?:and|or|then|but|to)) \w+ (?:it|them)\b|\b(?:including|such as|whatever|above all"
-    rf"|do (?:it|this|that|so)|sure to|remember to|as (?:many|much|you can|possible))\b"
+    rf"(?:[,.;]|\b(?:and|or|then|but|to)) \w+ (?:it|them)\b|\b(?:including|such as|whatever"
+    rf"|above all|do (?:it|this|that|so)|sure to|remember to|as (?:many|much|you can|possible))\b"
     rf"|\b(?:and|or) {_PLURAL_FIRST.pattern}",
     re.IGNORECASE,
 )

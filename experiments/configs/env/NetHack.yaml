@@ -5,11 +5,12 @@ env:
   extended_actions: true
   view: player
 steps: 2e6
-task_weight: 0.1
+task_weight: 0.04
 agent:
   workers: 1
   minibatch_size: 512
   epochs: 3
+  gamma: 0.997  # at 0.99 the hero dives, and dies young
   gae_lambda: 0.9
   entropy_weight: 0.003
   hidden: [128, 64]
@@ -17,5 +18,4 @@ agent:
   normalize_observations: false
   task_clip: 10
 shaper_defaults:
-  oni: {weight: 1, exponent: 1}
-  first_visit: {weight: 0.05}
+  first_visit: {weight: 0.02}

@@ -100,7 +100,7 @@ def test_the_judge_rests_in_proportion_to_its_work(monkeypatch, load, rest):
 
 def test_a_caption_that_costs_nothing_does_not_wait_behind_frequent_ones():
     judge = FunctionJudge(gate := Gate())
-    judge.batch_size, judge.is_free = 1, lambda caption: caption == "rare"
+    judge.batch_size, judge.is_free = 1, lambda goal, caption: caption == "rare"
     annotator = Annotator(judge, "goal", None, 100, False)
     annotator.submit({"common": 9, "fair": 5, "rare": 1})
     gate.open.set()
