@@ -77,8 +77,6 @@ class PPOSettings:
                 f"agent.rollout_steps={self.rollout_steps} and "
                 f"agent.minibatch_size={self.minibatch_size}."
             )
-        if self.workers >= self.num_envs:
-            raise ShapingError(f"Set agent.workers to less than agent.num_envs={self.num_envs}.")
 
     @property
     def batch_size(self) -> int:

@@ -37,8 +37,9 @@ class SplitCollector:
     """Acts as one ``HostCollector``, but shares the environments with ``settings.workers``."""
 
     def __init__(self, model: PolicyModel, factory: EnvFactory) -> None:
-        size, workers = model.settings.num_envs, model.settings.workers
-        edges = [size * i // (workers + 1) for i in range(workers + 2)]
+        size = model.settings.num_envs
+        processes = min(model.settings.workers + 1, size)
+        edges = [size * i // processes for i in range(processes + 1)]
         self._shares = [range(*pair) for pair in itertools.pairwise(edges)]
         self._pipes, self._processes = [], []
         self._awaited: list[Connection] = []

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from agents.interface import TRAINING_SEEDS
+from envs import catalog
 from experiments.run import main
 from experiments.runs import load_policy, run_config
 from experiments.runs.directories import RunDirectory
@@ -275,7 +276,7 @@ def test_the_real_game_with_the_real_model(tmp_path):
     for name in ("score", "dungeon_level", "experience_level", "gold", "cells_seen"):
         assert name in result["eval_statistics"]
         assert any(row[f"episode/{name}"] for row in rows(tmp_path))
-    with gym.make("NetHackScore-v0") as env:
+    with catalog.make("NetHack", view="player", extended_actions=True) as env:
         assert load_policy(tmp_path).act(env.reset()[0]) in env.action_space
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import shaping
 from envs import catalog
+from experiments.runs import run_config
 
 pytest.importorskip("nle")
 
@@ -59,3 +60,23 @@ def test_a_hallucinated_oracle_is_no_success():
     assert succeeded("oracle", obs)
     obs["blstats"][nethack.NLE_BL_CONDITION] |= nethack.BL_MASK_HALLU
     assert not succeeded("oracle", obs)
+
+
+@pytest.mark.parametrize(
+    ("preset", "word"),
+    [
+        ("MultiRoom", "doors"),
+        ("CorridorR3", "hidden"),
+        ("KeyRoomS15", "key"),
+        ("LavaCross", "float"),
+    ],
+)
+def test_a_tuned_preset_has_a_goal_and_no_reward_but_success(preset, word):
+    plan = run_config.resolve(run_config.compose({"env": f"MiniHack{preset}", "shaping": "oni"}))
+    assert word in plan.shaper.goal
+    with plan.task.make() as env:
+        env.reset(seed=0)
+        outcomes = []
+        while len(outcomes) < 10 and not any(over for _, over in outcomes):
+            outcomes.append(env.step(0)[1:3])  # into the wall, sooner or later
+    assert {reward for reward, _ in outcomes} == {0}

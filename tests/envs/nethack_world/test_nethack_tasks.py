@@ -114,13 +114,13 @@ def test_the_step_limit_is_a_failure():
 @pytest.mark.parametrize(
     ("preset", "weight", "goal"),
     [
-        ("NetHackScore", 0.1, "Kill monsters, collect"),
+        ("NetHackScore", 0.04, "Kill monsters, collect"),
         ("NetHackRewardFree", 0, "Kill monsters, collect"),
         ("NetHackOracle", 0.3, "the Oracle."),
         ("NetHackStaircaseLvl3", 0.3, "Go down the stairs"),
         ("NetHackStaircaseLvl4", 0.3, "Go down the stairs"),
-        ("NetHackGoldGoal", 0, "Collect gold."),
-        ("NetHackCombatGoal", 0, "Kill monsters."),
+        ("NetHackGoldGoal", 0, "Collect gold, but"),
+        ("NetHackCombatGoal", 0, "Kill monsters, but"),
     ],
 )
 def test_the_presets(preset, weight, goal):
