@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def tables() -> dict[str, str]:
     finals = read_table("oni_sparse_final")
     finals["million_steps"] = finals["steps"] / 1e6
 
-    def table(tasks: dict[str, tuple[str, ...]], digits: dict[str, int]) -> str:
+    def table(tasks: Mapping[str, tuple[str, ...]], digits: dict[str, int]) -> str:
         rows = {
             f"`{task}`: {REWARDS[arm][0]}": finals.query("task == @task and arm == @arm")
             for task, arms in tasks.items()

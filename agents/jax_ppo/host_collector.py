@@ -50,11 +50,8 @@ class HostCollector:
         self._pool.close()
 
     def collect(self, weights: Weights, key: jax.Array, steps_before: int) -> Collected:
-        settings, offset, weights = (
-            self._network.settings,
-            self._share.start,
-            jax.device_put(weights),
-        )
+        settings, offset = self._network.settings, self._share.start
+        weights = jax.device_put(weights)
         noise = np.asarray(self._noise(weights, key))[:, self._share]
         continuing = np.zeros(len(self._share), bool)
 
@@ -62,12 +59,11 @@ class HostCollector:
             return [*map(np.asarray, self._act(weights, carry, self._read(obs), first, noise[t]))]
 
         check_first(self._view.obs, steps_before, offset)
-        rows, episodes = [], {}
+        rows = []
+        episodes: dict[tuple[int, int], Episode] = {}
         for t in range(settings.rollout_steps):
-            before, steps = (
-                (self._carry, self._view, self._first),
-                steps_before + t * settings.num_envs,
-            )
+            before = self._carry, self._view, self._first
+            steps = steps_before + t * settings.num_envs
             self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
             action = to_space(self._network.action_space, sampled)
             with naming_the_step(steps):

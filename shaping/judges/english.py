@@ -15,6 +15,20 @@ _BARE_PLURAL = re.compile(
     rf"(\w+(?: up| down| out| off)?) ((?:(?!{DETERMINER}|\w\w\b|for\b|with\b)\w+ ){{0,2}}?)"
     r"(\w+[^sui]s)(?<!wards)"
 )
+_PREPOSITION = r"(?:to|into|onto|in|on|at|for|from|of|with|by|over|through|across|when)"
+_MOVES_THINGS = re.compile(
+    r"(?:put(?! on| out)|bring|carry|move|place|drop|load|add|store|stack|use|hang|park)\b"
+)
+_SETTING = re.compile(
+    r"^(\w+(?: up| down| out| off| on)? (?!(?:up|down|out|off|to)\b)\w.*?) "
+    r"(?:(?:on|in|at|of|for|from) (?:the|this|your|their|its)|to (?:get|make|stay|keep)|when)\b.*"
+)
+_ONE_THING = re.compile(r" (?:the|an?|your) .*(?:[^s]|ss)$")
+_QUANTIFIED = re.compile(
+    r"(?!go |climb |walk )(\w+(?: up| down| out| off)?) "
+    r"(every|each|all(?: of)?(?: the| your)?|the|any|some|whatever|its|their|other) "
+    rf"((?:(?!{_PREPOSITION}\b)[\w']+ ){{0,2}}?[\w']+)(?= {_PREPOSITION}\b|$)"
+)
 
 
 def sentences_of(text: str) -> list[str]:
@@ -62,6 +76,24 @@ def singular(action: str, is_word: IsWord) -> str:
                 thing = adjectives + one
                 return f"{verb} {'an' if thing[0] in 'aeiou' else 'a'} {thing}"
     return action
+
+
+def gist(action: str, is_word: IsWord) -> str:
+    """Turn "clean all the floors of the house" into "clean a floor", which one step can do.
+
+    A place stays if it says where a thing must go, or which single thing is meant.
+    """
+    short = _SETTING.sub(r"\1", action)
+    if not (_MOVES_THINGS.match(action) or _ONE_THING.search(short)):
+        action = short
+    if not (match := _QUANTIFIED.match(action)):
+        return action
+    (verb, quantifier, things), rest = match.groups(), action[match.end() :]
+    if quantifier in ("every", "each"):
+        return f"{verb} a {things}{rest}"
+    several = f"{verb} {things}"
+    one = singular(several, is_word)
+    return action if one == several else one + rest
 
 
 def base_form(action: str, is_word: IsWord) -> str:

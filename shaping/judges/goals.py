@@ -30,7 +30,18 @@ _LEAD_IN = re.compile(
     r"|I want (?:you|the \w+) to)\b)\s*",
     re.IGNORECASE,
 )
-_BACKGROUND = re.compile(r"(?:you|this|it|there|the \w+) (?:is|are)\b|you're\b", re.IGNORECASE)
+_BACKGROUND = re.compile(
+    r"(?:you|this|it|there|the(?: \w+){1,3}?) (?:is|are)\b|you're\b"
+    r"|you (?:control|play)\b|we want an?\b",
+    re.IGNORECASE,
+)
+# What says only where, how or how much, as a part by itself and at the end of an action.
+_CIRCUMSTANCE = re.compile(r"(?:on|in|at|inside|during) (?:the|this|each|every)(?: \w+){1,3}$")
+_ANYHOW = re.compile(
+    r" as (?:many|much)(?= \w)|(?:^| )by any means(?: necessary)?$"
+    r"| (?:as (?:\w+ as )?|when(?:ever)? |wherever )(?:you can|possible)$"
+    r"| (?:that )?(?:you|it) (?:can )?(?:finds?|sees?|meets?|encounters?|comes? across)$"
+)
 
 _REASON = re.compile(r"(?:^(?:which|who)|\b(?:because|since|lest))\b.*")
 # What leads up to a negation and asks for nothing, as in "make sure that you do not".
@@ -50,12 +61,16 @@ _ALL_BUT = re.compile(r"\b(?:all|any|every|each)\b[^.;]* but\b", re.IGNORECASE)
 _PLACE = re.compile(r"(?:if|when|while|in|on|at|near|from|with|during|inside|outside|by)\b")
 _PREPOSITION = r"(?:up|down|out|off|to|into|onto|in|on|at|for|from|with|by|over|through|across)"
 _PRONOUN = re.compile(r"^((?!make\b)\w+) (?:it|them)\b")
-_PLURAL_FIRST = re.compile(rf"\w+[^sui\W]s {_PREPOSITION} ")  # as in "and roads for the settlers"
-_AS_MANY = re.compile(r" as (?:many|much)(?= \w)| as (?:\w+ as )?(?:you can|possible)$")
+# As in "and roads for the settlers", or "and stone for the base".
+_THING_FIRST = re.compile(
+    rf"\w+[^sui\W]s(?: {_PREPOSITION} |$)"
+    r"|(?!(?:look|search|wait|watch|listen|ask|pay|care|head|aim|go|run|call|hunt|dig|mine|fish"
+    r"|check|pray|fight|prepare|vote|apply|bid|shop|stop|forage|scan|reach|trade) )\w+ for "
+)
 _READ_ANEW = re.compile(
     rf"(?:[,.;]|\b(?:and|or|then|but|to)) \w+ (?:it|them)\b|\b(?:including|such as|whatever"
     rf"|above all|do (?:it|this|that|so)|sure to|remember to|as (?:many|much|you can|possible))\b"
-    rf"|\b(?:and|or) {_PLURAL_FIRST.pattern}",
+    rf"|\b(?:and|or) (?:{_THING_FIRST.pattern})|\bby \w+ing\b|\byou (?:control|play)\b",
     re.IGNORECASE,
 )
 _AFTER_OBJECT = re.compile(rf" (?:{_PREPOSITION}|around|when|that|which|as)\b.*")
@@ -129,6 +144,9 @@ class _GoalParser:
     def _read(self, sentence: str) -> None:
         self._mode, self._verb, self._of_things = "action", "", False
         self._banned_verbs: list[str] = []
+        self._banned_thing = ""
+        self._by_means = False  # whether a list like "by building and trading" has begun
+        self._is_aside = False  # whether the prohibition is one like "while avoiding ..."
         self._earlier = len(self.found.actions)  # how many precede this clause
         parts, follows = list(_parts(sentence)), False
         for index, (joint, part) in enumerate(parts):
@@ -141,6 +159,8 @@ class _GoalParser:
             if not re.search(r"[^\W\d]", part):
                 continue
             part = part.lower() if part.isupper() else part[0].lower() + part[1:]
+            if index == 0 and len(parts) > 1 and _CIRCUMSTANCE.match(part):
+                continue
             before, negation = part, NEGATION.search(part)
             if negation:
                 before = _BEFORE_NEGATION.sub("", part[: negation.start()])
@@ -159,6 +179,7 @@ class _GoalParser:
                 self._qualify(part[negation.start() :])  # as in "or leave without the key"
             elif negation:
                 self._mode = str(negation.lastgroup)
+                self._is_aside = joint == "while"
                 self._forbid(rest := part[negation.end() :].strip(" )"), opens=True)
                 if rest in ("", "do") and index + 1 < len(parts):  # its object comes later
                     self._mode = "unread"
@@ -183,7 +204,8 @@ class _GoalParser:
             return
         if self._mode in _VERBS and joint in (",", "and", "or", "nor", "&", "as well as"):
             first, _, rest = part.partition(" ")
-            commands = re.match(DETERMINER, rest) or (rest and is_verb(first, self._is_word))
+            may_command = rest and is_verb(first, self._is_word) and not self._is_aside
+            commands = re.match(DETERMINER, rest) or may_command
             if runs_on or (self._of_things and not commands):
                 self._forbid(part, opens=False)
                 return
@@ -197,18 +219,22 @@ class _GoalParser:
             self._forbid(part, opens=True)
             return
         self._mode = "action"
-        if (names_thing or _PLURAL_FIRST.match(part)) and self._verb:
+        if not (part := _ANYHOW.sub("", part)):
+            return
+        if _is_gerund(part) and (joint == "by" or self._by_means):
+            part, self._by_means = base_form(part, self._is_word), True
+        if (is_object(part, self._is_word) or _THING_FIRST.match(part)) and self._verb:
             part = f"{self._verb} {part}"
         else:
             self._verb = _verb_of(part) or self._verb
-        self.found.actions.append(self._without_pronoun(_AS_MANY.sub("", part)))
+        self._banned_thing = ""
+        self.found.actions.append(self._without_pronoun(part))
 
     def _without_pronoun(self, part: str) -> str:
-        """Turn "zap it" into "zap the wand", after "pick up the wand"."""
+        """Turn "zap it" into "zap the wand", after "pick up the wand" or "avoid the wand"."""
         earlier = self.found.actions[-1] if self.found.actions else ""
-        if not (verb := _verb_of(earlier)):
-            return part
-        thing = _AFTER_OBJECT.sub("", earlier[len(verb) :]).strip()
+        verb = _verb_of(earlier)
+        thing = self._banned_thing or (verb and _AFTER_OBJECT.sub("", earlier[len(verb) :]).strip())
         return _PRONOUN.sub(lambda found: f"{found[1]} {thing}", part) if thing else part
 
     def _warns(self) -> bool:
@@ -257,12 +283,13 @@ class _GoalParser:
         if mode == "exception" and actions and _PLACE.match(part):
             self.found.forbidden.append(f"{actions[-1]} {part}")
         elif _is_gerund(part) or (opens and not self._of_things):
-            event = base_form(part, self._is_word)
+            event = self._without_pronoun(base_form(part, self._is_word))
             self._banned_verbs = [_verb_of(event) or event]
             self.found.forbidden.append(event)
         elif self._of_things:
             if actions:  # "not the red ones"
                 part = re.sub(r"\bones?\b", lambda _: actions[-1].split()[-1], part)
+            self._banned_thing = part
             own = [_verb_of(action) or action for action in actions]
             verbs = [*own, *_VERBS[mode]] or _VERBS["hazard"]
             self.found.forbidden.extend(f"{verb} {part}" for verb in verbs)

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from shaping.judges import model_files, reports
-from shaping.judges.english import clauses, singular, windows
+from shaping.judges.english import clauses, gist, singular, windows
 from shaping.judges.goals import ParsedGoal, read_goal
 from shaping.utils.errors import ShapingError
 
@@ -71,7 +71,8 @@ class LocalModel:
         ]
         parts = [[*own, *(clause for s in own for clause in clauses(s))] for own in said]
         others = self._deeds_of_others({sentence for own in parts for sentence in own}, goal)
-        wanted = self._odds(said, reading.actions, others)
+        actions = [gist(action, self._readers[0].is_word) for action in reading.actions]
+        wanted = self._odds(said, actions, others)
         forbidden = self._odds(parts, reading.forbidden, others)
         return [
             -_sigmoid(bad) if bad > VETO else _sigmoid(good)

@@ -51,7 +51,7 @@ class Forbidden(Addition):
         )
 
 
-class RewardModel(Scorer):
+class RewardModel(Scorer, kw_only=True):
     forbidden: Forbidden
 
 

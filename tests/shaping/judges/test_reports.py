@@ -1,7 +1,13 @@
 import pytest
 
 from shaping.judges import reports
+from shaping.judges.english import gist
 from shaping.judges.goals import read_goal, rules_version
+
+CAT = ["dig the cat", "touch the cat", "step into the cat"]
+HAZARDS = [
+    f"{verb} {place}" for place in ("pits", "bear traps") for verb in ("dig", "touch", "step into")
+]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +60,14 @@ def test_sights_failures_and_strangers_report_no_deed(sentence, event, expected)
         ("Dig. Whatever happens, never swim.", ["dig"], ["swim"]),
         ("Dig. Fishing and hunting are both off limits.", ["dig"], ["fish", "hunt"]),
         ("Dig. Fishing counts as a foul.", ["dig"], ["fish"]),
+        ("Dig while staying out of pits and bear traps.", ["dig"], HAZARDS),
+        ("Pick as many apples and pears as you can.", ["pick apples", "pick pears"], []),
+        ("Cut wood and stone for the hut.", ["cut wood", "cut stone for the hut"], []),
+        ("Lift the vase, but do not drop it.", ["lift the vase"], ["drop the vase"]),
+        ("Dig. The cat is off limits, so never hurt it.", ["dig"], [*CAT, "hurt the cat"]),
+        ("You control a crane. Lift every crate you can find.", ["lift every crate"], []),
+        ("Grow by planting trees and digging wells.", ["grow", "plant trees", "dig wells"], []),
+        ("Dig. We want a calm day, so no shouting.", ["dig"], ["shout"]),
         (
             "Dig, but do not eat cake or go down the well.",
             ["dig"],
@@ -64,3 +78,24 @@ def test_sights_failures_and_strangers_report_no_deed(sentence, event, expected)
 def test_goals_that_an_older_version_misread(goal, actions, forbidden):
     assert read_goal(goal, lambda word: False)[:2] == (actions, forbidden)
     assert rules_version(goal) == 4
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ("light every lamp", "light a lamp"),
+        ("pass the slow cars on the road", "pass a slow car"),
+        ("catch fish to get through the winter", "catch fish"),
+        ("put all the cups in the sink", "put a cup in the sink"),
+        ("press the button on the left", "press the button on the left"),
+        ("go down the stairs", "go down the stairs"),
+        ("open doors", "open doors"),
+    ],
+)
+def test_the_gist_of_an_action_is_what_one_step_can_do(action, expected):
+    assert gist(action, lambda word: True) == expected
+
+
+def test_a_leading_place_is_no_action_and_a_verb_with_for_is_one():
+    reading = read_goal("In the shop, buy a hat and look for the exit.", lambda word: False)
+    assert reading.actions == ["buy a hat", "look for the exit"]
