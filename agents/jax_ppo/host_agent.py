@@ -69,6 +69,9 @@ class HostPPO(BasePPO):
         if self._annotates:
             annotated = self._bound[0].service.annotate(rollout.transitions)
             rollout = rollout._replace(annotated=annotated)
+        if self._method.traits().has_service:
+            state = self._bound[0].service.preview(run.shaper, rollout.transitions)
+            self._runs = run = run._replace(shaper=state)  # the old state may have been donated
         run, report, streams = self._learn(run, rollout, inputs)
         averages = means(list(ended.values()))
         report = jax.device_get(report)._replace(episodes=len(ended), episode_means=averages)

@@ -254,6 +254,10 @@ class _Services(Service):
     def annotate(self, steps: Transition) -> Tree:
         return {n: s.annotate(seen_by(steps, n)) for n, s in self._services.items()}
 
+    def preview(self, state: State, rollout: Transition) -> State:
+        services = self._services.items()
+        return _join({n: s.preview(_part(state, n), seen_by(rollout, n)) for n, s in services})
+
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:

@@ -125,6 +125,10 @@ class Service:
         """Return the ``next_features`` of ``[B]`` or ``[T, B]`` steps, ``Served`` ones too."""
         return steps.next_features
 
+    def preview(self, state: State, rollout: Transition) -> State:
+        """Before a whole rollout is scored: add what takes no waiting. Not every trainer asks."""
+        return state
+
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:

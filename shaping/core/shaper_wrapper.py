@@ -107,6 +107,10 @@ class _InnerService(Service):
         inner = self._service.annotate(self._wrapper.seen(steps))
         return steps.next_features | {"inner": inner} if self._wrapper.signals() else inner
 
+    def preview(self, state: State, rollout: Transition) -> State:
+        inner = self._service.preview(inner_of(state), self._wrapper.seen(rollout))
+        return with_inner(state, inner)
+
     def exchange(
         self, state: State, rollout: Transition, streams: Streams
     ) -> tuple[State, Metrics]:

@@ -1,11 +1,10 @@
 """The queue of captions that wait for a judge, and the thread that has them judged."""
 
-import itertools
 import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from shaping.judges.cache import LabelCache
 from shaping.judges.judge import Judge, ask
@@ -13,7 +12,6 @@ from shaping.judges.reports import shares_words
 from shaping.utils.errors import JudgeError
 
 POLL_SECONDS = 0.1
-MAX_FREE = 256  # captions in one batch that need no call of the model
 URGENCY = 30  # of a caption that has a word of the goal
 BATCH_CHARACTERS = 2000  # a longer batch gets proportionally more time
 
@@ -63,16 +61,26 @@ class Annotator:
         with self._changed:
             return len(self._waiting) + len(self._judging)
 
+    def recall(self, captions: Collection[str]) -> None:
+        """Finish those captions that are cached, or whose score follows from earlier answers."""
+        scores = self._cache.get(captions) if self._cache and captions else {}
+        recalled = self._judge.recall(self._goal, [c for c in captions if c not in scores])
+        if self._cache and recalled:
+            self._cache.put(recalled)
+        with self._changed:
+            self._finished |= scores | recalled
+            for caption in scores | recalled:
+                self._waiting.pop(caption, None)
+
     def submit(self, counts: Mapping[str, int], wait: bool = False) -> None:
         """Queue unlabelled captions, with how often each was just seen."""
         wait |= self._synchronous
-        cached = self._cache.get(counts) if self._cache and counts else {}
+        self.recall(counts)
         with self._changed:
-            self._finished |= cached
             for caption, times in counts.items():
                 if caption in self._finished:
-                    self._waiting.pop(caption, None)  # another run judged it meanwhile
-                elif self._backoff[caption]:
+                    continue
+                if self._backoff[caption]:
                     self._backoff[caption] -= 1
                 elif caption not in self._judging:
                     self._waiting[caption] += times * URGENCY ** shares_words(caption, self._goal)
@@ -125,16 +133,10 @@ class Annotator:
             time.sleep(POLL_SECONDS)
             seconds -= POLL_SECONDS
 
-    def _free_captions(self) -> list[str]:
-        free = (caption for caption in self._waiting if self._judge.is_free(self._goal, caption))
-        return list(itertools.islice(free, MAX_FREE))
-
     def _judge_next_batch(self) -> None:
         with self._changed:
-            for caption in (free := self._free_captions()):
-                del self._waiting[caption]
             first = self._waiting.most_common(self._judge.batch_size)
-            self._judging = batch = [*free, *(caption for caption, _ in first)]
+            self._judging = batch = [caption for caption, _ in first]
             self._waited, self._checked = 0.0, time.monotonic()
             for caption in batch:
                 del self._waiting[caption]

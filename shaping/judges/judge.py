@@ -4,7 +4,6 @@ Above ``HELPFUL`` a caption is helpful, and below ``FORBIDDEN`` it reports what 
 """
 
 import contextlib
-import functools
 import json
 import os
 import subprocess
@@ -15,13 +14,13 @@ from typing import Any
 
 from shaping.judges import reports
 from shaping.judges.cache import LabelCache
+from shaping.judges.english import split_caption
 from shaping.judges.goals import ParsedGoal
 from shaping.judges.local_model import MEMO_SIZE, LocalModel
 from shaping.utils.errors import JudgeError, first_line, require_extra
 from shaping.utils.progress import progress_bar
 
 HELPFUL, FORBIDDEN = 0.5, -0.5
-REMEMBERED = MEMO_SIZE // 10  # sentences, each of which takes several of the model's answers
 
 
 class Judge:
@@ -44,9 +43,9 @@ class Judge:
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float | None]:
         raise NotImplementedError
 
-    def is_free(self, goal: str, caption: str) -> bool:
-        """Whether it can score ``caption`` from earlier answers, without running its model."""
-        return False
+    def recall(self, goal: str, captions: Sequence[str]) -> dict[str, float]:
+        """Return the scores that follow from earlier answers. Any thread may ask."""
+        return {}
 
     def check(self, goal: str) -> None:
         """Refuse a goal that the judge cannot use, and warn of any part that it ignores."""
@@ -119,7 +118,8 @@ class LocalJudge(Judge):
     def __init__(self, model: str, kind: Any = LocalModel) -> None:
         require_extra("llm", "torch", "transformers", "sentence_transformers")
         self.reading = ParsedGoal([], [], [], [])  # of the latest goal
-        self._by_sentence, self._sentences = kind is LocalModel, set[str]()
+        self._by_sentence = kind is LocalModel
+        self._sentences: dict[tuple[str, str], float] = {}  # scores, by goal and restated sentence
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.judges.local_worker", kind.__name__, model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -141,20 +141,33 @@ class LocalJudge(Judge):
         self.identity = name, kind.PROMPT
 
     def __call__(self, goal: str, captions: Sequence[str]) -> Sequence[float]:
+        if not self._by_sentence:
+            return self._ask_model(goal, captions)
+        if len(self._sentences) > MEMO_SIZE:
+            self._sentences = {}
+        said = {(goal, reports.restated(s, goal)): s for c in captions for s in split_caption(c)}
+        new = {key: sentence for key, sentence in said.items() if key not in self._sentences}
+        self._sentences |= zip(new, self._ask_model(goal, list(new.values())), strict=True)
+        scores = self.recall(goal, captions)
+        return [scores[caption] for caption in captions]
+
+    def recall(self, goal: str, captions: Sequence[str]) -> dict[str, float]:
+        """A caption has the score of its worst forbidden sentence, or else of its best one."""
+        known, scores = self._sentences, {}
+        for caption in captions if self._by_sentence else ():
+            with contextlib.suppress(KeyError):
+                own = [0.0, *(known[goal, s] for s in reports.sentences(caption, goal))]
+                scores[caption] = min(own) or max(own)
+        return scores
+
+    def _ask_model(self, goal: str, captions: Sequence[str]) -> list[float]:
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # the missing reply says how the process ended
             self._process.stdin.write(json.dumps([goal, list(captions)]).encode() + b"\n")
         reply = self._reply()
         self.reading = ParsedGoal(*reply["reading"])
         self.cpu_seconds += reply["cpu_seconds"]
-        if self._by_sentence:
-            if len(self._sentences) > REMEMBERED:
-                self._sentences.clear()
-            self._sentences.update(*(_sentences_of(caption, goal) for caption in captions))
         return reply["scores"]
-
-    def is_free(self, goal: str, caption: str) -> bool:
-        return self._by_sentence and _sentences_of(caption, goal) <= self._sentences
 
     def check(self, goal: str) -> None:
         self(goal, [])
@@ -190,8 +203,3 @@ class LocalJudge(Judge):
         if "error" in reply:
             raise (_ExplainedError if reply["explained"] else JudgeError)(reply["error"])
         return reply
-
-
-@functools.lru_cache(2**14)  # the annotator asks about its whole queue before each batch
-def _sentences_of(caption: str, goal: str) -> frozenset[str]:
-    return frozenset(reports.sentences(caption, goal))

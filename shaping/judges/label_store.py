@@ -85,6 +85,15 @@ def _loosely(caption: str) -> str:
     return re.sub(r"\W", "", text) or text
 
 
+def distinct_captions(rollout: Transition) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return a rollout's texts, the mask of the steps that have one, and which each step has."""
+    caption = rollout.next_features["caption"]
+    mask = np.asarray(rollout.valid & caption.present)
+    keys = np.asarray(caption.key)[mask].view(np.uint64)[:, 0]
+    _, first, index = np.unique(keys, return_index=True, return_inverse=True)
+    return list(map(captions.decode, np.asarray(caption.text)[mask][first])), mask, index
+
+
 class LabelStore(Service):
     """A service that stores labels and each caption's total reward, and judges nothing itself.
 
@@ -116,16 +125,10 @@ class LabelStore(Service):
 
     def tally(self, rollout: Transition, streams: Streams) -> dict[str, int]:
         """Add up each caption's reward in a rollout, and return how often each was seen."""
-        (reward,), caption = streams.values(), rollout.next_features["caption"]
-        mask = np.asarray(rollout.valid & caption.present)
-        keys = np.asarray(caption.key)[mask].view(np.uint64)[:, 0]
-        _, first, index, times = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
-        )
-        texts = list(map(captions.decode, np.asarray(caption.text)[mask][first]))
+        (reward,), (texts, mask, index) = streams.values(), distinct_captions(rollout)
         totals = np.bincount(index, np.asarray(reward)[mask]).tolist()
         self.add_rewards(dict(zip(texts, totals, strict=True)))
-        return dict(zip(texts, times.tolist(), strict=True))
+        return dict(zip(texts, np.bincount(index).tolist(), strict=True))
 
     def add_rewards(self, rewards: Mapping[str, float]) -> None:
         self._earned.update({text: reward for text, reward in rewards.items() if reward})

@@ -15,7 +15,7 @@ from shaping.judges import captions
 from shaping.judges.annotator import Annotator, default_load
 from shaping.judges.captions import Caption
 from shaping.judges.judge import FORBIDDEN
-from shaping.judges.label_store import Labels, LabelStore
+from shaping.judges.label_store import Labels, LabelStore, distinct_captions
 from shaping.memory.tables import OVERFLOWS, ValueTable
 from shaping.methods.llm_feedback.caption_bonus import CaptionBonus
 from shaping.utils.pytree import Tree
@@ -132,6 +132,18 @@ class _LabellingService(LabelStore):
         for _ in range(RELEARNING_ROUNDS):
             state, _ = self._method.fit_labels(state, self.labels, scores, rng)
         return state
+
+    def preview(self, state: State, rollout: Transition) -> State:
+        """Most new captions only join sentences that are known, and so earn at first sight.
+
+        A network needs no label for that. A synchronous run must not depend on the cache.
+        """
+        if not isinstance(self._method, LookupBonus) or self._method.synchronous or self.outdated:
+            return state
+        texts, *_ = distinct_captions(rollout)
+        self._annotator.recall([text for text in texts if text not in self.labels.scores])
+        new = self.labels.add(self._annotator.collect())
+        return self._method.fit_labels(state, self.labels, new, np.random.default_rng(0))[0]
 
     def exchange(
         self, state: State, rollout: Transition, streams: Streams

@@ -98,14 +98,15 @@ def test_the_judge_rests_in_proportion_to_its_work(monkeypatch, load, rest):
     assert rests == [rest]
 
 
-def test_a_caption_that_costs_nothing_does_not_wait_behind_frequent_ones():
-    judge = FunctionJudge(gate := Gate())
-    judge.batch_size, judge.is_free = 1, lambda goal, caption: caption == "rare"
-    annotator = Annotator(judge, "goal", None, 100, False)
-    annotator.submit({"common": 9, "fair": 5, "rare": 1})
+def test_a_caption_that_costs_nothing_is_scored_and_cached_while_the_judge_is_busy(tmp_path):
+    judge, cache = FunctionJudge(gate := Gate()), LabelCache(tmp_path / "c", "m", "p", "goal")
+    judge.recall = lambda goal, captions: {caption: 0.75 for caption in captions if "&" in caption}
+    annotator = Annotator(judge, "goal", cache, 100, False)
+    annotator.submit({"a": 9, "a & b": 1})
+    assert annotator.collect() == cache.get(["a", "a & b"]) == {"a & b": 0.75}
     gate.open.set()
     wait_for(lambda: annotator.backlog == 0)
-    assert gate.asked == ["rare", "common", "fair"]
+    assert gate.asked == ["a"]
     annotator.close()
 
 

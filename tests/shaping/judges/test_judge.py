@@ -1,8 +1,10 @@
+import contextlib
+
 import pytest
 
 from shaping import JudgeError
 from shaping.judges.judge import LocalJudge
-from shaping.judges.local_model import DEFAULT_MODEL
+from shaping.judges.local_model import DEFAULT_MODEL, LocalModel
 
 
 @pytest.mark.integration
@@ -14,3 +16,18 @@ def test_the_death_of_the_models_process_is_an_error_not_a_score():
     with pytest.raises(JudgeError, match="ended with status -9"):
         judge("Open the door.", ["You open the door."])
     judge.close()
+
+
+@pytest.mark.integration
+def test_scores_joined_from_sentences_are_the_models_own():
+    goal = "Collect gold, but do not kill monsters."
+    gold, kill, wall = "$ - 3 gold pieces.", "You kill the jackal!", "It's a wall."
+    joined = [f"{wall}  $ - 17 gold pieces.", f"{gold}  {kill}", f"{wall}  Go on? [yn]", "?"]
+    with contextlib.closing(LocalJudge(DEFAULT_MODEL)) as judge:
+        assert judge.recall(goal, joined[:2]) == {}
+        judge(goal, [gold, kill, wall])
+        recalled = judge.recall(goal, [*joined, f"{gold}  You hear a bell."])
+        assert judge.recall("Dig.", joined[:2]) == {}
+    assert list(recalled) == joined
+    assert list(recalled.values()) == pytest.approx(LocalModel()(goal, joined), abs=1e-4)
+    assert recalled[joined[0]] > 0.5 > -0.5 > recalled[joined[1]]
