@@ -30,8 +30,8 @@ METHODS |= {
     "approve_all": [*FREE, "shaping=oni", f"shaping.judge={__name__}:approve_everything"],
 }
 GOALS = {
-    goal.lower() + suffix: [f"env=NetHack{goal}Goal", "shaping=oni", *more]
-    for suffix, more in {"": [], "_without_penalty": ["shaping.penalty=0"]}.items()
+    goal.lower() + suffix: [f"env=NetHack{goal}Goal", "shaping=oni+first_visit", *more]
+    for suffix, more in {"": [], "_without_penalty": ["shaping.oni.penalty=0"]}.items()
     for goal in ("Gold", "Combat")
 }
 # With no reward, the policy stays uniform however long it trains.
@@ -95,13 +95,15 @@ def tables() -> dict[str, str]:
             "Reward", {arm: finals[finals["arm"] == arm] for arm in [*arms, "none"]}, digits
         )
         for name, (arms, digits) in parts.items()
+        if finals["arm"].isin(list(arms)).any()
     }
 
 
 def draw() -> Figure:
     curves = read_table("caption_rewards_curves")
     figure, (axes,) = style.panels(1, 1)
-    style.curves(axes, measuring.split(curves, "arm", {m: m for m in METHODS}), "score", first=1)
+    measured = {method: method for method in METHODS if method in set(curves["arm"])}
+    style.curves(axes, measuring.split(curves, "arm", measured), "score", first=1)
     axes.set(title="Reward-free NetHack", ylabel="Game score")
     return style.legend(figure, axes)
 

@@ -20,6 +20,7 @@ ARMS = {
     "task_oni": ("Task reward + ONI", ["shaping=oni"]),
     "task_oni_novelty": ("Task reward + ONI + first_visit", ["shaping=oni+first_visit"]),
 }
+MAIN_JOB = "task_oni"  # runs as under `make run`, and is timed, so it needs an idle machine
 _JUDGED = "oni", "motif", "ellm"
 
 
@@ -29,15 +30,15 @@ class Part:
     seeds: tuple[Seed, ...] = (1, 2, 3)
 
 
-def train_afresh(folder: Path, arguments: Sequence[str], seed: int) -> None:
-    """Train in one process, and start any judge with no labels."""
+def train_afresh(folder: Path, arguments: Sequence[str], seed: int, workers: int = 0) -> None:
+    """Start any judge with no labels. Workers change the results only by rounding."""
     method, *others = (
         next(a for a in arguments if a.startswith("shaping=")).split("=")[1].split("+")
     )
     prefix = f"shaping.{method}" if others else "shaping"
     cache = [f"{prefix}.cache={folder / f'labels-{seed}.db'}"] if method in _JUDGED else []
     measuring.train(
-        folder / f"seed-{seed}", [*arguments, *cache, "agent.workers=0", f"seed={seed}"]
+        folder / f"seed-{seed}", [*arguments, *cache, f"agent.workers={workers}", f"seed={seed}"]
     )
 
 
@@ -49,7 +50,8 @@ def unlabelled_share(run: measuring.FinishedRun) -> float | None:
 
 def tables() -> dict[str, str]:
     finals = read_table("oni_nethack_final")
-    finals["minutes"] = finals["steps"] / finals["steps_per_second"] / 60
+    minutes = finals["steps"] / finals["steps_per_second"] / 60
+    finals["minutes"] = minutes.where(finals["arm"] == MAIN_JOB)
     rows = measuring.split(finals, "arm", {arm: label for arm, (label, _) in ARMS.items()})
     digits = {"score": 0, "dungeon_level": 2, "kills": 1, "minutes": 0, "unlabelled_share": 3}
     return {"oni_nethack": measuring.by_seeds("Reward", rows, digits)}
@@ -65,7 +67,7 @@ def draw() -> Figure:
 
 def retrain(folder: Path, part: Part) -> None:
     for seed, arm in itertools.product(part.seeds, [choose("arm", a, ARMS) for a in part.arms]):
-        train_afresh(folder / arm, [*COMMON, *ARMS[arm][1]], seed)
+        train_afresh(folder / arm, [*COMMON, *ARMS[arm][1]], seed, workers=int(arm == MAIN_JOB))
     curves, finals = [], []
     for run in measuring.finished(folder, "arm"):
         curves += run.curve("score", points=20)

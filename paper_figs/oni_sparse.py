@@ -61,11 +61,11 @@ def tables() -> dict[str, str]:
         }
         return measuring.by_seeds("Task and reward", rows, {"million_steps": 1} | digits)
 
-    return {
-        "oni_sparse.nethack": table(NETHACK, {"success_rate": 2, "dungeon_level": 2}),
-        "oni_sparse.minihack": table(MINIHACK, {"success_rate": 2}),
-        "oni_sparse.milestone": _milestones(finals[finals["task"] == "NetHackStaircaseLvl3"]),
-    }
+    shown = {"oni_sparse.minihack": table(MINIHACK, {"success_rate": 2})}
+    if len(level3 := finals[finals["task"] == "NetHackStaircaseLvl3"]):
+        shown["oni_sparse.nethack"] = table(NETHACK, {"success_rate": 2, "dungeon_level": 2})
+        shown["oni_sparse.milestone"] = _milestones(level3)
+    return shown
 
 
 def _milestones(finals: pd.DataFrame) -> str:
@@ -80,7 +80,7 @@ def _milestones(finals: pd.DataFrame) -> str:
 def draw() -> Figure:
     curves = read_table("oni_sparse_curves")
     tasks = [task for task in TASKS if task != "NetHackOracle" and task in set(curves["task"])]
-    figure, panels = style.panels(-(-len(tasks) // 3), 3, sharey=True)
+    figure, panels = style.panels(-(-len(tasks) // 3), min(3, len(tasks)), sharey=True)
     for axes, task in itertools.zip_longest(panels, tasks):
         if task is None:
             axes.remove()

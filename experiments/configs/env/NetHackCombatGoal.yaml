@@ -1,4 +1,4 @@
 # @package _global_
-defaults: [NetHackRewardFree, _self_]
+defaults: [NetHackGoldGoal, _self_]
 shaper_defaults:
   goal: Kill monsters, but do not collect gold or go down the stairs.

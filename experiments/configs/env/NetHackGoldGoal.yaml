@@ -1,4 +1,8 @@
 # @package _global_
 defaults: [NetHackRewardFree, _self_]
+agent:
+  gamma: 0.99
 shaper_defaults:
   goal: Collect gold, but do not kill monsters or go down the stairs.
+  oni: {weight: 1}
+  first_visit: {weight: 0.03}

@@ -43,7 +43,7 @@ class CaptionBonus(Judged):
     exponent: Annotated[NonNegative, SweepRange(1, 4)] = 3.0
     merge_numbers: bool | None = static(None)
     capacity: Capacity = static(2**12)
-    penalty: NonNegative = 1.0
+    penalty: NonNegative = 0.25
 
     def init_model(self, key: jax.Array) -> Tree:
         """Make the shared state behind ``f``."""

@@ -35,13 +35,13 @@ def test_each_variant_keeps_its_penalties_in_its_file(variant, tmp_path):
     oni = shaping.make("oni", variant=variant, goal="Dig. Do not swim.", weight=0.4, judge=judge)
     env = shaping.wrap(Script((TEXTS, "terminated")), oni)
     env.shaper.load(tmp_path / "oni.npz")
-    assert play_episode(env)[1::2] == pytest.approx([-0.4, -0.4])
+    assert play_episode(env)[1::2] == pytest.approx([-0.1, -0.1])
 
 
 def test_corrections_add_and_remove_penalties(tmp_path):
     (tmp_path / "c.csv").write_text("caption,label\nswim,0\nwait,\u22121\n", "utf-8")
     env = labelled(corrections=tmp_path / "c.csv")
-    assert play_episode(env) == pytest.approx([0.4, 0, -0.4, 0])
+    assert play_episode(env) == pytest.approx([0.4, 0, -0.1, 0])
 
 
 def test_a_penalty_is_listed_apart_and_an_unchanged_sheet_does_not_confirm_it(tmp_path):
@@ -49,7 +49,7 @@ def test_a_penalty_is_listed_apart_and_an_unchanged_sheet_does_not_confirm_it(tm
     play_episode(env)
     summary = env.shaper.summary()
     assert [entry["caption"] for entry in summary["most_rewarded"]] == ["dig"]
-    assert summary["most_penalised"] == [{"caption": "swim", "reward": pytest.approx(-1.2)}]
+    assert summary["most_penalised"] == [{"caption": "swim", "reward": pytest.approx(-0.3)}]
     (entries,) = stored_labels(env.shaper.service.snapshot()).values()
     rows = [(e.caption, e.label, caption_files.stamp(e.caption, e.label)) for e in entries]
     caption_files.write(tmp_path / "c.csv", ["caption", "label", "exported"], rows)
