@@ -20,6 +20,15 @@ _JOINT = re.compile(
     re.IGNORECASE,
 )
 _GOAL = r"(?:goal|task|job|aim|objective|mission)"
+_WE_WANT = r"(?:so )?(?:we|I)(?:'d| would)? (?:like|want)"
+# Wishes that are put as a designer would put them, and not as commands.
+_WISH = (
+    r"(?:(?:in|on|for) (?:this|the|our) [\w -]+? )?(?:it|(?:the|our|my|your) [\w -]+?) "
+    r"(?:(?:should|must|(?:needs|has|ought) to)(?! (?:not|be)\b)|is (?:meant|supposed|expected) to)"
+    rf"|{_WE_WANT} (?:it|(?:the|our|my|an?) \w+) to|ideally"
+    rf"|(?:{_WE_WANT} to )?(?:reward|encourage)"
+    r"(?: (?:it|the \w+) (?:for|to)|(?= (?!\w*thing)\w+ing\b))"
+)
 _LEAD_IN = re.compile(
     r"(?:\*|-(?![\d.]+(?: point| reward|$))|\d+\)"
     r"|(?:first|next|finally|also|please|always|to|try to|after that"
@@ -27,12 +36,13 @@ _LEAD_IN = re.compile(
     r"|(?:you|the \w+) (?:should|must|(?:needs?|has|have|wants?) to)(?! not\b)"
     r"|it(?: is|'s) \w+ to|e\.g|i\.e|for example|including|such as|whatever happens|above all"
     r"|do (?:it|this|that|so)(?=$| without)|(?:make|be) sure(?= to\b)|remember to"
-    r"|I want (?:you|the \w+) to)\b)\s*",
+    rf"|I want (?:you|the \w+) to|{_WISH})\b)\s*",
     re.IGNORECASE,
 )
 _BACKGROUND = re.compile(
     r"(?:you|this|it|there|the(?: \w+){1,3}?) (?:is|are)\b|you're\b"
-    r"|you (?:control|play)\b|we want an?\b",
+    r"|you (?:control|play)\b|(?:we|our|into|onto)\b"
+    r"|(?:(?!wh|that|if|until|sure)[\w-]+ ){1,4}(?:is|are) (?:the|an?) ",
     re.IGNORECASE,
 )
 # What says only where, how or how much, as a part by itself and at the end of an action.
@@ -43,6 +53,7 @@ _ANYHOW = re.compile(
     r"| (?:that )?(?:you|it) (?:can )?(?:finds?|sees?|meets?|encounters?|comes? across)$"
 )
 
+_TITLE = re.compile(r"([A-Za-z][\w-]*)(?: \w+){0,3}(?::| -) (?=(\w+(?: \w+)?))")
 _REASON = re.compile(r"(?:^(?:which|who)|\b(?:because|since|lest))\b.*")
 # What leads up to a negation and asks for nothing, as in "make sure that you do not".
 _BEFORE_NEGATION = re.compile(
@@ -70,7 +81,9 @@ _THING_FIRST = re.compile(
 _READ_ANEW = re.compile(
     rf"(?:[,.;]|\b(?:and|or|then|but|to)) \w+ (?:it|them)\b|\b(?:including|such as|whatever"
     rf"|above all|do (?:it|this|that|so)|sure to|remember to|as (?:many|much|you can|possible))\b"
-    rf"|\b(?:and|or) (?:{_THING_FIRST.pattern})|\bby \w+ing\b|\byou (?:control|play)\b",
+    rf"|\b(?:and|or) (?:{_THING_FIRST.pattern})|\bby \w+ing\b|\byou (?:control|play)\b"
+    rf"|\b(?:{_WISH}|we|our)\b|^[\w ]+(?::| - )"
+    rf"|\w \w+ {_PREPOSITION} \w+ (?:and|or) \w+s\b",
     re.IGNORECASE,
 )
 _AFTER_OBJECT = re.compile(rf" (?:{_PREPOSITION}|around|when|that|which|as)\b.*")
@@ -145,10 +158,10 @@ class _GoalParser:
         self._mode, self._verb, self._of_things = "action", "", False
         self._banned_verbs: list[str] = []
         self._banned_thing = ""
-        self._by_means = False  # whether a list like "by building and trading" has begun
+        self._wants_gerunds = False  # as in "by building and trading", or "reward building"
         self._is_aside = False  # whether the prohibition is one like "while avoiding ..."
         self._earlier = len(self.found.actions)  # how many precede this clause
-        parts, follows = list(_parts(sentence)), False
+        parts, follows = list(_parts(self._without_title(sentence))), False
         for index, (joint, part) in enumerate(parts):
             if joint in ("but", ";") or (joint == "then" and self._mode != "unread"):
                 self._earlier, follows = len(self.found.actions), False
@@ -156,6 +169,8 @@ class _GoalParser:
             last_joint = next((later for later, _ in parts[index:] if later != ","), "")
             while lead_in := _LEAD_IN.match(part):
                 part = part[lead_in.end() :]
+                if re.search("(?i)reward|encourage", lead_in[0]):
+                    self._mode, self._wants_gerunds = "action", True
             if not re.search(r"[^\W\d]", part):
                 continue
             part = part.lower() if part.isupper() else part[0].lower() + part[1:]
@@ -183,6 +198,13 @@ class _GoalParser:
                 self._forbid(rest := part[negation.end() :].strip(" )"), opens=True)
                 if rest in ("", "do") and index + 1 < len(parts):  # its object comes later
                     self._mode = "unread"
+
+    def _without_title(self, sentence: str) -> str:
+        """Drop "Football:" from "Football: score goals", but not "Collect:" from its list."""
+        if not (title := _TITLE.match(sentence)) or NEGATION.search(title[0]):
+            return sentence
+        is_command = is_verb(title[1].lower(), self._is_word) or is_object(title[2], self._is_word)
+        return sentence if is_command or _may_forbid(title[0]) else sentence[title.end() :]
 
     def _add(self, part: str, joint: str, last_joint: str) -> None:
         names_thing = is_object(part, self._is_word)
@@ -221,14 +243,22 @@ class _GoalParser:
         self._mode = "action"
         if not (part := _ANYHOW.sub("", part)):
             return
-        if _is_gerund(part) and (joint == "by" or self._by_means):
-            part, self._by_means = base_form(part, self._is_word), True
+        if _is_gerund(part) and (joint == "by" or self._wants_gerunds):
+            part, self._wants_gerunds = base_form(part, self._is_word), True
         if (is_object(part, self._is_word) or _THING_FIRST.match(part)) and self._verb:
-            part = f"{self._verb} {part}"
+            part = f"{self._shared_words(part)} {part}"
         else:
             self._verb = _verb_of(part) or self._verb
         self._banned_thing = ""
         self.found.actions.append(self._without_pronoun(part))
+
+    def _shared_words(self, thing: str) -> str:
+        """Return "give way to" for "cyclists", after "give way to pedestrians"."""
+        earlier = self.found.actions[-1] if self.found.actions else ""
+        shared = re.match(
+            rf"{re.escape(self._verb)} \w.* {_PREPOSITION}(?= (?:the )?\w+$)", earlier
+        )
+        return shared[0] if shared and " " not in thing else self._verb
 
     def _without_pronoun(self, part: str) -> str:
         """Turn "zap it" into "zap the wand", after "pick up the wand" or "avoid the wand"."""
@@ -319,7 +349,7 @@ def _parts(sentence: str) -> Iterator[tuple[str, str]]:
 
 def _verb_of(action: str) -> str:
     """Return the verb of an action that has an object."""
-    head = re.match(r"(\S+(?: (?:up|down|out|off|to|for))?) \S", action)
+    head = re.match(r"(\S+(?: (?:up|down|out|off|to|into|for))?) \S", action)
     return head[1] if head else ""
 
 

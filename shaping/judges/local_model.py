@@ -167,7 +167,8 @@ class PairScorer:
 
         def is_other(subject: str) -> bool:
             creature, beast, human = (answers[query] for query in asked[subject])
-            return creature > 2.5 and (not subject.startswith("The ") or beast > human / 2 - 1.5)
+            is_any = subject.startswith("A")  # "A guard" is never the agent
+            return creature > 2.5 and (is_any or beast > human / 2 - 1.5)
 
         return set(filter(is_other, asked))
 

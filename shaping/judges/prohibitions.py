@@ -56,6 +56,11 @@ _REWORDINGS = [
     (rf"\b({_DO_NOT})(?: ever)?(?:,? (?:n?ever)\b,?)+", r"\1"),
     (rf"\b({_DO_NOT}|avoid){_ASIDE}\s*", r"\1 "),
     (r"\bcounts? as\b", "is"),
+    (
+        r"\b(?:penali[sz]e|punish|discourage)(?: (?:it|the \w+) (?:for|from))? (?=\w+ing\b)",
+        "avoid ",
+    ),
+    (r"^(?:it|the \w+) (?:should|must) (?=leave\b)", ""),
     (r", so (?=no \w+ing\b)", "; "),
     (r",? (?:and neither|nor) (?:is|are) (?=\w+ing\b)", "; avoid "),
     (r"(^|[,;] |\b(?:and|but) )no (\w+ (?!\w*thing)\w+ing)$", r"\1never do any \2"),

@@ -9,7 +9,8 @@ import re
 from shaping.judges.english import split_caption
 
 _AGENT = (
-    r"(?:[Tt]he )?(?i:agent|player|robot|bot|hero|avatar|learner|drone|rover|gripper|robot arm|arm)"
+    r"(?:[Tt]he )?(?i:agent|player|robot|bot|hero|avatar|learner|drone|rover|gripper|robot arm|arm"
+    r"|ego(?: car| vehicle)?)"
 )
 _AGENT_ACTS = re.compile(rf"{_AGENT}(?: \w+ly)? (\w+)\b(.*)", re.DOTALL)
 _IRREGULAR = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
@@ -25,14 +26,17 @@ _PERCEIVING = re.compile(
     r"(?:see|hear|smell|notice|sense|spot|find|locate|discover|look|listen|watch|observe|search"
     r"|explore|reach|visit|get to|go to|stand)\b"
 )
-_FAILURE = re.compile(r"You (?:can't|cannot|don't|do not|fail to|are unable to)\b(?!.*\bbut\b)")
+_FAILURE = re.compile(
+    r"You (?:can't|cannot|don't|do not|fail to|are unable to)\b(?!.*\bbut\b)"
+    r"|You (?:try|attempt) to\b.*\bbut\b"
+)
 _STRANGER = re.compile(
     r"(?:Another|Their|Someone|Somebody|(?:The|An?|Your) (?:other|rival|opponent|opposing))\b"
     r"(?!.*\b(?:is|are|was|were|been)\b|.*\w+ed\W*$)"  # but not "Another room is cleared."
 )
 # A subject of up to three words, and an active verb in the present tense.
 _DEED = re.compile(
-    r"(The|An?)((?: [a-z][\w'-]*){1,3}?)"
+    r"(The|Your|An?)((?: [a-z][\w'-]*){1,3}?)"
     r" (?!(?:is|was|has|its|his|as)\b)([a-z]+[^su\W]s|\w+sses)\b(.*)",
     re.DOTALL,
 )

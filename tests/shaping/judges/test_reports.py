@@ -67,6 +67,13 @@ def test_sights_failures_and_strangers_report_no_deed(sentence, event, expected)
         ("Dig. The cat is off limits, so never hurt it.", ["dig"], [*CAT, "hurt the cat"]),
         ("You control a crane. Lift every crate you can find.", ["lift every crate"], []),
         ("Grow by planting trees and digging wells.", ["grow", "plant trees", "dig wells"], []),
+        ("Reward picking plums, and penalise it for digging.", ["pick plums"], ["dig"]),
+        ("Our bot is lazy, so we'd like to reward it for digging.", ["dig"], []),
+        ("In this small world the farm robot should pull weeds.", ["pull weeds"], []),
+        ("We have a crane. It should lift crates.", ["lift crates"], []),
+        ("Football: score goals.", ["score goals"], []),
+        ("Seaquest - rescue divers.", ["rescue divers"], []),
+        ("Give way to cars and bikes.", ["give way to cars", "give way to bikes"], []),
         ("Dig. We want a calm day, so no shouting.", ["dig"], ["shout"]),
         (
             "Dig, but do not eat cake or go down the well.",
