@@ -2,4 +2,3 @@
 defaults: [MiniHackMultiRoom, _self_]
 env:
   name: MiniHack-Corridor-R3-v0
-steps: 8e5

@@ -3,7 +3,7 @@ env:
   name: MiniHack-MultiRoom-N4-Locked-v0
   view: player
   penalty_step: 0  # MiniHack's own, for wasted steps, teaches an agent to kill itself
-steps: 4e5
+steps: 8e5
 task_weight: 2
 agent:
   minibatch_size: 512
