@@ -48,6 +48,8 @@ def panels(rows: int, columns: int, title: str = BANDS, **shared: Any) -> tuple[
 def curves(axes: Any, arms: Mapping[str, pd.DataFrame], measure: str, first: int = 0) -> None:
     """Draw ``measure`` by step for each arm, with the ``lines`` from ``first`` on."""
     for (label, runs), line in zip(arms.items(), lines(first), strict=False):
+        if runs.empty:
+            continue
         seeds = runs.pivot(index="step", columns="seed", values=measure).ffill().dropna()
         axes.plot(seeds.mean(axis=1), label=f"{label} (n = {seeds.shape[1]})", **line)
         axes.fill_between(seeds.index, *_band(seeds), color=line["color"], alpha=0.15, linewidth=0)

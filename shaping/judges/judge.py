@@ -16,7 +16,7 @@ from shaping.judges import reports
 from shaping.judges.cache import LabelCache
 from shaping.judges.english import split_caption
 from shaping.judges.goals import ParsedGoal
-from shaping.judges.local_model import MEMO_SIZE, LocalModel
+from shaping.judges.local_model import MAX_TOKENS, MEMO_SIZE, LocalModel
 from shaping.utils.errors import JudgeError, first_line, require_extra
 from shaping.utils.progress import progress_bar
 
@@ -120,6 +120,7 @@ class LocalJudge(Judge):
         self.reading = ParsedGoal([], [], [], [])  # of the latest goal
         self._by_sentence = kind is LocalModel
         self._sentences: dict[tuple[str, str], float] = {}  # scores, by goal and restated sentence
+        self._rules: dict[str, tuple[list[str], set[str]]] = {}  # by goal: events, other creatures
         self._process = subprocess.Popen(
             [sys.executable, "-m", "shaping.judges.local_worker", kind.__name__, model],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
@@ -153,12 +154,21 @@ class LocalJudge(Judge):
 
     def recall(self, goal: str, captions: Sequence[str]) -> dict[str, float]:
         """A caption has the score of its worst forbidden sentence, or else of its best one."""
-        known, scores = self._sentences, {}
+        scores = {}
         for caption in captions if self._by_sentence else ():
             with contextlib.suppress(KeyError):
-                own = [0.0, *(known[goal, s] for s in reports.sentences(caption, goal))]
+                own = [0.0, *(self._known(goal, s) for s in reports.sentences(caption, goal))]
                 scores[caption] = min(own) or max(own)
         return scores
+
+    def _known(self, goal: str, sentence: str) -> float:
+        """Return a score that needs no model, or raise ``KeyError``."""
+        if (score := self._sentences.get((goal, sentence))) is not None:
+            return score
+        is_read_whole = len(sentence.encode()) < MAX_TOKENS - 2  # the ends are tokens too
+        if is_read_whole and reports.is_ruled_out(sentence, *self._rules[goal]):
+            return 0.0
+        raise KeyError(sentence)
 
     def _ask_model(self, goal: str, captions: Sequence[str]) -> list[float]:
         assert self._process.stdin is not None
@@ -167,6 +177,8 @@ class LocalJudge(Judge):
         reply = self._reply()
         self.reading = ParsedGoal(*reply["reading"])
         self.cpu_seconds += reply["cpu_seconds"]
+        events = self.reading.actions + self.reading.forbidden
+        self._rules.setdefault(goal, (events, set()))[1].update(reply["others"])
         return reply["scores"]
 
     def check(self, goal: str) -> None:

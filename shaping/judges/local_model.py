@@ -6,7 +6,7 @@ best pair, or a negative one if it reports something that the goal forbids.
 
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from shaping.judges import model_files, reports
 from shaping.judges.english import clauses, gist, singular, windows
@@ -47,6 +47,7 @@ class LocalModel:
 
     def __init__(self, model: str = DEFAULT_MODEL, offline: bool = False) -> None:
         self._readers = [PairScorer(name, offline) for name in model_files.model_names(model)]
+        self.others: Collection[str] = ()  # the creatures that acted in the latest captions
 
     def read(self, goal: str) -> ParsedGoal:
         reading = read_goal(goal, self._readers[0].is_word)
@@ -84,8 +85,8 @@ class LocalModel:
         doers = {sentence: reports.doer(sentence) for sentence in sorted(sentences)}
         named = [each for each in doers.values() if each and not reports.shares_words(each, goal)]
         classifier = next((reader for reader in self._readers if reader.entails), None)
-        others = classifier.other_creatures(named) if classifier else ()
-        return {sentence for sentence, doer in doers.items() if doer in others}
+        self.others = classifier.other_creatures(named) if classifier else ()
+        return {sentence for sentence, doer in doers.items() if doer in self.others}
 
     def _odds(
         self, captions: Sequence[Sequence[str]], events: Sequence[str], ignored: set[str]

@@ -37,7 +37,8 @@ def serve(kind: str, name: str) -> None:
             goal, captions = json.loads(request)
             scores = model(goal, captions)
             trim_heap(0)
-            reply(scores=scores, reading=model.read(goal), cpu_seconds=time.process_time() - start)
+            others, seconds = list(getattr(model, "others", ())), time.process_time() - start
+            reply(scores=scores, reading=model.read(goal), others=others, cpu_seconds=seconds)
     except BrokenPipeError:
         os._exit(0)  # the run has ended
     except Exception as error:

@@ -5,8 +5,9 @@ Small models know well whether two events are alike, but hardly notice whose dee
 
 import functools
 import re
+from collections.abc import Collection
 
-from shaping.judges.english import split_caption
+from shaping.judges.english import clauses, split_caption
 
 _AGENT = (
     r"(?:[Tt]he )?(?i:agent|player|robot|bot|hero|avatar|learner|drone|rover|gripper|robot arm|arm"
@@ -70,6 +71,14 @@ def doer(sentence: str) -> str:
     """Return the subject of a sentence such as "The goblin opens a door.", or else ""."""
     found = _DEED.fullmatch(sentence)
     return found[1] + found[2] if found and re.search(r"\w", found[4]) else ""
+
+
+def is_ruled_out(sentence: str, events: Collection[str], others: Collection[str]) -> bool:
+    """Whether no part of a sentence can report an event, if ``others`` are not the agent."""
+    return all(
+        doer(part) in others or not any(may_report(part, event) for event in events)
+        for part in {sentence, *clauses(sentence)}
+    )
 
 
 def is_plain(caption: str) -> bool:
