@@ -8,6 +8,12 @@ import gymnasium as gym
 import numpy as np
 from nle.env import NLE
 
+from envs.nethack_world.cells import glyphs_of
+from shaping.utils.errors import ShapingError
+
+_DESCRIPTIONS = "screen_descriptions"
+_CLOSED_DOORS = glyphs_of("closed door")
+
 # By the start of a task's name. Success shows no message, so these name the steps towards it.
 _GOALS = {
     "KeyRoom": "Pick up the key, unlock the door and open the door.",
@@ -35,6 +41,29 @@ def arguments(env_id: str) -> dict[str, Any]:
 
 def _of_its_own_size(env_id: str, **_: Any) -> gym.Env[Any, Any]:
     return gym.make(env_id).unwrapped
+
+
+def skip_descriptions(game: Any) -> None:
+    """Stop MiniHack from describing every cell in words, which takes a third of each step.
+
+    A reward manager may read the descriptions. KeyRoom reads them only to find a closed door.
+    """
+    asked = any(_DESCRIPTIONS in key for key in getattr(game, "_minihack_obs_keys", ()))
+    if asked or getattr(game, "reward_manager", True):
+        return
+    engine = game.nethack
+    buffers = {key: array for key, array in engine._obs_buffers.items() if key != _DESCRIPTIONS}
+    engine._pynethack.set_buffers(**buffers)
+    engine._obs = tuple(buffers.get(key, np.zeros(0)) for key in game._observation_keys)
+
+    def direction_of(name: str, observation: Any = None) -> int | None:
+        if name != "closed door":
+            raise ShapingError(f"Add {_DESCRIPTIONS} to env.observation_keys.")
+        x, y = buffers["blstats"][:2]
+        doors = np.isin(buffers["glyphs"][y - 1 : y + 2, x - 1 : x + 2], _CLOSED_DOORS)
+        return game._index_to_dir_action(doors.argmax()) if doors.any() else None
+
+    game.get_object_direction = direction_of
 
 
 class Seeder:

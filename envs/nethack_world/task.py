@@ -64,6 +64,7 @@ def task(
     def make(render_mode: str | None = None) -> gym.Env[Any, Any]:
         drawn = {"render_mode": "pixel"} if render_mode == "rgb_array" else {}  # NLE's name for it
         game = construct(observation_keys=keys, disable_env_checker=True, **settings | drawn)
+        minihack_levels.skip_descriptions(game.unwrapped)
         if QuickScore.fits(game.unwrapped):
             game = QuickScore(game, extended)
         elif extended:

@@ -48,6 +48,25 @@ def test_a_seed_chooses_boxobans_puzzle(tmp_path, monkeypatch):
     assert len(set(found)) > 1
 
 
+def test_keyroom_is_the_same_game_without_descriptions_of_its_cells():
+    pytest.importorskip("minihack")
+
+    def play(**settings):
+        steps, actions = [], random.Random(0)
+        with catalog.make("MiniHack-KeyRoom-Fixed-S5-v0", **settings) as env:
+            env.reset(seed=0)
+            for _ in range(2000):
+                obs, reward, over, cut, info = env.step(actions.randrange(env.action_space.n))
+                steps.append((reward, obs["glyphs"].tobytes(), info["caption"]))
+                if over or cut:
+                    env.reset()
+        return steps
+
+    quick = play()
+    assert quick == play(observation_keys=["screen_descriptions"])
+    assert any(reward == 1 for reward, *_ in quick)  # so a door was unlocked
+
+
 def test_a_hallucinated_oracle_is_no_success():
     from nle import nethack
 
