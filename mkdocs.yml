@@ -82,6 +82,7 @@ nav:
       - results/index.md
       - results/potentials.md
       - results/bonuses.md
+      - results/nethack.md
       - results/language-models.md
       - results/judge.md
       - results/instructions.md
