@@ -36,7 +36,8 @@ def test_each_snippet_runs(code):
 @pytest.mark.parametrize(("module", "arguments"), COMMANDS)
 def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp_path):
     command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
-    usage = command.__doc__ + getattr(getattr(command, "pool", None), "USAGE", "")
+    usage = command.usage() if module == "paper_figs" else command.__doc__
+    usage += getattr(getattr(command, "pool", None), "USAGE", "")
     assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
     chosen = {key: value for key, value in arguments.items() if key != "out"}
     if module == "experiments.run" and not OF_THE_READER.search(str(chosen)):

@@ -25,7 +25,8 @@ class IdleWorker(io.RawIOBase):
         goal, captions = json.loads(line)
         self._asked += captions
         reading = goals.read_goal(goal, lambda word: True)
-        self._replies.append({"scores": [1] * len(captions), "reading": reading, "cpu_seconds": 0})
+        reply = {"scores": [1] * len(captions), "reading": reading, "others": [], "cpu_seconds": 0}
+        self._replies.append(reply)
 
     def readline(self):
         return json.dumps(self._replies.pop(0)).encode() + b"\n"

@@ -21,7 +21,8 @@ def test_a_sum_by_name_sets_its_members():
 
 
 def test_numbers_are_leaves():
-    assert jax.tree.leaves(shaping.make("oni", goal="Win.", weight=0.5, exponent=2)) == [0.5, 2]
+    oni = shaping.make("oni", goal="Win.", weight=0.5, exponent=2, penalty=3)
+    assert jax.tree.leaves(oni) == [0.5, 2, 3]
 
 
 @pytest.mark.parametrize(

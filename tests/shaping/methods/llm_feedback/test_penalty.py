@@ -64,6 +64,6 @@ def test_a_server_is_offered_an_answer_for_what_is_forbidden():
 
     with ChatServer(model) as server:
         with labelled(server=server.settings()) as env:
-            assert play_episode(env) == pytest.approx([0.4, -0.4, 0, -0.4])
+            assert play_episode(env) == pytest.approx([0.4, -0.1, 0, -0.1])
         with labelled(server=server.settings(), goal="Dig.") as env:
             assert play_episode(env) == pytest.approx([0.4, 0, 0, 0])
