@@ -102,8 +102,7 @@ def tables() -> dict[str, str]:
 def draw() -> Figure:
     curves = read_table("caption_rewards_curves")
     figure, (axes,) = style.panels(1, 1)
-    measured = {method: method for method in METHODS if method in set(curves["arm"])}
-    style.curves(axes, measuring.split(curves, "arm", measured), "score", first=1)
+    style.curves(axes, measuring.split(curves, "arm", {m: m for m in METHODS}), "score", first=1)
     axes.set(title="Reward-free NetHack", ylabel="Game score")
     return style.legend(figure, axes)
 
