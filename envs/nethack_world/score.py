@@ -7,6 +7,7 @@ from nle import nethack
 from nle.env.tasks import NetHackScore
 
 from envs.nethack_world.actions import ACTIONS, Keyboard
+from envs.nethack_world.shared_code import share_code
 
 
 class QuickScore(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -37,6 +38,7 @@ class QuickScore(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
     ) -> tuple[Any, dict[str, Any]]:
         self._obs, info = self.env.reset(seed=seed, options=options)  # NLE refills these arrays
         self._status = self._obs["blstats"].tolist()
+        share_code(self._game.nethack)
         return self._obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
