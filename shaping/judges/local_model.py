@@ -41,9 +41,9 @@ class LocalModel:
         offline: Use only what is on this machine.
     """
 
-    PROMPT = "\n".join(["method 5", CLAIM, RIVAL, QUESTION])  # raise it whenever scores change
+    PROMPT = "\n".join(["method 6", CLAIM, RIVAL, QUESTION])  # raise it whenever scores change
     # Labels that format 1 cached under this prompt still hold for plain captions.
-    EARLIER_PROMPT = PROMPT.replace("method 5", "method 4")
+    EARLIER_PROMPT = PROMPT.replace("method 6", "method 4")
 
     def __init__(self, model: str = DEFAULT_MODEL, offline: bool = False) -> None:
         self._readers = [PairScorer(name, offline) for name in model_files.model_names(model)]

@@ -31,6 +31,10 @@ _FAILURE = re.compile(
     r"You (?:can't|cannot|don't|do not|fail to|are unable to)\b(?!.*\bbut\b)"
     r"|You (?:try|attempt) to\b.*\bbut\b"
 )
+_NOTHING_NEW = re.compile(
+    r"(?:You already|[^,;]*\b(?:is|are|was|were|has|have|It's|You're) already)\b"
+    r"(?!.*(?:\b(?:but|so|and|when)\b|;))"
+)
 _STRANGER = re.compile(
     r"(?:Another|Their|Someone|Somebody|(?:The|An?|Your) (?:other|rival|opponent|opposing))\b"
     r"(?!.*\b(?:is|are|was|were|been)\b|.*\w+ed\W*$)"  # but not "Another room is cleared."
@@ -61,10 +65,13 @@ def restated(sentence: str, goal: str) -> str:
 
 
 def may_report(sentence: str, event: str) -> bool:
-    """A failure or a stranger's deed reports no event, and a sight only one like "find a key"."""
+    """A failure, a stranger's deed and what is already so report no event.
+
+    A sight reports only one like "find a key".
+    """
     if _PERCEPTION.match(sentence):
         return bool(_PERCEIVING.match(event))
-    return not (_FAILURE.match(sentence) or _STRANGER.match(sentence))
+    return not any(kind.match(sentence) for kind in (_FAILURE, _STRANGER, _NOTHING_NEW))
 
 
 def doer(sentence: str) -> str:

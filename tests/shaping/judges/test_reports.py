@@ -44,6 +44,11 @@ def test_a_sentence_loses_only_what_the_goal_ignores(sentence, goal, expected):
         ("Another room is cleared.", "clear rooms", True),
         ("Another goal scored!", "score goals", True),
         ("The door opens.", "open doors", True),
+        ("This door is already open.", "open doors", False),
+        ("You have already watered that plant.", "water plants", False),
+        ("You already carry the key.", "pick up the key", False),
+        ("The door is already open, so you walk in.", "enter the house", True),
+        ("You open the door, which was already unlocked.", "open doors", True),
     ],
 )
 def test_sights_failures_and_strangers_report_no_deed(sentence, event, expected):
