@@ -14,6 +14,7 @@ from shaping.core.traits import Metric, Traits
 from shaping.judges import captions
 from shaping.judges.annotator import Annotator, default_load
 from shaping.judges.captions import Caption
+from shaping.judges.goal_check import GoalCheck
 from shaping.judges.judge import FORBIDDEN
 from shaping.judges.label_store import Labels, LabelStore, distinct_captions
 from shaping.memory.tables import OVERFLOWS, ValueTable
@@ -22,12 +23,6 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Size
 
 RELEARNING_ROUNDS = 10  # in which a new network catches up with a run's labels
-# A goal is doubted after this many steps, once the judge has caught up or has this many labels.
-DOUBT_STEPS, DOUBT_LABELS = 20_000, 150
-_REWORD = (
-    'List concrete events in the captions\' own words, such as "Open doors and collect gold.", and '
-    "try the goal with experiments.judge."
-)
 
 
 class OnlineBonus(CaptionBonus):
@@ -109,7 +104,7 @@ class _LabellingService(LabelStore):
     def __init__(self, method: OnlineBonus, seed: int) -> None:
         super().__init__(method.goal, method.empty_labels(), method.rules_version, exchanges=0)
         self._method, self._seed = method, seed
-        self._steps, self._goal_checked = 0, False
+        self._goal_check = GoalCheck(method.goal)
         judge, cache = method.start_cached_judge(self.usage)
         options = method.queue_size, method.synchronous, method.judge_load or default_load()
         self._annotator = Annotator(judge, method.goal, cache, *options)
@@ -154,33 +149,13 @@ class _LabellingService(LabelStore):
         self._annotator.submit(unlabelled)
         new = self.labels.add(self._annotator.collect())
         self.extra["exchanges"] += 1
-        self._steps += int(np.sum(rollout.valid))
-        self._check_goal()
+        self._goal_check.see(seen, int(np.sum(rollout.valid)), self.labels, self._annotator.backlog)
         rng = np.random.default_rng([self._seed, self.extra["exchanges"]])
         state, learned = self._method.fit_labels(state, self.labels, new, rng)
         return state, learned | self.metrics() | {
             "backlog": self._annotator.backlog,
             "unlabelled_share": sum(unlabelled.values()) / max(1, sum(seen.values())),
         }
-
-    def _check_goal(self) -> None:
-        """Warn once if the first labels suggest that the judge cannot use the goal."""
-        count, helpful = len(self.labels), self.labels.helpful
-        has_enough = count >= DOUBT_LABELS or (count and not self._annotator.backlog)
-        if self._goal_checked or self._steps < DOUBT_STEPS or not has_enough:
-            return
-        self._goal_checked = True
-        if not helpful:
-            warnings.warn(
-                f"The judge finds none of the first {count:,} captions helpful, so there is no "
-                f"bonus yet. That is fine if the events of {self.goal!r} are rare. If not, reword "
-                f"the goal. {_REWORD}"
-            )
-        elif count >= 20 and helpful >= 0.8 * count:
-            warnings.warn(
-                f"The judge finds {helpful:,} of the first {count:,} captions helpful, so the "
-                f"bonus says little about {self.goal!r}. Narrow the goal. {_REWORD}"
-            )
 
     def close(self) -> None:
         self._annotator.close()

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.judges import captions
+from shaping.judges import captions, goal_check
 from shaping.judges.label_store import Labels
-from shaping.methods.llm_feedback import online
 from shaping.nn.preferences import Scorer, bradley_terry_loss
 from shaping.utils.moments import Moments
 from shaping.utils.spaces import stack
@@ -160,7 +159,7 @@ def test_reset_need_not_give_a_caption():
 def test_a_goal_that_approves_nothing_or_nearly_everything_is_doubted_once(
     helpful, message, monkeypatch
 ):
-    monkeypatch.setattr(online, "DOUBT_STEPS", 25)
+    monkeypatch.setattr(goal_check, "STEPS", 25)
     texts = [f"{'kill' if i < helpful else 'wall'} {i}" for i in range(25)]
     with warnings.catch_warnings(record=True, action="always") as caught:
         play_episode(labelled_env("", *texts))
