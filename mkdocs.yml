@@ -58,6 +58,7 @@ nav:
       - guides/demonstrations.md
   - Methods:
       - methods/index.md
+      - methods/auto.md
       - methods/potentials.md
       - methods/bonuses.md
       - methods/oni.md

@@ -13,7 +13,7 @@ from paper_figs.bonus_tuning import METHODS as BONUSES
 from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
-METHODS = {name: [f"shaping={name}"] for name in ("none", *BONUSES, "airs")}
+METHODS = {name: [f"shaping={name}"] for name in ("none", "auto", *BONUSES, "airs")}
 OWN_VIEW = {
     f"{name}, own view": [f"shaping={name}", "shaping.key=null"]
     for name in ("first_visit", "episodic_count", "noveld", "ride")

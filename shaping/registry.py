@@ -12,6 +12,7 @@ from shaping.core.contract import Shaper
 from shaping.core.scaling import Scaled
 from shaping.guards.catalog import GUARDS, guarded, own_settings
 from shaping.methods.exploration.airs import AIRS
+from shaping.methods.exploration.auto import Auto
 from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.generated_code.card import CARD
 from shaping.methods.generated_code.progress_counts import ProgressCounts
@@ -42,6 +43,7 @@ from shaping.utils.settings import (
 
 # A method with several variants lists them, the default first.
 METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
+    "auto": Auto,
     "potential": Potential,
     "goal_distance": GoalDistance,
     **{bonus.name: bonus for bonus in SCALES},

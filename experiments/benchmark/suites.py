@@ -78,7 +78,7 @@ SUITES = {
         ),
         "full": Suite(
             {name: _until_solved(env, "2e7") for name, env in (_SPARSE | _HARD).items()},
-            _plain(*(bonus.name for bonus in SCALES), "airs"),
+            _plain("auto", *(bonus.name for bonus in SCALES), "airs"),
             seeds=_unused(10),
         ),
     },

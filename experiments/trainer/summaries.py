@@ -88,6 +88,7 @@ def report(summary: Summary) -> str:
         if value is not None:
             name = key.replace("_", " ") if key.isprintable() else repr(key)
             lines.append(f"  {name:<17} {value:.4g}{_spread(summary, key)}")
+    lines += summary.get("notes", [])
     if "best" in summary:
         lines.append(
             "The task return fell while the shaped return rose. The best checkpoint, {file}, "

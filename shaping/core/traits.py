@@ -28,6 +28,8 @@ class Metric:
 
     Attributes:
         warning: Shown once, when the metric is first not zero. ``{}`` stands for its name.
+        note: Says what the method has chosen, once the metric is not zero. It is printed once, and
+            is in the summary. ``str.format`` puts the metric's value into it.
         plotted: Whether a run's ``curves.png`` has a panel for it.
         progress_label: If set, a run's progress bar shows the metric after this text.
     """
@@ -35,6 +37,7 @@ class Metric:
     warning: str = ""
     plotted: bool = False
     progress_label: str = ""
+    note: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Traits:
         discounts: The discounts that it assumes the trainer to use. They are checked at set-up.
         policy_invariant: Whether it guarantees that the optimal policy stays the task's.
         replaces_task_reward: Whether it cancels the task reward, so that only its own is left.
+        scales_itself: Whether it fits its size to the task reward, and so needs no warning of it.
         metrics: Which of its metrics raise a warning or are shown, by their names.
         summands: The traits of each reward stream of a sum. Other shapers have None.
     """
@@ -64,6 +68,7 @@ class Traits:
     discounts: tuple[float, ...] = ()
     policy_invariant: bool = False
     replaces_task_reward: bool = False
+    scales_itself: bool = False
     metrics: Mapping[str, Metric] = dataclasses.field(default_factory=dict)
     summands: Mapping[str, "Traits"] | None = None
 

@@ -45,11 +45,11 @@ def holds_pixels(space: Space[Any]) -> bool:
         in_range, smallest = bool(np.all((space.low == 0) & (space.high == 1))), MIN_FLOAT_SIDE
     else:
         in_range, smallest = space.dtype == np.uint8 and bool(np.all(space.high == 255)), MIN_SIDE
-    rows = _axis_of_rows(space.shape)
+    rows = axis_of_rows(space.shape)
     return is_image(space) or (in_range and min(space.shape[rows : rows + 2]) >= smallest)
 
 
-def _axis_of_rows(shape: tuple[int, ...]) -> int:
+def axis_of_rows(shape: tuple[int, ...]) -> int:
     """Rows and columns are the longest adjacent axes. Colour frames are stacked on axis 0."""
     first = len(shape) > 3 and shape[-2] >= MIN_SIDE
     return max(range(first, len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
@@ -109,7 +109,7 @@ class FramesEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, pixels: jax.Array) -> jax.Array:
-        rows = 1 + _axis_of_rows(pixels.shape[1:])
+        rows = 1 + axis_of_rows(pixels.shape[1:])
         x = jnp.moveaxis(pixels, (rows, rows + 1), (1, 2))
         return ImageEncoder(channels_last=True, name="ImageEncoder_0")(x.reshape(*x.shape[:3], -1))
 

@@ -50,8 +50,8 @@ def measure(streams: Streams, terminated: Array, done: Array, valid: Array) -> t
 class BonusScaleMonitor:
     """Compares each bonus with the task reward, and gives each warning once.
 
-    It says nothing of streams that keep the optimal policy or that an outer loop weighs, nor
-    before the first task reward.
+    It says nothing of streams that keep the optimal policy, that scale themselves or that an outer
+    loop weighs, nor before the first task reward.
 
     Args:
         non_episodic: Streams whose returns continue across episodes.
@@ -68,7 +68,7 @@ class BonusScaleMonitor:
         self._names = [
             name
             for name, stream in shaper.traits().streams.items()
-            if not stream.policy_invariant and "gradients" not in stream.needs
+            if not (stream.policy_invariant or stream.scales_itself or "gradients" in stream.needs)
         ]
         self._horizon = 1 / max(1 - (DEFAULT_GAMMA if gamma is None else gamma), 1e-4)
         self._non_episodic = non_episodic

@@ -1,11 +1,13 @@
 """What the host does for a shaper, wherever its state lives: serve it, check it and save it."""
 
 import copy
+import sys
 import warnings
 from typing import Any
 
 import jax
 import numpy as np
+from tqdm import tqdm
 
 from shaping.core import upgrades
 from shaping.core.contract import Metrics, Service, Shaper, Spec, State, Streams
@@ -63,7 +65,8 @@ class BoundShaper:
 
     def summary(self) -> dict[str, Any]:
         """Return the method's closing report, such as ONI's most rewarded captions."""
-        return self.service.summary()
+        notes = list(self._notes().values())
+        return self.service.summary() | ({"notes": notes} if notes else {})
 
     def close(self) -> None:
         self.service.close()
@@ -124,7 +127,18 @@ class BoundShaper:
             if metric.warning and numbers.get(name) and name not in self._warned:
                 self._warned.add(name)
                 warnings.warn(metric.warning.replace("{}", name), stacklevel=2)
+        for name, note in self._notes().items():
+            if name not in self._warned:
+                self._warned.add(name)
+                tqdm.write(note, sys.stderr)
         return self.metrics
+
+    def _notes(self) -> dict[str, str]:
+        return {
+            name: metric.note.format(self.metrics[name])
+            for name, metric in self.method.traits().metrics.items()
+            if metric.note and self.metrics.get(name)
+        }
 
     def _service_memory(self) -> tuple[Any, Any]:
         return copy.deepcopy((self.service.snapshot(), self.service.episodes()))

@@ -1,10 +1,8 @@
 """The bases of the bonuses that have networks: their inputs and their training."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Callable
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -12,20 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from gymnasium import Space, spaces
 from pydantic import Field
 
-from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
-from shaping.core.features import Feature, Source
-from shaping.core.upgrades import REMAINDERS
+from shaping.core.contract import Metrics, Spec, State, Transition, static
+from shaping.methods.exploration.reader import Reader, raw_inputs
 from shaping.nn import normalizing
 from shaping.nn.networks import Networks, Widths
 from shaping.nn.optimize import as_batch, minimize
-from shaping.nn.wide_numbers import Origin, WidePart, remainder
+from shaping.nn.wide_numbers import Origin
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Tree
-from shaping.utils.settings import Positive, Size, Width
-from shaping.utils.spaces import leaves, zeros
+from shaping.utils.settings import Positive, Size
+from shaping.utils.spaces import zeros
 
 LIMIT = 5  # standardised observations are clipped at this
 
@@ -53,29 +49,17 @@ class NetworkState(struct.PyTreeNode):
         return self.networks.bind(self.params)
 
 
-@dataclasses.dataclass(frozen=True)
-class _WideEncoder:
-    """An ``encoder`` setting that is not a function, bound to a space with wide numbers."""
-
-    encoder: Any
-    space: Space[Any] = dataclasses.field(hash=False)
-
-
-class Neural(Shaper):
+class Neural(Reader):
     """A bonus that reads observations through networks.
 
     Attributes:
-        encoder: A flax module from a batch of observations to ``[N, features]``, which replaces
-            ours. Or a function from one observation to at most ``dimension`` numbers, or the
-            ``info`` key of those numbers, which the networks then read instead of the observation.
+        encoder: This may also be a flax module from a batch of observations to ``[N, features]``,
+            which replaces ours.
         hidden: The widths of an embedding's hidden layers. Other networks have only the last.
-        dimension: The size of an embedding.
         standardize: Whether Box observations are standardised, images included.
     """
 
-    encoder: Source | None = static(None)
     hidden: Widths = static((64, 64))
-    dimension: Width = static(32)
     standardize: bool = static(True)
 
     def networks(self, *parts: Any) -> Networks:
@@ -89,30 +73,9 @@ class Neural(Shaper):
         """Make the lifelong and the episodic memory, for embeddings of this size."""
         return State()
 
-    def bind(self, spec: Spec) -> Self:
-        encoder, space = self._encoder, spec.observation_space
-        if (encoder is None or self._module) and jax.tree.leaves(WidePart.all_of(space)):
-            encoder = _WideEncoder(encoder, space)
-        return self.replace(encoder=encoder)
-
-    def features(self) -> Tree:
-        if isinstance(self.encoder, _WideEncoder):
-            parts = WidePart.all_of(self.encoder.space)
-            return {REMAINDERS: jax.tree.map(lambda part: part.feature, parts)}
-        if self.encoder is None or self._module:
-            return {}
-        return {"inputs": Feature(self.encoder, functools.partial(_padded, self.dimension))}
-
     def init(self, key: jax.Array, spec: Spec) -> State:
-        space = spec.observation_space
-        if "inputs" in self.features():
-            space = spaces.Box(-np.inf, np.inf, (self.dimension,), np.float64)
-        if not jax.tree.leaves(leaves(space)):
-            raise ShapingError(
-                f"The observations hold only text, which {self.name} cannot read. Set its "
-                "encoder to a function from an observation to numbers."
-            )
-        parts = space, spec.action_space, self.hidden, self.dimension, self._module
+        space = self.input_space(spec)
+        parts = space, spec.action_space, self.hidden, self.dimension, self.module
         networks = self.networks(*parts)
         statistics = normalizing.init_statistics(space, self.standardize, images=True)
         statistics = normalizing.guess_from_bounds(space, statistics)
@@ -127,12 +90,14 @@ class Neural(Shaper):
         model: NetworkState = state.shared
         if model.origin is None:
             return state
-        origin, statistics = model.origin.fixed_at(*_raw(obs, features), mask, model.statistics)
+        origin, statistics = model.origin.fixed_at(
+            *raw_inputs(obs, features), mask, model.statistics
+        )
         return with_shared(state, origin=origin, statistics=statistics)
 
     def inputs(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
         """Return the networks' inputs, before standardisation."""
-        raw, remainders = _raw(obs, features)
+        raw, remainders = raw_inputs(obs, features)
         return raw if model.origin is None else model.origin.measure(raw, remainders)
 
     def read(self, model: NetworkState, obs: Tree, features: Tree) -> Tree:
@@ -155,16 +120,6 @@ class Neural(Shaper):
         inputs = self.inputs(state.shared, rollout.next_obs, rollout.next_features)
         statistics = normalizing.observe(inputs, state.shared.statistics, rollout.valid)
         return with_shared(state, statistics=statistics), {}
-
-    @property
-    def _encoder(self) -> Any:
-        return self.encoder.encoder if isinstance(self.encoder, _WideEncoder) else self.encoder
-
-    @property
-    def _module(self) -> Callable[[], nn.Module] | None:
-        if isinstance(encoder := self._encoder, type) and issubclass(encoder, nn.Module):
-            return encoder
-        return encoder.clone if isinstance(encoder, nn.Module) else None
 
     def _use_all(self, nets: Nets, step: Transition) -> None:
         """Call every network that the method uses, so that each gets weights."""
@@ -244,23 +199,3 @@ class Controllable(Trained):
 
 def with_shared(state: State, **fields: Tree) -> State:
     return state.replace(shared=state.shared.replace(**fields))
-
-
-def _raw(obs: Tree, features: Tree) -> tuple[Tree, Tree]:
-    """Return the observation, or the encoder function's numbers, and their remainders."""
-    if "inputs" in features:
-        return features["inputs"]["numbers"], features["inputs"][REMAINDERS]
-    return obs, features.get(REMAINDERS)
-
-
-def _padded(size: int, value: Any) -> Tree:
-    """Encode some numbers as ``size`` floats and their remainders."""
-    traced = any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(value))
-    xp: Any = jnp if traced else np
-    numbers = xp.asarray(value, float).ravel()
-    if not 0 < numbers.size <= size:
-        raise ValueError(f"got {numbers.size} numbers; return 1 to {size}, or raise `dimension`.")
-    numbers = xp.concatenate([numbers, xp.zeros(size - numbers.size)])
-    lost = jnp.zeros((size, 2)) if traced else remainder(numbers)
-    with np.errstate(over="ignore"):
-        return {"numbers": numbers.astype(np.float32), REMAINDERS: lost}
