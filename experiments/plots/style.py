@@ -70,7 +70,12 @@ def steps_axis(axes: Any) -> None:
 
 
 def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    """Name the lines of a panel, or each differently labelled line of a list of panels."""
+    entries: dict[str, Any] = {}
+    for panel in axes if isinstance(axes, list) else [axes]:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
     return figure
 
 

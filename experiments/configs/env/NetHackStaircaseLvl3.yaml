@@ -2,7 +2,7 @@
 defaults: [NetHack, _self_]
 env:
   success: level3
-steps: 4e6
+steps: 1e7
 task_weight: 0.3
 agent:
   gamma: 0.99
