@@ -19,7 +19,7 @@ _GOALS = {
     "KeyRoom": "Pick up the key, unlock the door and open the door.",
     "Corridor-": "Open doors and find hidden passages.",
     "MultiRoom": "Open doors.",
-    "LavaCross-Levitate-Potion": "Pick up the potion and start to float.",
+    "LavaCross-Levitate-Potion": "Pick up the potion and start floating in the air.",
 }
 
 

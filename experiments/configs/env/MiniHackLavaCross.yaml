@@ -1,7 +1,8 @@
 # @package _global_
 defaults: [MiniHackMultiRoom, _self_]
 env:
-  name: MiniHack-LavaCross-Levitate-Potion-Pickup-Restricted-v0
-steps: 2e5
+  name: MiniHack-LavaCross-Levitate-Potion-Pickup-Full-v0
+steps: 2.5e6
+task_weight: 8  # or the hero waits to be paid for floating down again
 shaper_defaults:
   oni: {exponent: 3}
