@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from agents.episodes import episode_metrics
-from agents.interface import Policy, Snapshot
+from agents.interface import Policy, Snapshot, Trace
 from agents.jax_common.seed_map import SeedMap
 from agents.jax_ppo import heads
 from agents.jax_ppo.binding import bind, choose_update
@@ -37,7 +37,7 @@ class BasePPO(abc.ABC):
     """
 
     _runs: RunnerState
-    _cells: Tree
+    _trace: Trace
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class BasePPO(abc.ABC):
         seeds: Sequence[int],
     ) -> None:
         assert len(seeds) == 1 or not shaper.traits().has_service
-        self.steps, self._prepared = 0, False
+        self.steps, self.observation_space, self._prepared = 0, encoding.space, False
         self._model, self._encoding, self._seed_map = model, encoding, SeedMap(len(seeds))
         self._bound = [bind(shaper, model, task_weight) for _ in seeds]
         self._method = self._bound[0].method
@@ -61,7 +61,7 @@ class BasePPO(abc.ABC):
 
     @abc.abstractmethod
     def _collect_and_learn(self, inputs: Inputs) -> Outcome:
-        """Collect a rollout, set ``_cells``, and call ``learn_from_rollout``."""
+        """Collect a rollout, set ``_trace``, and call ``learn_from_rollout``."""
 
     @abc.abstractmethod
     def _restored(self, run: RunnerState, archive: Archive, bound: BoundShaper) -> RunnerState: ...
@@ -95,8 +95,8 @@ class BasePPO(abc.ABC):
             monitor.add(*report.bonus_scale)
         return rows
 
-    def cells(self) -> list[np.ndarray]:
-        return self._seed_map.unstack(self._cells)
+    def traces(self) -> list[Trace]:
+        return self._seed_map.unstack(self._trace)
 
     def start_from(self, archive: Archive) -> None:
         runs = [run._replace(learner=with_policy(run.learner, archive)) for run in self._each_run()]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from agents.interface import Trace
 from agents.jax_common.finite import check_first, check_step, without_terminal
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
@@ -53,7 +54,7 @@ def collect(model: PolicyModel, encoding: Encoding, run: RunnerState, inputs: In
 
 def iterate(
     model: PolicyModel, encoding: Encoding, update: PolicyUpdate, run: RunnerState, inputs: Inputs
-) -> tuple[RunnerState, IterationReport, Streams, Transition | None, jax.Array]:
+) -> tuple[RunnerState, IterationReport, Streams, Transition | None, Trace]:
     """Collect a rollout and learn from it. Only a service gets the transitions back."""
     running, rollout, episodes, cells = collect(model, encoding, run, inputs)
     run, report, streams = learn_from_rollout(model, update, run, rollout, inputs)
@@ -65,7 +66,7 @@ def iterate(
         episode_means=jax.tree.map(lambda x: jnp.mean(x, where=steps.done), episodes),
     )
     for_service = steps if inputs.shaper.traits().has_service else None
-    return run._replace(collector=running), report, streams, for_service, cells
+    return run._replace(collector=running), report, streams, for_service, Trace.of(steps, cells)
 
 
 class CompiledPPO(BasePPO):
@@ -92,7 +93,7 @@ class CompiledPPO(BasePPO):
             bound.start_service(seed)
 
     def _collect_and_learn(self, inputs: Inputs) -> Outcome:
-        runs, reports, streams, transitions, self._cells = self._iterate(self._runs, inputs)
+        runs, reports, streams, transitions, self._trace = self._iterate(self._runs, inputs)
         return runs, self._seed_map.unstack(reports), streams, transitions
 
     def _stored(self, run: RunnerState) -> dict[str, Tree]:

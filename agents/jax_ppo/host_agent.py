@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from agents.episodes import means
-from agents.interface import TRAINING_SEEDS
+from agents.interface import TRAINING_SEEDS, Trace
 from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
@@ -65,7 +65,8 @@ class HostPPO(BasePPO):
             run = self._with_new_episodes(run, self.steps)
         self._env_steps = self.steps + self._model.settings.batch_size
         key = iteration_keys(run.seed, inputs.iteration)[0]
-        rollout, ended, self._cells = self._collector.collect(run.learner.weights, key, self.steps)
+        rollout, ended, cells = self._collector.collect(run.learner.weights, key, self.steps)
+        self._trace = Trace.of(rollout.transitions, cells)
         if self._annotates:
             annotated = self._bound[0].service.annotate(rollout.transitions)
             rollout = rollout._replace(annotated=annotated)

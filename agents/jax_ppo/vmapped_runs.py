@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from agents.episodes import STEP_LIMIT, episode_metrics
+from agents.interface import Trace
 from agents.jax_common.seed_map import SeedMap
 from agents.jax_ppo import compiled_agent
 from agents.jax_ppo.binding import bind, choose_update
@@ -46,7 +47,7 @@ class VmappedRuns:
 
     def __init__(self, settings: PPOSettings, env: JaxEnv, encoding: Encoding, size: int) -> None:
         self._env, self._encoding, self._settings = checked(env), encoding, settings
-        self._map = SeedMap(size)
+        self._map, self.observation_space = SeedMap(size), encoding.space
         self._shared = self._map.share(self._env)
         self._start = jax.jit(self._start_one)
         self._iterate = self._map.compile(self._iterate_one, donate=True)
@@ -70,12 +71,15 @@ class VmappedRuns:
         now = np.uint32(self.steps // size), np.float32(self.steps / total_steps)
         run, own = self._runs
         run = run._replace(shaper=self._room.reserve(run.shaper, 2 * self._settings.rollout_steps))
-        self._runs, reports = self._iterate((run, own), (self._shared, *now))
+        self._runs, reports, self._trace = self._iterate((run, own), (self._shared, *now))
         self.steps += size
         return [
             episode_metrics(int(report.episodes), report.episode_means) | report.learner
             for report in self._map.unstack(reports)
         ]
+
+    def traces(self) -> list[Trace]:
+        return self._map.unstack(self._trace)
 
     def evaluate(self, episodes: int) -> list[float]:
         """Return each run's mean task return in new episodes, with sampled actions."""
@@ -98,12 +102,12 @@ class VmappedRuns:
         inputs = Inputs(env, own.shaper, own.task_weight)
         return compiled_agent.start(self._model(own.agent), self._encoding, seed, inputs)
 
-    def _iterate_one(self, state: Any, common: Any) -> tuple[Any, IterationReport]:
+    def _iterate_one(self, state: Any, common: Any) -> tuple[Any, IterationReport, Trace]:
         (run, own), (env, *now) = state, common
         model, inputs = self._model(own.agent), Inputs(env, own.shaper, own.task_weight, *now)
         update = choose_update(own.shaper, model)  # once, when the program is traced
-        run, report, *_ = compiled_agent.iterate(model, self._encoding, update, run, inputs)
-        return (run, own), report
+        run, report, *_, trace = compiled_agent.iterate(model, self._encoding, update, run, inputs)
+        return (run, own), report, trace
 
     def _evaluate_one(self, episodes: int, state: Any, env: JaxEnv) -> tuple[Array, Array]:
         """Return the mean return of ``episodes`` episodes, and whether any did not end."""

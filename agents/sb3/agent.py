@@ -10,7 +10,7 @@ import numpy as np
 
 import shaping
 from agents.episodes import Episode, cell_of, describe_episode, episode_metrics, means
-from agents.interface import TRAINING_SEEDS, Policy, Snapshot
+from agents.interface import TRAINING_SEEDS, Policy, Snapshot, Trace
 from agents.sb3 import checkpoints, models
 from agents.sb3.learner_env import LearnerEnv
 from agents.sb3.settings import SB3Settings
@@ -20,6 +20,8 @@ from shaping.runtime.bound_shaper import check_finite
 from shaping.sb3 import ShapingCallback, recompute_in_replay
 from shaping.storage.archives import Archive
 from shaping.utils.errors import ShapingError, first_line
+from shaping.utils.spaces import stack
+from shaping.wrappers.step_shaper import StepShaper
 
 
 class SB3Agent:
@@ -32,7 +34,7 @@ class SB3Agent:
     def __init__(
         self, settings: SB3Settings, envs: Any, shaper: Shaper, task_weight: float, seed: int
     ) -> None:
-        self.steps = 0
+        self.steps, self.observation_space = 0, envs.encoding.space
         self._settings, self._seed, self._encoding = settings, seed, flattened(envs.encoding)
         with contextlib.ExitStack() as resources:
             resources.callback(envs.close)
@@ -44,7 +46,7 @@ class SB3Agent:
             if settings.off_policy:
                 recompute_in_replay(self._model, settings.values["n_steps"])
             self._resources = resources.pop_all()
-        self._tally = _Tally()
+        self._tally = _Tally(self._envs.step_shaper)
         self._reseed()
 
     def prepare(self) -> None:
@@ -76,8 +78,8 @@ class SB3Agent:
         shaper = {f"shaping/{name}": value for name, value in self._envs.shaper.metrics.items()}
         return [self._tally.metrics() | learned | shaper]
 
-    def cells(self) -> list[np.ndarray]:
-        return [np.array(self._tally.cells)]
+    def traces(self) -> list[Trace]:
+        return [stack(self._tally.traces)]
 
     def start_from(self, archive: Archive) -> None:
         checkpoints.restore_policy(self._model, archive)
@@ -135,9 +137,13 @@ class _Pause(Exception):
 class _Tally(ShapingCallback):
     """Sums up one iteration, and ends it."""
 
+    def __init__(self, shaper: StepShaper) -> None:
+        super().__init__()
+        self._shaper = shaper
+
     def begin(self, until: int) -> None:
         self._until, self._steps = until, 0
-        self.cells: list[Any] = []
+        self.traces: list[Trace] = []
         self._ended: list[Episode] = []
         self._rewards: dict[str, float] = collections.defaultdict(float)
 
@@ -153,9 +159,10 @@ class _Tally(ShapingCallback):
             raise _Pause
 
     def _on_step(self) -> bool:
-        for info in self.locals["infos"]:
+        infos = self.locals["infos"]
+        self.traces.append(Trace.of(self._shaper.latest[0], np.array([*map(cell_of, infos)])))
+        for info in infos:
             self._steps += 1
-            self.cells.append(cell_of(info))
             task, bonuses = info["task_reward"], info["shaping"]
             total = sum(bonuses.values(), self._task_weight * task)
             for name, reward in {"task": task, **bonuses, "total": total}.items():

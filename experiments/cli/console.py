@@ -5,6 +5,7 @@
   benchmark    compare methods on a suite of tasks
   audit        search for exploits of a shaped reward
   play         save a GIF of a run's policy, with its rewards
+  visits       map where a run's training went
   judge        score a file of captions against a goal
   record       count the captions that a policy meets
   labels       export a run's labels, to correct them

@@ -13,7 +13,8 @@ from shaping.core.traits import Metric
 
 POINTS = 60
 MOST_PANELS = 48
-_SHOWN = r"^(episode|reward)/|ppo/entropy|sb3/.*loss$|steps_per_second"
+_FIRST = "episode/task_return", "coverage"
+_SHOWN = r"^(episode|reward)/|^coverage$|ppo/entropy|sb3/.*loss$|steps_per_second"
 
 
 def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def draw(folder: Path, runs: Sequence[Path], title: str, metrics: Mapping[str, M
     by_step = rows_of_all[shown].groupby("step")
     curves, low, high = by_step.mean(), by_step.min(), by_step.max()
     title += f": mean and range of {len(runs)} seeds" if runs[1:] else ""
-    names = sorted(curves, key=lambda n: (n != "episode/task_return", not n.startswith("episode/")))
+    names = sorted(curves, key=lambda n: (n not in _FIRST, not n.startswith("episode/")))
     names = names[:MOST_PANELS]
     columns = 3 if len(names) <= 9 else 4
     rows = max(1, math.ceil(len(names) / columns))

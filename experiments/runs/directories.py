@@ -8,7 +8,7 @@ import platform
 import re
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from shaping.utils.pytree import Tree
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
-_ONLY_FOR_RESUMING = ("replay", "episodic", "running")
+_ONLY_FOR_RESUMING = ("replay", "episodic", "running", "exploration")
 _LIBRARIES = (
     *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium", "minigrid", "gymnax", "nle"),
     *("minihack", "stable-baselines3", "sb3-contrib", "torch", "transformers"),
@@ -35,6 +35,10 @@ def fresh_path(parent: str, *names: str) -> Path:
     """Return a name under ``parent`` that no other command will choose."""
     parts = [*names, time.strftime("%Y%m%d-%H%M%S"), secrets.token_hex(2)]
     return Path(parent, re.sub(r"[^\w+-]", "_", "-".join(parts)))
+
+
+def title(config: Mapping[str, Any]) -> str:
+    return " ".join(f"{group}={config[group]['name']}" for group in GROUPS)
 
 
 def require_unused(path: Path) -> None:

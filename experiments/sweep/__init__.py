@@ -9,7 +9,7 @@ interval(0,1), tag(log,interval(1e-4,1)), range(1,9) or choice(a,b). Without any
 
 trials=32         how many to run; the same command continues a sweep
 seeds=2 seed=1000 the seeds of each trial
-objective=final   a final evaluation, or area: the mean of the training curve
+objective=final   a final evaluation; area, the mean of the training curve; or coverage
 prune=true        whether to stop trials that are behind the median
 first.KEY=VALUE   a value for the first trial, in the place of the default
 confirm=5         on how many fresh seeds the winner is run again
@@ -23,7 +23,7 @@ import contextlib
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -33,7 +33,7 @@ from experiments.cli import config_files, jax_setup
 from experiments.cli.command_line import run_command, split
 from experiments.runs import directories, run_config
 from experiments.sweep.folder import FORMAT, Folder, default_path
-from experiments.sweep.search import Search
+from experiments.sweep.search import Objective, Search
 from experiments.sweep.space import Arguments, Space, as_data
 from experiments.sweep.winner import Winner
 from experiments.trainer import summaries
@@ -44,7 +44,12 @@ from shaping.utils.progress import progress_bar
 from shaping.utils.settings import Natural, Seed, Size, build, checked, schema_of
 
 _DEFINING = ("seed", "seeds", "objective")  # with the run's settings, these identify a sweep
-_OBJECTIVES = {"final": "Task return", "area": "Mean task return in training"}
+_CONFIRMED = "task_return", "success_rate", "coverage"
+_OBJECTIVES = {
+    "final": "Task return",
+    "area": "Mean task return in training",
+    "coverage": "Coverage",
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,7 +57,7 @@ class Settings(pool.Launcher):
     trials: Annotated[Size, Field(le=100_000)] = 32
     seeds: Annotated[Size, Field(le=64)] = 2
     seed: Seed = 1000
-    objective: Literal["final", "area"] = "final"
+    objective: Objective = "final"
     prune: bool = True
     confirm: Annotated[Natural, Field(le=1024)] = 5
     at_once: Annotated[Size, Field(le=1024)] = 1
@@ -82,6 +87,9 @@ def sweep(arguments: dict[str, Any]) -> int:
         config_files.write(folder.path / "best.yaml", winner)
         folder.draw(search.study, _OBJECTIVES[settings.objective])
         print(f"\n{outcome.heading}: {_line(best)}", flush=True)
+        if best.user_attrs.get("task_paid") is False and not outcome.by_coverage:
+            advice = " To tune for exploration, set objective=coverage."
+            print(f"The task never paid in it.{advice * (settings.objective != 'coverage')}")
         counts = {s.name.lower(): search.count(s) for s in TrialState if s.is_finished()}
         summary = {"format": FORMAT, "trials": counts, "objective": settings.objective}
         summary |= outcome.summary()
@@ -111,8 +119,8 @@ def _search(
         bar.write(_line(trial))
         bar.update()
 
-    seeds, area = range(settings.seed, settings.seed + settings.seeds), settings.objective == "area"
-    search = Search(*folder.open(definition, space), space, seeds, area, settings.prune, on_end)
+    seeds, goal = range(settings.seed, settings.seed + settings.seeds), settings.objective
+    search = Search(*folder.open(definition, space), space, seeds, goal, settings.prune, on_end)
     search.require_the_same_code()
     ended = search.count(TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
     with progress_bar("sweep", max(settings.trials, ended), "trial", initial=ended) as bar:
@@ -126,6 +134,8 @@ def _line(trial: FrozenTrial) -> str:
         result = f"failed ({trial.user_attrs['failure']})"
     else:
         result = "pruned" if trial.state == TrialState.PRUNED else f"{trial.value:.4g}"
+    if trial.user_attrs.get("task_paid") is False:
+        result += f" (never paid, coverage {trial.user_attrs['coverage']:.0f})"
     values = (
         f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in trial.params.items()
     )
@@ -147,7 +157,7 @@ def _confirm(arguments: Arguments, path: Path, workers: pool.Pool) -> summaries.
         workers.run(iter([path]), train, fail, most=1)
     summary = directories.RunDirectory(path).read_summary() or {}
     print(summaries.report(summary))
-    return {key: summary[key] for key in summary if key.startswith(("task_return", "success_rate"))}
+    return {key: summary[key] for key in summary if key.startswith(_CONFIRMED)}
 
 
 main = functools.partial(run_command, sweep, __doc__.rstrip() + pool.USAGE)

@@ -3,13 +3,13 @@
 import statistics
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import optuna
 from optuna.trial import TrialState
 
 from experiments.runs import user_code
-from experiments.sweep import trials
+from experiments.sweep import trials, winner
 from experiments.sweep.space import Arguments, Space
 from experiments.sweep.trials import SPANS, Failure, Result
 from experiments.workers.pool import Pool
@@ -18,6 +18,8 @@ from shaping.utils.errors import ShapingError
 
 PATIENCE = 5  # the sweep stops after this many failures, if no trial has completed
 UNPRUNED_TRIALS, UNPRUNED_SPANS = 5, 4  # a sparse task shows nothing at first
+
+Objective = Literal["final", "area", "coverage"]
 
 
 class RunningTrial(NamedTuple):
@@ -32,7 +34,6 @@ class Search:
     """Runs the trials of the study ``name`` that are still to do.
 
     Args:
-        area: Whether a trial's value is the mean of its training curve, or a final evaluation.
         on_end: Called with each trial that ends, under the lock.
     """
 
@@ -42,12 +43,12 @@ class Search:
         name: str,
         space: Space,
         seeds: Sequence[int],
-        area: bool,
+        objective: Objective,
         prune: bool,
         on_end: Callable[[optuna.Study, optuna.trial.FrozenTrial], None],
     ) -> None:
         self._database, self._space, self._seeds = database, space, seeds
-        self._area, self._on_end, self._lock = area, on_end, threading.RLock()
+        self._objective, self._on_end, self._lock = objective, on_end, threading.RLock()
         self._failures: list[str] = []
         median = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_SPANS - 1)
         pruner = median if prune else optuna.pruners.NopPruner()
@@ -60,9 +61,7 @@ class Search:
         )
         if self.study.directions != [optuna.study.StudyDirection.MAXIMIZE]:
             raise ShapingError(f"The study {name} does not maximise. Choose another out=.")
-        # A sampler that began again from one seed would repeat the first launch's trials.
-        seed = (seeds[0] + len(self.study.trials)) % 2**32
-        self.study.sampler = optuna.samplers.TPESampler(seed=seed)
+        self.study.sampler = self._new_sampler()
 
     def require_the_same_code(self) -> None:
         """Refuse to go on if the user's code or files have changed since a trial gave a value."""
@@ -97,6 +96,10 @@ class Search:
                 "Fix your code and raise trials=, or else change the settings and out=."
             )
 
+    def _new_sampler(self) -> optuna.samplers.TPESampler:
+        """A sampler that began again from one seed would repeat the earlier trials."""
+        return optuna.samplers.TPESampler(seed=(self._seeds[0] + self.count(*TrialState)) % 2**32)
+
     def _batches(self, wanted: Iterator[list[int | None]]) -> Iterator[Batch]:
         for numbers in wanted:
             with self._lock:
@@ -109,8 +112,11 @@ class Search:
         """Start a trial, or restart the one of this number, which a killed sweep left running."""
         if number is None:
             firsts = list(self._space.first.values())[len(self.study.get_trials(False)) :]
-            if firsts and not self.count(TrialState.WAITING):
-                self.study.enqueue_trial(firsts[0])
+            if not self.count(TrialState.WAITING):
+                if firsts:
+                    self.study.enqueue_trial(firsts[0])
+                elif self._objective != "coverage":
+                    self._follow_coverage()
             trial = self.study.ask()
         else:
             study = self._database.get_study_id_from_name(self.study.study_name)
@@ -118,26 +124,41 @@ class Search:
             trial = optuna.Trial(self.study, known)
         return RunningTrial(trial, self._space.suggest(trial))
 
+    def _follow_coverage(self) -> None:
+        """While the task never pays and all trials tie, propose what coverage recommends."""
+        finished = self.study.get_trials(states=[TrialState.COMPLETE])
+        if finished[1:] and len(winner.unpaid_ties(finished)) == len(finished):
+            by_coverage = optuna.create_study(direction="maximize", sampler=self._new_sampler())
+            for trial in finished:
+                trial.value = trial.user_attrs["coverage"]
+            by_coverage.add_trials(finished)
+            self._space.suggest(proposal := by_coverage.ask())
+            self.study.enqueue_trial(proposal.params)
+
     def _work(self, worker: Worker, batch: Batch) -> None:
         self._end_repeats(batch)
         curves: dict[int, list[float]] = {number: [] for number in batch}
         arguments = {number: asked.arguments for number, asked in batch.items()}
         for number, failure in worker.call(trials.begin, arguments, self._seeds).items():
             self._end(batch, number, failure)
+        by_coverage = self._objective == "coverage"
         for span in range(SPANS):
-            for number, result in worker.call(trials.advance, list(batch), span).items():
+            for number, result in worker.call(trials.advance, [*batch], span, by_coverage).items():
                 if isinstance(result, Failure):
                     self._end(batch, number, result)
                 elif result is not None:  # the first result stands for the spans before it too
                     curves[number] += [result] * (span + 1 - len(curves[number]))
                     self._report(batch, number, span, result)
         results: dict[int, Result]
-        if self._area:
+        explored = worker.call(trials.explored)
+        if by_coverage:
+            results = {number: explored[number].coverage for number in batch}
+        elif self._objective == "area":
             results = {n: statistics.fmean(curves[n]) if curves[n] else _NO_EPISODES for n in batch}
         else:
             results = worker.call(trials.evaluate, list(batch))
         for number, value in results.items():
-            self._end(batch, number, value)
+            self._end(batch, number, value, explored[number]._asdict())
         worker.call(trials.end)
 
     def _end_repeats(self, batch: Batch) -> None:
@@ -145,7 +166,7 @@ class Search:
         with self._lock:
             for earlier in self.study.get_trials(False, [TrialState.COMPLETE]):
                 for number in [n for n in batch if batch[n].trial.params == earlier.params]:
-                    self._end(batch, number, earlier.value)
+                    self._end(batch, number, earlier.value, earlier.user_attrs)
 
     def _report(self, batch: Batch, number: int, span: int, value: float) -> None:
         with self._lock:
@@ -159,10 +180,12 @@ class Search:
         for number in list(batch):
             self._end(batch, number, Failure(cause))
 
-    def _end(self, batch: Batch, number: int, result: Result) -> None:
+    def _end(self, batch: Batch, number: int, result: Result, facts: Any = ()) -> None:
         """Record a value, a failure or, for None, that the trial was pruned."""
         with self._lock:
             trial = batch.pop(number).trial
+            for name, fact in dict(facts).items():
+                trial.set_user_attr(name, fact)
             if isinstance(result, Failure):
                 trial.set_user_attr("failure", result.cause)
                 self._failures.append(result.cause)

@@ -8,13 +8,16 @@ import math
 import statistics
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
+from gymnasium import Space
 
+from agents.interface import Trace
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.vmapped_runs import Hyperparameters, VmappedRuns, without_numbers
 from experiments.cli import jax_setup
+from experiments.diagnosis.exploration import Exploration
 from experiments.runs import run_config
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import pretraining, summaries
@@ -31,7 +34,14 @@ class Failure:
     cause: str
 
 
-# A mean over the seeds of the task's return, or None if a seed has none yet.
+class Explored(NamedTuple):
+    """A trial's mean coverage, and whether its task has paid on any seed."""
+
+    coverage: float
+    task_paid: bool
+
+
+# A mean over the seeds of the objective, or None if a seed has none yet.
 Result: TypeAlias = float | Failure | None
 Members: TypeAlias = dict[int, tuple[ResolvedConfig, Hyperparameters]]  # by trial number
 
@@ -39,10 +49,14 @@ Members: TypeAlias = dict[int, tuple[ResolvedConfig, Hyperparameters]]  # by tri
 class Runs(Protocol):
     """One run for each seed of each of some trials. Lists go by trial, and then by seed."""
 
+    observation_space: Space[Any]
+
     @property
     def steps(self) -> int: ...
 
     def iterate(self, total_steps: int) -> list[Metrics]: ...
+
+    def traces(self) -> list[Trace]: ...
 
     def evaluate(self, episodes: int) -> list[float]: ...
 
@@ -59,6 +73,7 @@ class Agents:
         ]
         for agent in self._agents:
             agent.prepare()
+        self.observation_space = self._agents[0].observation_space
 
     @property
     def steps(self) -> int:
@@ -66,6 +81,9 @@ class Agents:
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         return [agent.iterate(total_steps)[0] for agent in self._agents]
+
+    def traces(self) -> list[Trace]:
+        return [agent.traces()[0] for agent in self._agents]
 
     def evaluate(self, episodes: int) -> list[float]:
         return [
@@ -83,10 +101,12 @@ class Group:
         self.trials, self._runs, self._config = trials, runs, config.config
         self._latest: list[float | None] = [None] * (len(trials) * seeds)
         self._ended: list[list[tuple[float, int]]] = [[] for _ in self._latest]
-        self._seeds = seeds
+        self._seeds, self._gamma = seeds, config.agent_settings.gamma
+        space, steps = runs.observation_space, config.settings.steps
+        self._explorations = [Exploration(space, steps) for _ in self._latest]
 
-    def advance(self, span: int) -> dict[int, Result]:
-        """Train to the end of ``span``.
+    def advance(self, span: int, by_coverage: bool) -> dict[int, Result]:
+        """Train to the end of ``span``, and return the task's return or the coverage.
 
         A seed keeps its last mean until it has ended as many episodes as it has environments,
         since successes may end long before the time limit ends any failure.
@@ -94,9 +114,12 @@ class Group:
         total, enough = self._config["steps"], self._config["agent"]["num_envs"]
         failures: dict[int, Result] = {}
         while self._runs.steps * SPANS < total * (span + 1) and len(failures) < len(self.trials):
-            for run, row in enumerate(self._runs.iterate(total)):
+            before, rows = self._runs.steps, self._runs.iterate(total)
+            for run, (row, trace) in enumerate(zip(rows, self._runs.traces(), strict=True)):
                 if failure := _attempt(_check, row, self._runs.steps):
                     failures.setdefault(self.trials[run // self._seeds], failure)
+                else:
+                    self._explorations[run].add(before, trace, row)
                 if row["episodes"]:
                     self._ended[run].append((row["episode/task_return"], row["episodes"]))
         for run, rollouts in enumerate(self._ended):
@@ -104,12 +127,18 @@ class Group:
             if sum(episodes for _, episodes in rollouts) >= (1 if is_last_chance else enough):
                 self._latest[run] = statistics.fmean(*zip(*rollouts, strict=True))
                 rollouts.clear()
-        return self._means(self._latest) | failures
+        coverages = [each.coverage.count for each in self._explorations]
+        return self._means(coverages if by_coverage else self._latest) | failures
+
+    def explored(self) -> dict[int, Explored]:
+        coverages = self._means([each.coverage.count for each in self._explorations])
+        paid = self._means([each.has_paid(self._gamma) for each in self._explorations])
+        return {trial: Explored(coverages[trial], bool(paid[trial])) for trial in self.trials}
 
     def evaluate(self) -> dict[int, Result]:
         return self._means(self._runs.evaluate(self._config["eval_episodes"]))
 
-    def _means(self, by_run: Sequence[Any]) -> dict[int, Result]:
+    def _means(self, by_run: Sequence[Any]) -> dict[int, Any]:
         each = (by_run[i : i + self._seeds] for i in range(0, len(by_run), self._seeds))
         means = (None if None in own else sum(own) / len(own) for own in each)
         return dict(zip(self.trials, means, strict=True))
@@ -149,8 +178,12 @@ def begin(trials: Mapping[int, Mapping[str, Any]], seeds: Sequence[int]) -> dict
     return {trial: failure for trial, failure in failures.items() if failure}
 
 
-def advance(running: Collection[int], span: int) -> dict[int, Result]:
-    return _for_each(running, lambda group: group.advance(span))
+def advance(running: Collection[int], span: int, by_coverage: bool) -> dict[int, Result]:
+    return _for_each(running, lambda group: group.advance(span, by_coverage))
+
+
+def explored() -> dict[int, Explored]:
+    return {trial: own for group in _groups for trial, own in group.explored().items()}
 
 
 def evaluate(running: Collection[int]) -> dict[int, Result]:

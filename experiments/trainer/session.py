@@ -7,11 +7,11 @@ from pathlib import Path
 
 from agents.interface import Agent
 from experiments.cli import jax_setup
-from experiments.cli.command_line import GROUPS
 from experiments.runs import directories, edits, sources
 from experiments.runs.directories import RunDirectory
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import pretraining, snapshots, summaries
+from experiments.trainer.history import History
 from experiments.trainer.stopping import Interrupted, StopSignals
 from experiments.trainer.training import Trainer
 from shaping.core.combinators import Member
@@ -28,7 +28,7 @@ class TrainingSession:
         self._seed_dirs = root.members(config.settings.all_seeds)
         self._several_seeds = len(self._seed_dirs) > 1
         self._checkpoints: dict[int, archives.Archive] = {}
-        self._title = " ".join(f"{group}={config.config[group]['name']}" for group in GROUPS)
+        self._title = directories.title(config.config)
         self._locks = contextlib.ExitStack()
         self._is_new = True
         self._trainer: Trainer | None = None
@@ -158,8 +158,7 @@ class TrainingSession:
                 snapshots.start_from(agent, Path(path))
             agent.prepare()
             self._claim(dirs)  # only now, so that a run which cannot start leaves nothing behind
-            documents = [archive.document for archive in stored] or [{}] * len(seeds)
-            trainer = Trainer(agent, self._config, dirs, documents)
+            trainer = Trainer(agent, self._config, dirs, stored or [None] * len(seeds))
             started.callback(trainer.close)
             if not stored:
                 trainer.checkpoint()  # so that every run with a config can be resumed
@@ -175,11 +174,11 @@ class TrainingSession:
         for directory, history in zip(dirs, trainer.histories, strict=True):
             self._draw_curves(directory.path, [directory.path])
             with _optional_plot("visits.png"):
-                history.visits.draw(directory.path, agent.steps, self._title)
+                history.draw_visits(agent.steps, self._title)
         if not stop.received:
             facts = {"steps_per_second": trainer.clock.steps_per_second, "device": devices}
             facts |= {"solved": trainer.solved} if self._settings.stop_at_success else {}
-            self._evaluate(seeds, agent, facts, [h.monitor.warned for h in trainer.histories])
+            self._evaluate(seeds, agent, facts, trainer.histories)
         return stop.received
 
     def _claim(self, dirs: Sequence[RunDirectory]) -> None:
@@ -206,15 +205,15 @@ class TrainingSession:
                 directory.summary_file.unlink(missing_ok=True)
 
     def _evaluate(
-        self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary, hacked: list[bool]
+        self, seeds: Sequence[int], agent: Agent, facts: summaries.Summary, histories: list[History]
     ) -> None:
-        each = zip(seeds, agent.policies(), agent.summaries(), hacked, strict=True)
-        for seed, policy, of_shaper, warned in each:
+        each = zip(seeds, agent.policies(), agent.summaries(), histories, strict=True)
+        for seed, policy, of_shaper, history in each:
             config, directory = self._config, self._seed_dirs[seed]
             summary: summaries.Summary = {"format": directories.FORMAT, "steps": agent.steps}
             summary |= summaries.evaluate(config, seed, policy) | facts | of_shaper
-            summary |= pretraining.reports(config)
-            if warned:
+            summary |= pretraining.reports(config) | history.diagnosis(config)
+            if history.monitor.warned:
                 summary["best"] = summaries.evaluate_best(config, seed, directory)
             if self._settings.snapshots:
                 summary["snapshots"] = snapshots.report(config, seed, directory)

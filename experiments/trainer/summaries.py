@@ -53,7 +53,7 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
     result["eval_statistics"] = means(
         [{k: v for k, v in run["eval_statistics"].items() if v is not None} for run in each]
     )
-    for key in (*_SCORES, "steps_per_second", "level_overlap"):
+    for key in (*_SCORES, "steps_per_second", "level_overlap", "coverage"):
         values = [run[key] for run in each if run.get(key) is not None]
         if key in each[0]:
             result[key] = statistics.fmean(values) if values else None
@@ -62,7 +62,19 @@ def over_seeds(summaries: Mapping[int, Summary]) -> Summary:
             result[f"{key}_by_seed"] = [run[key] for run in each]
     if bounds := result["success_rate_interval"]:
         result["success_rate_interval"] = [max(bounds[0], 0.0), min(bounds[1], 1.0)]
-    return result
+    return result | {"diagnosis": _diagnosis(summaries)}
+
+
+def _diagnosis(summaries: Mapping[int, Summary]) -> dict[str, str]:
+    """Give each fault once, in the words of the first seed that has it."""
+    faults: dict[str, dict[int, str]] = {}
+    for seed, summary in summaries.items():
+        for fault, text in summary.get("diagnosis", {}).items():
+            faults.setdefault(fault, {})[seed] = text
+    return {
+        fault: f"On {len(own)} of {len(summaries)} seeds, such as seed {min(own)}: {own[min(own)]}"
+        for fault, own in faults.items()
+    }
 
 
 def interval(values: Sequence[float]) -> list[float] | None:
@@ -121,7 +133,7 @@ def report(summary: Summary) -> str:
         lines.append(f"{summary['unjudged_episodes']:,} episodes got no verdict, and no reward.")
     if "requests" in summary:
         lines.append(report_usage(summary))
-    return "\n".join(lines)
+    return "\n".join([*lines, *summary.get("diagnosis", {}).values()])
 
 
 def report_usage(usage: Summary) -> str:

@@ -8,7 +8,6 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,6 +19,7 @@ from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer.history import History
 from experiments.trainer.stopping import StopSignals
 from shaping.core.contract import Metrics
+from shaping.storage.archives import Archive
 from shaping.utils.errors import first_line
 from shaping.utils.progress import progress_bar
 
@@ -39,25 +39,26 @@ class Clock:
 
 
 class Trainer:
-    """Trains an agent. Each seed has a directory, and its checkpoint's document or an empty one."""
+    """Trains an agent. Each seed has a directory, and may have a checkpoint to continue."""
 
     def __init__(
         self,
         agent: Agent,
         config: ResolvedConfig,
         directories: Sequence[RunDirectory],
-        documents: Sequence[dict[str, Any]],
+        checkpoints: Sequence[Archive | None],
     ) -> None:
+        stored = checkpoints[0].document if checkpoints[0] else {}
         self._agent, self._settings = agent, config.settings
         self._shaper_metrics = config.shaper.traits().metrics
-        self.saved_step: int | None = documents[0].get("steps")
+        self.saved_step: int | None = stored.get("steps")
         self._saving, self._has_ended = threading.RLock(), False
-        self.clock = Clock(**documents[0].get("clock", {}))
+        self.clock = Clock(**stored.get("clock", {}))
         self.histories = [
-            History(directory, config.settings.steps, document)
-            for directory, document in zip(directories, documents, strict=True)
+            History(directory, agent.observation_space, config.settings.steps, checkpoint)
+            for directory, checkpoint in zip(directories, checkpoints, strict=True)
         ]
-        self._successes: deque[float] = deque(documents[0].get("successes", ()), SOLVED_EPISODES)
+        self._successes: deque[float] = deque(stored.get("successes", ()), SOLVED_EPISODES)
         self._success_reported = any(self._successes)
         self._processes = [psutil.Process(), *psutil.Process().children()]
         self._recent: deque[Metrics] = deque(maxlen=10 * len(directories))
@@ -84,8 +85,9 @@ class Trainer:
                     self.clock.seconds += now - last
                     costs["steps_per_second"] = (agent.steps - before) / (now - last)
                 compiled, last = True, now
-                for history, row in zip(self.histories, rows, strict=True):
-                    history.log.write({"step": agent.steps} | row | costs)
+                for history, row, trace in zip(self.histories, rows, agent.traces(), strict=True):
+                    explored = history.add_trace(before, trace, row)
+                    history.log.write({"step": agent.steps} | row | explored | costs)
                 self._record(before, rows)
                 bar.set_postfix_str(self._status(rows[0]), refresh=False)
                 bar.update(min(agent.steps, total) - bar.n)
@@ -125,10 +127,8 @@ class Trainer:
         """Record the rollout that began at step ``before``, and take the snapshots that are due."""
         after, count, total = self._agent.steps, self._settings.snapshots, self._settings.steps
         self._recent += [row for row in rows if row["episodes"]]
-        is_best = []
-        for history, row, cells in zip(self.histories, rows, self._agent.cells(), strict=True):
-            history.visits.add(before, cells)
-            is_best.append(history.add_rollout(before, after, row))
+        each = zip(self.histories, rows, strict=True)
+        is_best = [history.add_rollout(before, after, row) for history, row in each]
         if self._settings.stop_at_success and rows[0]["episodes"]:
             self._count_successes(rows[0])
         is_due = before * count // total < after * count // total or (count and self.solved)

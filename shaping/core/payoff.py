@@ -14,6 +14,10 @@ LONGEST_TRIAL = 2000  # steps. A longer episode counts as several trials.
 RECENT_TRIALS = 50
 
 
+def horizon_of(gamma: Array) -> jax.Array:
+    return 1 / jnp.maximum(1 - jnp.asarray(gamma), 1e-3)
+
+
 class Trials(struct.PyTreeNode):
     """For each environment: its trial's steps, whether that was paid, and its latest reward."""
 

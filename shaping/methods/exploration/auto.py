@@ -8,7 +8,7 @@ from flax import struct
 from gymnasium import Space
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
-from shaping.core.payoff import Payoff, Trials
+from shaping.core.payoff import Payoff, Trials, horizon_of
 from shaping.core.traits import Metric, Traits
 from shaping.memory.coordinates import Ruler, coordinates
 from shaping.memory.frontier import SAME, Repeats, Reservoir, Trail
@@ -159,7 +159,7 @@ class Auto(Reader, stored_as="auto"):
 
     @property
     def _horizon(self) -> jax.Array:
-        return 1 / jnp.maximum(1 - jnp.asarray(self.gamma), 1e-3)
+        return horizon_of(self.gamma)
 
     @property
     def _fades(self) -> jax.Array:

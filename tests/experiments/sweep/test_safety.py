@@ -1,5 +1,6 @@
 """Ties, decimal commas, passwords, changed environments and network file systems."""
 
+import collections
 import sys
 from types import SimpleNamespace
 
@@ -15,11 +16,13 @@ from experiments.sweep.winner import Winner
 from experiments.workers import pool
 from shaping import ShapingError
 from tests.experiments.run_files import summary
-from tests.experiments.sweep.sweeps import InThisProcess
+from tests.experiments.sweep.sweeps import InThisProcess, trials
 
 
 class ScoresNothing(InThisProcess):
     def call(self, function, *arguments):
+        if function is worker_side.explored:
+            return collections.defaultdict(lambda: worker_side.Explored(1, task_paid=True))
         return dict.fromkeys(arguments[0], 0.0) if function is worker_side.evaluate else {}
 
 
@@ -61,6 +64,22 @@ def test_a_tie_takes_other_settings_and_the_same_value(results, best, tied):
         study.tell(trial, value)
     found = Winner.of(study).summary()
     assert (found["best_trial"], found["tied_trials"]) == (best, tied)
+
+
+def test_the_search_follows_coverage_while_the_task_never_pays(sweep, tmp_path, monkeypatch):
+    class CoversMostAtZero(ScoresNothing):
+        def call(self, function, *arguments):
+            if function is worker_side.begin:
+                self.weights = {n: own["shaping.weight"] for n, own in arguments[0].items()}
+            if function is worker_side.explored:
+                return {n: worker_side.Explored(100 - w, False) for n, w in self.weights.items()}
+            return super().call(function, *arguments)
+
+    monkeypatch.setattr(pool, "LocalWorker", CoversMostAtZero)
+    assert sweep("shaping.weight=interval(0,100)", "first.shaping.weight=90", "trials=24") == 0
+    weights = trials(tmp_path / "a")["params_shaping.weight"]
+    assert weights[12:].median() < 20
+    assert summary(tmp_path / "a")["best_trial"] == weights.idxmin()
 
 
 def test_a_decimal_comma_is_refused_only_where_it_is_ambiguous(sweep, tmp_path, capsys):

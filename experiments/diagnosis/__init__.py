@@ -1,0 +1,1 @@
+"""What a run records of its exploration, and what it concludes from that."""
