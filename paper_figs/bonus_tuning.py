@@ -21,8 +21,9 @@ from shaping.utils.errors import choose
 
 METHODS = tuple(bonus.name for bonus in SCALES)
 BUDGETS = {"DoorKey": 250_000, "MultiRoom": 250_000, "KeyCorridor": 500_000}
+KEYED = ("count", "episodic_count", "first_visit", "ride", "noveld")  # tuned with "count_key"
 # The rest have MultiRoom as their second task: so short a KeyCorridor trial shows too little.
-KEYED = ("count", "episodic_count", "first_visit", "ride", "noveld")
+QUICK = (*KEYED, "etd")
 SCHEDULE = 2_000_000  # the steps over which the learning rate would fall to zero
 FIRST_SEED = 100
 WEIGHTS = (0.002, 0.006, 0.02)
@@ -51,6 +52,7 @@ def trial(task: str, method: str, scale: dict[str, Any], seed: int) -> float:
     Training stops once that is 0.95, and the rest counts as 1.
     """
     arguments = {"env": task, "shaping": method} | {f"shaping.{k}": v for k, v in scale.items()}
+    arguments |= {"shaping.key": "count_key"} if method in KEYED else {}
     config = run_config.resolve(run_config.compose(arguments))
     recent: collections.deque[float] = collections.deque(maxlen=100)
     shortfall, rollouts = 0.0, BUDGETS[task] // config.agent_settings.batch_size
@@ -99,7 +101,7 @@ def retrain(folder: Path, part: Part) -> None:
     jax_setup.configure()
     warnings.filterwarnings("ignore", "The bonus")  # some trials are meant to be too heavy
     for method, task in itertools.product(part.methods, BUDGETS):
-        if task == ("MultiRoom" if method in KEYED else "KeyCorridor"):
+        if task == ("MultiRoom" if method in QUICK else "KeyCorridor"):
             continue
         path = folder / f"{choose('method', method, METHODS)}-{task}.csv"
         with measuring.claim(path) as ours:

@@ -9,15 +9,14 @@ import pandas as pd
 
 from experiments.plots.tables import markdown
 from paper_figs import measuring
+from paper_figs.bonus_tuning import KEYED
 from paper_figs.bonus_tuning import METHODS as BONUSES
 from paper_figs.data_files import read_table, write_table
 from shaping.utils.errors import choose
 
 METHODS = {name: [f"shaping={name}"] for name in ("none", "auto", *BONUSES, "airs")}
-OWN_VIEW = {
-    f"{name}, own view": [f"shaping={name}", "shaping.key=null"]
-    for name in ("first_visit", "episodic_count", "noveld", "ride")
-}
+PRIVILEGED = {f"{name}, privileged": [f"shaping={name}", "shaping.key=count_key"] for name in KEYED}
+PRIVILEGED_VISITS = {"first_visit, privileged": PRIVILEGED["first_visit, privileged"]}
 EASY = {
     "DoorKey-5x5": ["env=MiniGrid-DoorKey-5x5-v0"],
     "CartPole": ["env=gymnax/CartPole-v1"],
@@ -42,10 +41,19 @@ HARD = {
 HARMFUL = {"weight": 0.1, "normalize": "bonus", "center": "false", "half_life": "null"}
 AIRS = ["shaping=airs", "seed=10", *(f"shaping.icm.{k}={v}" for k, v in HARMFUL.items())]
 ARMS = {
-    "first_visit": ["shaping=first_visit"],
+    **PRIVILEGED_VISITS,
     "harmful icm": ["shaping=icm", *(f"shaping.{k}={v}" for k, v in HARMFUL.items())],
-    "airs over both": [*AIRS, "shaping.arms=[first_visit,icm]"],
-    "airs over harmful icm and noveld": [*AIRS, "shaping.arms=[icm,noveld]"],  # the harm goes first
+    "airs over both": [
+        *AIRS,
+        "shaping.arms=[first_visit,icm]",
+        "shaping.first_visit.key=count_key",
+    ],
+    # Here the harmful arm goes first.
+    "airs over harmful icm and noveld": [
+        *AIRS,
+        "shaping.arms=[icm,noveld]",
+        "shaping.noveld.key=count_key",
+    ],
 }
 UNTIL_SOLVED = ["stop_at_success=0.95"]
 
@@ -68,8 +76,8 @@ STUDIES = {
         METHODS | {"random": ["agent.learning_rate=1e-12", "steps=1", "eval_episodes=100"]},
         ["steps=3e5", "eval_episodes=30"],
     ),
-    "sparse": Study(SPARSE, METHODS | OWN_VIEW, [*UNTIL_SOLVED, "eval_episodes=50"]),
-    "hard": Study(HARD, {"first_visit": METHODS["first_visit"]}, ["stop_at_success=0.99"]),
+    "sparse": Study(SPARSE, METHODS | PRIVILEGED, [*UNTIL_SOLVED, "eval_episodes=50"]),
+    "hard": Study(HARD, {"auto": METHODS["auto"]} | PRIVILEGED_VISITS, ["stop_at_success=0.99"]),
     "airs": Study({"DoorKey-8x8": ["env=DoorKey"]}, ARMS, ["steps=1e6", "eval_episodes=50"]),
 }
 
@@ -96,7 +104,7 @@ def tables() -> dict[str, str]:
         own = results[results["study"] == name]
         cell = _gain if name == "harm" else _final if name == "airs" else _solving
         rows = [
-            [f"`{method}`".replace(", own view`", "`, own view")]
+            [f"`{method}`".replace(", privileged`", "`, privileged")]
             + [cell(own[own["task"] == task], method) for task in study.tasks]
             for method in study.methods
             if method in set(own["method"]) - {"random"}

@@ -1,4 +1,4 @@
-"""A count-based bonus against unshaped PPO, on the compiled presets."""
+"""The bonus auto against unshaped PPO, on the compiled presets."""
 
 import dataclasses
 import itertools
@@ -11,7 +11,6 @@ from experiments.plots import style
 from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
-from shaping.utils.errors import choose
 
 TASKS = {
     "MultiRoom-N7-S4": ["env=MultiRoom", "steps=499712"],  # whole rollouts, within each budget
@@ -20,11 +19,10 @@ TASKS = {
     "MountainCar": ["env=MountainCar"],
     "SparsePendulum": ["env=SparsePendulum"],
 }
-METHODS = ("none", "first_visit")
-SCALE = ["shaping.weight=0.005", "shaping.center=false", "shaping.half_life=null"]
+METHODS = ("none", "auto")
 # DoorKey's seeds 1 to 5 served to choose its preset, and each episode that fails takes 2,560 steps.
 EXCEPTIONS = {
-    ("DoorKey-16x16", "first_visit"): ["seed=6"],
+    ("DoorKey-16x16", "auto"): ["seed=6"],
     ("DoorKey-16x16", "none"): ["seed=6", "eval_episodes=20"],
 }
 
@@ -32,6 +30,7 @@ EXCEPTIONS = {
 @dataclasses.dataclass(frozen=True)
 class Part:
     tasks: tuple[str, ...] = tuple(TASKS)
+    methods: tuple[str, ...] = METHODS
 
 
 def tables() -> dict[str, str]:
@@ -66,8 +65,9 @@ def draw() -> Figure:
 
 
 def retrain(folder: Path, part: Part) -> None:
-    for task, method in itertools.product([choose("task", t, TASKS) for t in part.tasks], METHODS):
-        run = [*TASKS[task], f"shaping={method}", "seeds=5", *(SCALE if method != "none" else ())]
+    arms = dict.fromkeys(TASKS, METHODS)
+    for task, method in measuring.chosen_arms(arms, part.tasks, part.methods):
+        run = [*TASKS[task], f"shaping={method}", "seeds=5"]
         run += EXCEPTIONS.get((task, method), ["seed=1"])
         measuring.train(folder / task / method, run)
     runs, key = list(measuring.finished(folder, "task", "method")), ["task", "method", "seed"]

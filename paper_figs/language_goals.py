@@ -20,7 +20,8 @@ from shaping.core.words import MISSION
 BONUS = "first_visit"
 CAP, GOAL = 10**7, 0.5
 UNTIL_HALF = [f"steps={CAP}", "agent.anneal=false", f"stop_at_success={GOAL}"]
-PUT_NEXT = {method: [f"shaping={method}"] for method in ("none", "eager", BONUS)}
+PUT_NEXT = {method: [f"shaping={method}"] for method in ("none", "eager")}
+PUT_NEXT[BONUS] = [f"shaping={BONUS}", "shaping.key=count_key"]  # privileged, and so hard to beat
 # Of seeds 100 and 101, unshaped PPO does best at the default lambda, and LEARN at this one.
 SHORT = "agent.gae_lambda=0.55"
 TASKS = {

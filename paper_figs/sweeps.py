@@ -19,7 +19,7 @@ from paper_figs.data_files import read_table, write_table
 RUN = ["env=DoorKey", "steps=2e5", "seeds=2"]
 POOR, WORKERS = 10, 2
 SWEEP = [*RUN, "shaping=first_visit", "shaping.weight=tag(log,interval(1e-5,10))"]
-SWEEP += [f"first.shaping.weight={POOR}", f"workers={WORKERS}"]
+SWEEP += ["shaping.key=count_key", f"first.shaping.weight={POOR}", f"workers={WORKERS}"]
 WHOLE = "Ours, and the winner on 5 fresh seeds"
 OURS = {
     WHOLE: (32, []),

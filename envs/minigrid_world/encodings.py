@@ -1,16 +1,21 @@
 """What a policy sees of MiniGrid. The view is symbolic, though its space says pixels."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+from minigrid.core.grid import Grid
+from minigrid.core.world_object import WorldObj
 
+from envs.minigrid_world import cells
 from envs.minigrid_world.families import Family
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding, default_encoding
 
-Name = Literal["things", "symbols", "numbers"]
+Name = Literal["things", "symbols", "numbers", "pixels"]
+TILE = 8  # pixels
 _SYMBOLS = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), len(STATE_TO_IDX))
 
 
@@ -29,6 +34,33 @@ def numbers(space: Any) -> Encoding:
         symbols(space).gather,
         lambda obs: obs["image"].reshape(-1, size),
     )
+
+
+def pixels(space: Any) -> Encoding:
+    """The view as the picture that minigrid's ``RGBImgPartialObsWrapper`` draws."""
+    side = space["image"].shape[0]
+    has_agent = np.zeros((side, side), int)
+    has_agent[-1, side // 2] = 1
+
+    def convert(obs: Tree) -> Tree:
+        view = obs["image"].swapaxes(1, 2)  # minigrid lists its columns first
+        table = view.__array_namespace__().asarray(_tiles())
+        tiles = table[has_agent, view[..., 0], view[..., 1], view[..., 2]]
+        return tiles.swapaxes(2, 3).reshape(-1, side * TILE, side * TILE, 3)
+
+    image = spaces.Box(0, 255, (side * TILE, side * TILE, 3), np.uint8)
+    return Encoding(image, symbols(space).gather, convert)
+
+
+@functools.cache
+def _tiles() -> np.ndarray:
+    """Return the picture of every cell, without and with the agent on it."""
+    tiles = np.zeros((2, *_SYMBOLS, TILE, TILE, 3), np.uint8)
+    for has_agent, kind, colour, state in np.ndindex(2, cells.LAVA + 1, *_SYMBOLS[1:]):
+        thing, facing = WorldObj.decode(kind, colour, state), 3 if has_agent else None
+        tile = Grid.render_tile(thing, facing, highlight=kind != cells.UNSEEN, tile_size=TILE)
+        tiles[has_agent, kind, colour, state] = tile
+    return tiles
 
 
 def things(family: Family, space: Any) -> Encoding:

@@ -97,7 +97,7 @@ SUITES = {
     "language": {
         "small": Suite(
             {"PutNextLocalS5N3": Task(f"env=BabyAI-PutNextLocalS5N3-v0 {_HALF}", high=0.5)},
-            _plain("eager", "first_visit"),
+            _plain("eager") | {"first_visit": "shaping=first_visit shaping.key=count_key"},
             seeds=range(1, 6),
         ),
         "full": Suite(

@@ -29,7 +29,7 @@ class Suite(NamedTuple):
 
 _SB3 = ("stable_baselines3",)
 _PEERED = ("rnd", "icm", "e3b", "ride")
-_BONUS = {"shaping": "first_visit"}
+_BONUS = {"shaping": "first_visit", "shaping.key": "count_key"}
 _DOOR_KEY = {
     "env": "MiniGrid-DoorKey-8x8-v0",
     "env.encoding": "numbers",

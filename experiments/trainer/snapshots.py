@@ -59,9 +59,8 @@ def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Tra
     episodes: list[Trajectory] = []
     returns = []
     for step in evaluation.evaluation_steps(task, policy, seeds):
-        if "key" in task.shaper_defaults:
-            key = Feature(task.shaper_defaults["key"], digest)
-            exact, floats = key.read(step.obs, step.info), []
+        if key := task.shaper_defaults.get("key", "count_key" * ("count_key" in step.info)):
+            exact, floats = Feature(key, digest).read(step.obs, step.info), []
         else:
             parts = [np.ravel(part) for part in jax.tree.leaves(step.obs)]
             exact = digest([part for part in parts if part.dtype.kind != "f"])

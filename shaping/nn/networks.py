@@ -22,13 +22,15 @@ Widths = Annotated[tuple[Width, ...], Field(max_length=16)]  # of hidden layers
 
 class MLP(nn.Module):
     hidden: tuple[int, ...]
+    layer_norm: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, size: int) -> jax.Array:
         for width in self.hidden:
             # With no biases, a random network would embed x and 2x in one direction.
             start = nn.initializers.he_uniform()
-            x = nn.relu(nn.Dense(width, kernel_init=start, bias_init=_small_biases)(x))
+            x = nn.Dense(width, kernel_init=start, bias_init=_small_biases)(x)
+            x = nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
         return nn.Dense(size, kernel_init=nn.initializers.lecun_uniform())(x)
 
 
@@ -43,11 +45,12 @@ class Embedding(nn.Module):
     hidden: tuple[int, ...]
     dimension: int
     normalized: bool = False
+    layer_norm: bool = False
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
         x = Encoder(self.space, name="Encoder_0")(obs)
-        x = MLP(self.hidden, name="MLP_0")(x, self.dimension)
+        x = MLP(self.hidden, self.layer_norm, name="MLP_0")(x, self.dimension)
         return jax.nn.standardize(x) if self.normalized and self.dimension > 2 else x
 
 

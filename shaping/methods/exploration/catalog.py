@@ -10,6 +10,7 @@ from shaping.methods.exploration.counts import Count, EpisodicCount, FirstVisit
 from shaping.methods.exploration.deir import DEIR
 from shaping.methods.exploration.disagreement import Disagreement
 from shaping.methods.exploration.e3b import E3B
+from shaping.methods.exploration.etd import ETD
 from shaping.methods.exploration.icm import ICM
 from shaping.methods.exploration.neighbours import RE3, REVD, RISE
 from shaping.methods.exploration.ngu import NGU, PseudoCounts
@@ -38,4 +39,5 @@ SCALES: dict[type[Shaper], dict[str, Any]] = {
     REVD: {"weight": 0.002},
     E3B: {"weight": 0.002, "center": True},
     DEIR: {"weight": 0.006},
+    ETD: {"weight": 0.006},
 }

@@ -73,12 +73,13 @@ class REVD(RISE, stored_as="REVD"):
 
     ``d`` is measured in the newer half of the store, and ``p`` in the older. ``L`` is the mean
     distance to the nearest entry in the newer half, over as many steps as that half spans.
+    Where observations repeat, ``d`` is 0, and a small ``epsilon`` would pay most for repeating.
     """
 
     name = "revd"
 
     stride: Annotated[Size, Field(le=2**20)] = static(8)
-    epsilon: Positive = 1e-4
+    epsilon: Positive = 1.0
 
     def init_memory(self, spec: Spec, dimension: int) -> State:
         if self.k >= self.capacity // 2:

@@ -75,6 +75,19 @@ def clumsily(seed):
     return actions
 
 
+@pytest.mark.parametrize("env_id", ["MiniGrid-KeyCorridorS3R3-v0", "MiniGrid-DoorKey-8x8-v0"])
+def test_the_pixels_are_those_that_minigrid_draws(env_id):
+    task = catalog.find(env_id, encoding="pixels")
+    with task.make() as env:
+        encoding, world = task.encoding(env.observation_space), env.unwrapped
+        seen, drawn = [env.reset(seed=0)[0]], [world.get_frame(tile_size=8, agent_pov=True)]
+        for action in solve(world, family_of(env_id).target):
+            seen.append(env.step(action)[0])
+            drawn.append(world.get_frame(tile_size=8, agent_pov=True))
+    assert np.array_equal(encoding.encode(seen), drawn)
+    assert np.array_equal(jax.jit(encoding.convert)(encoding.gather(seen)), drawn)
+
+
 def check(env_id, seeds, random_steps, pad):
     task, wins = catalog.find(env_id), 0
     with task.make() as env:
