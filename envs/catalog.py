@@ -10,6 +10,7 @@ import gymnasium as gym
 from pydantic import Field
 
 from envs.adapters import gymnax_env
+from envs.adapters.factory import Factory
 from envs.classic_tasks import control, games, navigation, small_tasks
 from envs.task import Compiled, Task
 from shaping.core.jax_env import JaxEnv
@@ -17,7 +18,7 @@ from shaping.core.words import Vocabulary, split
 from shaping.runtime.checked_env import checked
 from shaping.runtime.on_host import OnHost
 from shaping.utils.errors import ShapingError, choose, first_line, require_extra
-from shaping.utils.settings import Size, build
+from shaping.utils.settings import Size, build, settings_of
 from shaping.utils.settings import checked as checked_value
 
 ALIASES = {"NetHack": "NetHackScore-v0"}
@@ -50,7 +51,9 @@ def vectorized(task: Task, num_envs: int, compiled: bool) -> Any:
 
 
 def find(name: str, mission_words: Any = None, mission_length: Any = None, **kwargs: Any) -> Task:
-    """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:JaxEnvClass``.
+    """Return the task of an alias, ``[module:]id``, ``gymnax/id`` or ``module:name``.
+
+    The last names a ``JaxEnv``, its class, or a class or function that makes a Gymnasium one.
 
     With ``mission_words``, the policy reads those in the start of the observation's mission.
     """
@@ -71,8 +74,8 @@ def _find(name: str, **kwargs: Any) -> Task:
     if env_id.startswith(gymnax_env.PREFIX):
         loaded = gymnax_env.load(env_id.removeprefix(gymnax_env.PREFIX), kwargs)
         return _compiled_only(gymnax_env.Gymnax(loaded))
-    if jax_env := _jax_env_class(env_id):
-        return _compiled_only(build(jax_env, kwargs, "env."))
+    if own := _defined(env_id):
+        return _own_task(env_id, own, kwargs)
     construct = functools.partial(_construct, env_id)
     entry_point = str(gym.registry[bare_id].entry_point)
     if entry_point.startswith(("nle.", "minihack.")):
@@ -103,16 +106,29 @@ def canonical(name: str, also: Sequence[str] = ()) -> str:
         return gymnax_env.canonical(name)
     module, colon, bare = name.rpartition(":")
     _register(name)
-    if _jax_env_class(name):
+    if _defined(name):
         return name
     chosen = choose("environment", bare, [*ALIASES, *also, *gym.registry])
     return module + colon + ALIASES.get(chosen, chosen)
 
 
-def _jax_env_class(name: str) -> type[JaxEnv] | None:
+def _defined(name: str) -> Any:
+    """Return the environment, class or function that ``module:name`` is, unless it is an id."""
     module, _, bare = name.rpartition(":")
     found = getattr(importlib.import_module(module), bare, None) if module else None
-    return found if isinstance(found, type) and issubclass(found, JaxEnv) else None
+    if issubclass(found if isinstance(found, type) else type(found), JaxEnv):
+        return found
+    is_registered = any(spec.name == bare for spec in gym.registry.values())
+    return found if callable(found) and not is_registered else None
+
+
+def _own_task(name: str, own: Any, kwargs: dict[str, Any]) -> Task:
+    if isinstance(own, JaxEnv):
+        kept = {key: value for key, value in settings_of(own).items() if key not in kwargs}
+        return _compiled_only(build(type(own), kwargs, "env.", fixed=kept))
+    if isinstance(own, type) and issubclass(own, JaxEnv):
+        return _compiled_only(build(own, kwargs, "env."))
+    return Task(Factory(name, own, kwargs))
 
 
 def _compiled_only(env: JaxEnv) -> Task:

@@ -4,10 +4,10 @@
   python -m experiments.run env=KeyCorridor shaping=first_visit seeds=8 out=runs/a
   python -m experiments.run resume=runs/a
 
-env=NAME          a preset, any Gymnasium id or gymnax/ID; env.KEY=VALUE goes to gymnasium.make
+env=NAME          a preset, any Gymnasium id, gymnax/ID or module:factory; env.KEY=VALUE goes to it
 shaping=NAME      none, potential, oni, motif, episode_judge, eager, learn, heuristic, barfi, heron,
-                  a bonus such as rnd or first_visit, module:Class, a sum such as oni+count, a
-                  product such as e3b*rnd, or run:DIR for the reward that a run has learned
+                  a bonus such as auto or rnd, a sum such as oni+count, a product such as e3b*rnd,
+                  module:name for a reward or a class of your own, or run:DIR for a learned reward
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
 shaping.server.url=URL shaping.server.model=NAME    judge with an OpenAI-compatible server
 agent=NAME        ppo, or sb3_ppo, sb3_a2c, sb3_dqn, sb3_sac, sb3_td3, sb3_recurrent_ppo and
@@ -18,6 +18,7 @@ seeds=N           N runs, from seed on, and a summary with intervals
 stop_at_success=X end training once this share of the recent episodes has succeeded
 snapshots=N       keep N policies along the way, and report how much each explores
 start=PATH        start from a snapshot, or from the one in a run that explores most
+tracker=NAME      also log to wandb or mlflow
 compiled=false    keep the environments on the host, even where they can be compiled
 config=FILE       settings in YAML, such as a sweep's best.yaml; those typed here win
 out=DIR           the run directory, by default a new one under runs/

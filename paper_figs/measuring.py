@@ -15,8 +15,8 @@ import pandas as pd
 from experiments.cli.command_line import parse
 from experiments.plots.curves import binned
 from experiments.plots.tables import markdown
-from experiments.runs import run_config
 from experiments.runs.directories import RunDirectory
+from experiments.trainer import launch
 from experiments.trainer.summaries import interval
 from shaping.utils.errors import ShapingError, choose
 
@@ -52,22 +52,11 @@ def chosen_arms(
 def train(path: Path, arguments: Sequence[str]) -> None:
     """Start or continue a run, unless it has finished or another process has claimed it."""
     run = RunDirectory(path)
-    if run.config_file.exists():
-        _require_the_same(run, arguments)
+    launch.require_the_same(path, parse(arguments))
     with claim(path) as ours:
         if ours and not run.summary_file.exists():
             chosen = [f"resume={path}"] if run.config_file.exists() else [*arguments, f"out={path}"]
             command("run", chosen)
-
-
-def _require_the_same(run: RunDirectory, arguments: Sequence[str]) -> None:
-    stored = run.read_config()
-    asked = run_config.resolve(run_config.compose(parse(arguments))).config
-    if changed := [key for key in asked if asked[key] != stored.get(key)]:
-        raise ShapingError(
-            f"{run.path} was run with other settings ({', '.join(changed)}). Delete it, or choose "
-            "another runs=."
-        )
 
 
 def command(name: str, arguments: Sequence[str]) -> None:

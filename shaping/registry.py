@@ -5,10 +5,12 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import MISSING
-from typing import Any, TypeAlias
+from typing import Any
 
+from shaping import terms
 from shaping.core.combinators import RESERVED, Product, combine
 from shaping.core.contract import Shaper
+from shaping.core.heuristic import Heuristic
 from shaping.core.scaling import Scaled
 from shaping.guards.catalog import GUARDS, guarded, own_settings
 from shaping.methods.exploration.airs import AIRS
@@ -22,7 +24,6 @@ from shaping.methods.instructions.similarity import CaptionSimilarity, Trajector
 from shaping.methods.learned.bilevel import BARFI, LIRPG, BiPaRS
 from shaping.methods.learned.explors import ExploRS
 from shaping.methods.learned.heron import HERON
-from shaping.methods.learned.heuristic import Heuristic
 from shaping.methods.learned.teacher import ExpAdaRD, ExpRD
 from shaping.methods.llm_feedback.baselines import ELLM, DirectScore
 from shaping.methods.llm_feedback.episode_judge import EpisodeJudge
@@ -30,6 +31,7 @@ from shaping.methods.llm_feedback.motif import Motif
 from shaping.methods.llm_feedback.oni import Classification, Ranking, Retrieval
 from shaping.methods.potentials.goal_distance import GoalDistance
 from shaping.methods.potentials.potential import Potential
+from shaping.terms import Resolved, Settings
 from shaping.utils.errors import ShapingError, choose
 from shaping.utils.settings import (
     NamedOptions,
@@ -55,13 +57,11 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     "goal_similarity": {"caption": CaptionSimilarity, "trajectory": TrajectorySimilarity},
     **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
 }
+TERMS = "terms"  # the name of a sum whose settings list its terms
 DEFAULT_ARMS = ("none", "re3")
 _SCALE = [name for name in schema_of(Scaled) if name != "inner"]
 # The scale of a bonus that is a later factor of a product.
 _FACTOR = {"weight": 1.0, "center": False, "normalize": "bonus", "half_life": None}
-
-Settings: TypeAlias = dict[str, Any]
-Resolved: TypeAlias = tuple[Shaper, Settings]
 
 
 def available() -> list[str]:
@@ -73,8 +73,8 @@ def make(name: str, **settings: Any) -> Shaper:
     """Make a method by name, with its defaults and any ``settings``.
 
     ``"e3b+rnd"`` is a sum and ``"e3b*rnd"`` a product, whose members are set by
-    ``e3b={"weight": 0.1}``. ``"module:Class"`` names a method of your own. It also takes
-    the arguments of ``guard``, such as ``invariant=True``.
+    ``e3b={"weight": 0.1}``. ``"module:name"`` is a class, a shaper or a function of your own. It
+    also takes the arguments of ``guard``, such as ``invariant=True``.
     """
     return resolve(name, settings)[0]
 
@@ -84,7 +84,7 @@ def canonical(name: str) -> str:
 
     def spell(match: re.Match[str]) -> str:
         part = match[0].strip()
-        return part if ":" in part else choose("shaping method", part, available())
+        return part if ":" in part else choose("shaping method", part, [*available(), TERMS])
 
     spelled = re.sub(r"(?:^|(?<=[+*]))[^+*]*", spell, str(name))
     if len(set(names := re.split(r"[+*]", spelled))) < len(names):
@@ -104,24 +104,33 @@ def resolve(
     that the user left out. Those under a method's name are for that method alone, and replace its
     defaults. ``prefix`` is as for ``build``.
     """
-    name, task_defaults = canonical(name), task_defaults or {}
-    terms = [term.split("*") for term in name.split("+")]
-    if terms == [[name]]:
-        return _method(name, dict(settings), task_defaults, prefix)
-    if any("none" in term and term[1:] for term in terms):
+    name, settings, task_defaults = canonical(name), dict(settings), task_defaults or {}
+    dropped = settings.pop("without", ()) if _may_have_terms(name) else ()
+    make = _sum if re.search(r"[+*]", name) else _method
+    shaper, resolved = make(name, settings, task_defaults, prefix)
+    shaper, more = terms.without(shaper, dropped, prefix) if dropped else (shaper, {})
+    return shaper, resolved | more
+
+
+def _may_have_terms(name: str) -> bool:
+    return "+" in name or name == TERMS or ("*" not in name and _built(name) is not None)
+
+
+def _sum(name: str, settings: Settings, task_defaults: Mapping[str, Any], prefix: str) -> Resolved:
+    products = [term.split("*") for term in name.split("+")]
+    if any("none" in term and term[1:] for term in products):
         raise ShapingError(f"{name} multiplies by none, whose reward is zero. Leave it out.")
-    settings = dict(settings)
     guards = {key: settings.pop(key, False) for key in GUARDS}
     addresses = members(name)
     for key, value in settings.items():
         if key not in addresses.values() or not isinstance(value, Mapping):
             raise ShapingError(
                 f"In {name}, a setting belongs to one member. Write "
-                f"{prefix}{addresses[terms[0][0]]}.weight, for example, not {prefix}{key}."
+                f"{prefix}{addresses[products[0][0]]}.weight, for example, not {prefix}{key}."
             )
     streams: dict[str, Shaper] = {}
     resolved: Settings = {}
-    for term in terms:
+    for term in products:
         factors: dict[str, Shaper] = {}
         for factor in term:
             key = addresses[factor]
@@ -133,7 +142,7 @@ def resolve(
             product = _product(factors)
             factors = {product.name: product}
         streams |= factors
-    whole = combine(**streams) if terms[1:] else next(iter(streams.values()))
+    whole = combine(**streams) if products[1:] else next(iter(streams.values()))
     shaper, around = guarded(whole, guards, prefix)
     return shaper, resolved | around
 
@@ -146,6 +155,15 @@ def members(name: str) -> dict[str, str]:
 def schema(name: str, settings: Mapping[str, Any]) -> Settings:
     """Return the annotations of the settings that ``resolve`` takes, those of all variants too."""
     addresses, own = members(name := canonical(name)), dict[str, Any]()
+    if name == TERMS:
+        listed = {key: convert(value, None) for key, value in settings.items()}
+        return GUARDS | {
+            key: {"method": str} | schema(term["method"], term)
+            for key, term in listed.items()
+            if isinstance(term, dict) and "method" in term
+        }
+    if name in addresses and (shaper := _built(name)):
+        return terms.schema(shaper)
     if name in addresses:
         method = METHODS.get(name) or (Shaper if name == "none" else _import(name))
         for cls in method.values() if isinstance(method, dict) else [method]:
@@ -160,10 +178,16 @@ def schema(name: str, settings: Mapping[str, Any]) -> Settings:
 
 def _addresses(names: list[str]) -> dict[str, str]:
     """Return the name of each method's stream, by which its settings are addressed."""
-    addresses = {name: _import(name).name if ":" in name else name for name in names}
+    addresses = {name: _address(name) for name in names}
     if len(set(addresses.values())) < len(names):
         raise ShapingError(f"Two of {names} have one stream name. Give each its own `name`.")
     return addresses
+
+
+def _address(name: str) -> str:
+    if ":" not in name:
+        return name
+    return re.split("[:.]", name)[-1] if _built(name) else _import(name).name
 
 
 def _product(factors: dict[str, Shaper]) -> Shaper:
@@ -177,11 +201,19 @@ def _product(factors: dict[str, Shaper]) -> Shaper:
     return first.replace(inner=Product(factors | bare), weight=weight)
 
 
+def _built(name: str) -> Shaper | None:
+    """Return the reward that ``name`` refers to, unless it is a method's name or a class."""
+    if ":" not in name or isinstance(found := imported("shaping", name), type):
+        return None
+    return found if isinstance(found, Shaper) else Heuristic(aux=found) if callable(found) else None
+
+
 def _import(path: str) -> type[Shaper]:
     method = imported("shaping", path)
     if not (isinstance(method, type) and issubclass(method, Shaper)):
         raise ShapingError(
-            f"{path} is not a subclass of shaping.Shaper. Name the class of a method."
+            f"{path} is not a subclass of shaping.Shaper. Name the class of a method, a reward "
+            "from shaping.combine, or a function of one step."
         )
     if method.name in RESERVED:
         raise ShapingError(f"The stream {method.name!r} is reserved. Give {path} another name.")
@@ -197,6 +229,10 @@ def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: 
                 f"{prefix}{min(own)}."
             )
         return guarded(combine(), settings, prefix)
+    if name == TERMS:
+        return _listed(settings, defaults, prefix)
+    if built := _built(name):
+        return terms.adjusted(built, settings, prefix)
     method, chosen = METHODS.get(name) or _import(name), {}
     if isinstance(method, dict):
         chosen = {"variant": _variant(method, settings, prefix)}
@@ -214,6 +250,25 @@ def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: 
         shaper, resolved = _scaled(method, settings, prefix, [*chosen, *GUARDS])
     shaper, around = guarded(shaper, guards, prefix)
     return shaper, chosen | resolved | around
+
+
+def _listed(settings: Settings, defaults: Mapping[str, Any], prefix: str) -> Resolved:
+    """Build the sum of the terms in ``settings``, each of which names its ``method``."""
+    shapers, resolved, guards = {}, {}, {}
+    for key, own in settings.items():
+        if isinstance(own, Mapping) and "method" in own:
+            terms.require_addressable(key, own, prefix)
+            name = canonical((own := dict(own)).pop("method"))
+            shapers[key], own = resolve(name, own, defaults, f"{prefix}{key}.")
+            resolved[key] = {"method": name} | own
+        elif key in GUARDS:
+            guards[key] = own
+        else:
+            raise ShapingError(f"Set {prefix}{key}.method to a method, or to module:function.")
+    if not shapers:
+        raise ShapingError(f"List a term, as in {prefix}forward.method=my_rewards:forward.")
+    shaper, around = guarded(combine(**shapers), guards, prefix)
+    return shaper, resolved | around
 
 
 def _variant(variants: Mapping[str, type[Shaper]], settings: Settings, prefix: str) -> str:

@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from experiments.benchmark import estimates
+from experiments.analysis import estimates
 from experiments.benchmark.results import score
 from experiments.benchmark.suites import Task
 from experiments.plots import style
-from experiments.plots.tables import markdown
+from experiments.plots.tables import code, markdown
 
 Runs = Mapping[str, Mapping[str, pd.DataFrame]]  # by method, the baseline first, and then by task
 
@@ -42,14 +41,14 @@ class SuiteReport:
         (baseline, others), rows = next(iter(self.scores.items())), []
         for name, own in self.scores.items():
             gain = "" if name == baseline else str(estimates.improvement(own, others))
-            rows.append([_code(name), str(sum(map(len, own))), str(self.means[name]), gain])
-        header = ["Method", "Runs", "Interquartile mean", f"Chance of beating {_code(baseline)}"]
+            rows.append([code(name), str(sum(map(len, own))), str(self.means[name]), gain])
+        header = ["Method", "Runs", "Interquartile mean", f"Chance of beating {code(baseline)}"]
         return markdown(header, rows)
 
     def by_task(self) -> str:
         """Each cell has the mean score, the runs that solved the task, and the median steps."""
         rows = [
-            [_code(method), *(_cell(task, own[name]) for name, task in self.tasks.items())]
+            [code(method), *(_cell(task, own[name]) for name, task in self.tasks.items())]
             for method, own in self.runs.items()
         ]
         return markdown(["Method", *self.tasks], rows)
@@ -72,13 +71,6 @@ class SuiteReport:
 
 INTERVALS = "95% stratified bootstrap intervals"
 TITLE = f"n runs over all tasks, with {INTERVALS}"
-
-
-def _code(name: str) -> str:
-    """Write a method's name, which may hold any path, so that it stays text in one cell."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
-    text, gap = " ".join(name.split()).replace("|", r"\|"), " " * (len(fence) > 1)
-    return f"{fence}{gap}{text}{gap}{fence}"
 
 
 def _cell(task: Task, runs: pd.DataFrame) -> str:

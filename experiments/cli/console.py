@@ -2,9 +2,12 @@
 
   run          train an agent on a shaped task
   sweep        tune a method's settings
+  ablate       find the terms of a reward that harm or do nothing
+  compare      compare finished runs
   benchmark    compare methods on a suite of tasks
   audit        search for exploits of a shaped reward
   play         save a GIF of a run's policy, with its rewards
+  track        send a run to Weights & Biases or MLflow
   visits       map where a run's training went
   judge        score a file of captions against a goal
   record       count the captions that a policy meets

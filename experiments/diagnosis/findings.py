@@ -1,7 +1,6 @@
 """Why a run may be failing, in sentences that say what to try."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 
@@ -14,10 +13,9 @@ DOMINANT = 2  # times the task's reward
 
 
 def findings(
-    config: ResolvedConfig, metrics_file: Path, has_paid: bool | None, best_reward: float
+    config: ResolvedConfig, metrics: pd.DataFrame, has_paid: bool | None, best_reward: float
 ) -> dict[str, str]:
     """Return a sentence for each fault, by the fault's name."""
-    metrics = pd.read_csv(metrics_file, dtype=float)
     if metrics.empty or metrics["step"].iloc[-1] < SHORTEST or not config.settings.task_weight:
         return {}
     found = dict(_of_the_search(config, metrics, has_paid))

@@ -1,5 +1,6 @@
 """The style of all figures: Okabe and Ito's colours, each with its own line style."""
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def curves(axes: Any, arms: Mapping[str, pd.DataFrame], measure: str, first: int
 
 def run_curve(axes: Any, curve: pd.Series, **line: Any) -> None:
     """Draw one metric of a run against its steps."""
-    axes.plot(curve, color=BLUE, **line)
+    axes.plot(curve, **{"color": BLUE} | line)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
 
@@ -77,6 +78,12 @@ def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
         entries |= dict(zip(labels, handles, strict=True))
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
     return figure
+
+
+def legend_beside(axes: Any) -> None:
+    """Name the lines of a panel, whose labels may be long."""
+    labels = [textwrap.fill(line.get_label()[-200:], 45) for line in axes.lines]
+    axes.legend(axes.lines, labels, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def save_png(figure: Figure, path: Path, dpi: int = 110) -> None:

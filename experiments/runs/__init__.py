@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from agents.interface import Policy
-from experiments.runs import run_config
+from experiments.runs import objects, run_config
 from experiments.runs.sources import StoredRun
 from shaping.core.frozen import Frozen
 
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
+def load_policy(path: str | os.PathLike[str], env: Any = None) -> Policy:
     """Return a run's latest policy, or a snapshot's, with ``reset()`` and ``act(observation)``.
 
-    It takes the raw observations of ``gymnasium.make(id)``, and samples its actions.
+    It takes the raw observations of ``gymnasium.make(id)``, and samples its actions. If the run's
+    environment was an object of another process, pass one with the same spaces as ``env``.
     """
-    return StoredRun.read(Path(path)).policy()
+    run = StoredRun.read(Path(path))
+    if env is not None:
+        run.config["env"]["name"] = objects.name_of_env(env)
+    return run.policy()
 
 
 def load_value(path: str | os.PathLike[str]) -> Callable[[Any], Any]:

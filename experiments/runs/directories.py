@@ -10,7 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import yaml
@@ -20,6 +20,9 @@ from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.files import check_format, reading, write_text
 from shaping.utils.pytree import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
@@ -93,6 +96,10 @@ class RunDirectory:
             return {seeds[0]: self}
         return {seed: RunDirectory(self.path / f"seed-{seed}") for seed in seeds}
 
+    def stored_members(self) -> dict[int, "RunDirectory"]:
+        config = self.read_config()
+        return self.members(range(first := config.get("seed", 0), first + config.get("seeds", 1)))
+
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Keep other processes out. The system releases the lock if this process is killed."""
@@ -148,6 +155,12 @@ class RunDirectory:
         with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
             return dict(json.loads(self.summary_file.read_bytes()))
         return None
+
+    def read_metrics(self) -> "pd.DataFrame":
+        import pandas as pd  # training need not wait for this
+
+        with reading(file := self.path / "metrics.csv", "Restore it as the run wrote it."):
+            return pd.read_csv(file, dtype=float).astype({"step": int})
 
     def save_checkpoint(self, arrays: Tree, document: dict[str, Any]) -> None:
         _save_in(self._checkpoints, arrays, document)

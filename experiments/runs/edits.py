@@ -112,6 +112,11 @@ class Record:
             write_text(folder / FILE, json.dumps(stored, indent=2) + "\n")
 
 
+def recorded(folder: Path) -> dict[str, Any]:
+    """Return the digests of a run's own code and files, by the setting that names them."""
+    return dict(_read(folder / FILE)["settings"])
+
+
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {"settings": {}, "suspects": []}

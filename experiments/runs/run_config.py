@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import hydra
 import jax
@@ -63,6 +63,7 @@ class RunSettings:
         snapshots: How many policies to keep, at even distances up to the end.
         start: A snapshot or a checkpoint, whose policy the run starts from.
         stop_at_success: End training once this share of the recent episodes has succeeded.
+        tracker: A service that receives the settings, the metrics and the plots too.
     """
 
     steps: Annotated[Size, Field(lt=2**40), _MAY_CHANGE] = 1_000_000
@@ -75,6 +76,7 @@ class RunSettings:
     snapshots: Annotated[Natural, Field(le=1000)] = 0
     start: str | None = None
     stop_at_success: Annotated[Positive, Field(le=1), _MAY_CHANGE] | None = None
+    tracker: Annotated[Literal["wandb", "mlflow"], _MAY_CHANGE] | None = None
 
     def __post_init__(self) -> None:
         checked("seed + seeds - 1", self.seed + self.seeds - 1, Seed)

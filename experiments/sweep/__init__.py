@@ -65,8 +65,8 @@ class Settings(pool.Launcher):
     out: Path | None = None
 
 
-def sweep(arguments: dict[str, Any]) -> int:
-    jax_setup.leave_the_gpu_to_workers()
+def sweep(arguments: dict[str, Any]) -> Path:
+    """Run what is left of the sweep, and return its folder."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     settings, of_run = _split(config_files.included(arguments))
     from_file = of_run.keys() - arguments.keys()
@@ -74,7 +74,7 @@ def sweep(arguments: dict[str, Any]) -> int:
     folder = Folder(settings.out or default_path(definition, settings.storage), settings.storage)
     space = folder.recall(definition) or Space.of(of_run, from_file)
     with (
-        settings.open() as workers,
+        settings.open(of_run) as workers,
         directories.RunDirectory(folder.path).lock(),
         contextlib.closing(folder),
     ):
@@ -98,9 +98,11 @@ def sweep(arguments: dict[str, Any]) -> int:
             fresh = {"seed": settings.seed + settings.seeds, "seeds": settings.confirm}
             summary |= {"run": path.name} | _confirm(winner | fresh, path, workers)
         directories.write_json(folder.path / "summary.json", summary)
-    print(f"Run it with: python -m experiments.run config={folder.path / 'best.yaml'}")
+    config = folder.path / "best.yaml"
+    command = f"python -m experiments.run config={config}"
+    print("Run it with:", f"api.train(config={str(config)!r})" if workers.held else command)
     print(f"Browse the study with the package optuna-dashboard: optuna-dashboard {folder.address}")
-    return 0
+    return folder.path
 
 
 def _split(arguments: Arguments) -> tuple[Settings, Arguments]:
@@ -160,4 +162,10 @@ def _confirm(arguments: Arguments, path: Path, workers: pool.Pool) -> summaries.
     return {key: summary[key] for key in summary if key.startswith(_CONFIRMED)}
 
 
-main = functools.partial(run_command, sweep, __doc__.rstrip() + pool.USAGE)
+def _command(arguments: Arguments) -> int:
+    jax_setup.leave_the_gpu_to_workers()
+    sweep(arguments)
+    return 0
+
+
+main = functools.partial(run_command, _command, __doc__.rstrip() + pool.USAGE)

@@ -6,19 +6,21 @@ import hashlib
 import json
 import re
 import secrets
+import sys
 import urllib.parse
 import warnings
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import optuna
 import sqlalchemy
 import yaml
 
+from experiments.plots import tables
 from experiments.runs import directories
 from experiments.sweep.space import Space
 from experiments.sweep.study_file import StudyFile
-from shaping.judges import caption_files
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import check_format, reading, replacing, write_text
 
@@ -97,12 +99,12 @@ class Folder:
     def write_trials(self, study: optuna.Study) -> None:
         if self._file:
             self._file.save()
-        table = study.trials_dataframe()
-        cells = table.astype(object).where(table.notna(), "")
-        caption_files.write(self.path / "trials.csv", list(table), cells.to_numpy().tolist())
+        tables.write_csv(self.path / "trials.csv", study.trials_dataframe())
 
     def draw(self, study: optuna.Study, objective: str) -> None:
         """Save Optuna's own plots. Importances need finished trials whose results differ."""
+        if "matplotlib.pyplot" not in sys.modules:  # or else the user has chosen how to draw
+            matplotlib.use("agg")
         from matplotlib import pyplot
         from optuna.visualization import matplotlib as plots
 
@@ -112,7 +114,6 @@ class Folder:
             drawn["importances"] = plots.plot_param_importances
         for name, plot in drawn.items():
             with warnings.catch_warnings(action="ignore"), pyplot.rc_context(_PLAIN_TEXT):
-                pyplot.switch_backend("agg")
                 figure = plot(study, target_name=objective).figure
                 with replacing(self.path / f"{name}.png") as file:
                     figure.savefig(file, format="png", dpi=110, bbox_inches="tight")

@@ -1,4 +1,4 @@
-"""Where a run's metrics are logged. To add a destination, list a ``Writer`` in ``MetricsLog``."""
+"""Where a run's metrics are logged: its own files, from which a tracker may be fed."""
 
 import math
 from collections.abc import Mapping

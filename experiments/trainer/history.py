@@ -53,9 +53,9 @@ class History:
         """Return the summary's entries on how the training went."""
         from experiments.diagnosis.findings import findings  # training need not wait for pandas
 
-        explored, file = self.exploration, self.directory.path / "metrics.csv"
+        explored, metrics = self.exploration, self.directory.read_metrics()
         has_paid = explored.has_paid(config.agent_settings.gamma)
-        found = findings(config, file, has_paid, explored.best_reward)
+        found = findings(config, metrics, has_paid, explored.best_reward)
         return {"coverage": explored.coverage.count, "task_paid": has_paid, "diagnosis": found}
 
     def add_rollout(self, before: int, after: int, row: Metrics) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments.cli import config_files, jax_setup
 from experiments.cli.command_line import flatten, nest
-from experiments.runs import run_config
+from experiments.runs import edits, run_config
 from experiments.runs.directories import RunDirectory, fresh_path, require_unused
 from experiments.trainer import snapshots
 from experiments.trainer.session import TrainingSession
@@ -29,7 +29,29 @@ def train(arguments: dict[str, Any]) -> int:
         return session.finish()
 
 
+def require_the_same(path: Path, arguments: dict[str, Any]) -> bool:
+    """Return whether ``path`` holds this run. Refuse one with other settings or other code."""
+    if not (directory := RunDirectory(path)).config_file.exists():
+        return False
+    stored, asked = flatten(directory.read_config()), _configured(arguments)[0].config
+    differing = {key: value for key, value in flatten(asked).items() if stored.get(key) != value}
+    differing.pop("tracker", None)
+    if changed := [k for k, v in differing.items() if not isinstance(v, dict)] or [*differing]:
+        raise ShapingError(
+            f"{path} holds a run with other settings ({', '.join(changed[:5])}). Choose another "
+            "folder, or delete it."
+        )
+    edits.Record(asked["env"], asked["shaping"]).require_unedited(path)
+    return True
+
+
 def _new_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:
+    config, path = _configured(arguments)
+    require_unused((directory := RunDirectory(path)).path)
+    return config, directory
+
+
+def _configured(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, Path]:
     arguments = config_files.included(arguments)
     composed = run_config.compose(arguments)
     out = composed.pop("out", None)
@@ -37,9 +59,7 @@ def _new_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunD
         composed["start"] = str(snapshots.start_file(Path(composed["start"])))
     config = run_config.resolve(composed)
     names = arguments["env"], config.config["shaping"]["name"]
-    directory = RunDirectory(Path(out) if out else fresh_path("runs", *names))
-    require_unused(directory.path)
-    return config, directory
+    return config, Path(out) if out else fresh_path("runs", *names)
 
 
 def _resumed_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:

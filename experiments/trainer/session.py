@@ -10,6 +10,7 @@ from experiments.cli import jax_setup
 from experiments.runs import directories, edits, sources
 from experiments.runs.directories import RunDirectory
 from experiments.runs.run_config import ResolvedConfig
+from experiments.trackers.following import following
 from experiments.trainer import pretraining, snapshots, summaries
 from experiments.trainer.history import History
 from experiments.trainer.stopping import Interrupted, StopSignals
@@ -58,7 +59,8 @@ class TrainingSession:
     def finish(self) -> int:
         """Do the remaining training and evaluation, and return the exit status."""
         try:
-            return self._finish()
+            with following(self._root.path, self._settings.tracker):
+                return self._finish()
         except SystemExit as error:  # its status may well be 0
             failure = ShapingError(f"The environment or a function raised {error!r}.")
             self._note_failure(failure)

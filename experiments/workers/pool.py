@@ -11,6 +11,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import Field
 
 from experiments.cli.jax_setup import usable_cores
+from experiments.runs import objects
 from experiments.workers.local import LocalWorker
 from experiments.workers.worker import Worker, WorkerLost
 from shaping.utils.errors import ShapingError, require_extra
@@ -49,16 +50,20 @@ class Launcher:
             raise ShapingError("Set gpus to a share of one, or to a whole number.")
 
     @contextlib.contextmanager
-    def open(self) -> Iterator["Pool"]:
+    def open(self, settings: object = None) -> Iterator["Pool"]:
+        """Each worker is given the Python objects that ``settings`` name."""
+        held = objects.packed(settings)
         if self.launcher == "local":
-            yield Pool(self.workers or 1, _local)
+            yield Pool(self.workers or 1, _local, held)
             return
         require_extra("ray", "ray")
         from experiments.workers import on_ray
 
         with on_ray.connected(self.address, self.ship):
             room = on_ray.capacity(self.cpus, self.gpus)
-            yield Pool(self.workers or room, lambda *_: on_ray.RayWorker(self.cpus, self.gpus))
+            yield Pool(
+                self.workers or room, lambda *_: on_ray.RayWorker(self.cpus, self.gpus), held
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Pool:
 
     size: int
     hire: Callable[[int, int], Worker]
+    held: bytes = b""
 
     def run(
         self,
@@ -80,7 +86,13 @@ class Pool:
         A job whose worker dies goes to a new one, and after ``ATTEMPTS`` to ``give_up``.
         """
         size = min(self.size, most)
-        shift = _Shift(jobs, work, give_up, lambda index: self.hire(index, size))
+
+        def with_objects(worker: Worker, job: Job) -> None:
+            if self.held:
+                worker.call(objects.unpack, self.held)
+            work(worker, job)
+
+        shift = _Shift(jobs, with_objects, give_up, lambda index: self.hire(index, size))
         with ThreadPoolExecutor(size or 1) as threads, contextlib.closing(shift):
             for thread in as_completed([threads.submit(shift.serve, i) for i in range(size)]):
                 thread.result()

@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import Extras, Metrics, Service, Shaper, Spec, State, Streams, Transition
+from shaping.core.heuristic import Heuristic, TermFunction
 from shaping.core.traits import Head, Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
@@ -19,12 +20,21 @@ RESERVED = ("task", "total")
 S = TypeVar("S", bound=Shaper)
 
 
-def combine(**members: Shaper) -> Shaper:
-    """Add shapers. Each keeps its own reward stream, under the name that it is given here."""
-    for name, member in members.items():
-        if not isinstance(member, Shaper):
+def combine(**terms: Shaper | Callable[[Transition], Any]) -> Shaper:
+    """Add terms. Each keeps its own reward stream, under the name that it is given here.
+
+    A term is a shaper, or a function from one ``Transition``, of raw observations, to a number.
+    """
+    members = {}
+    for name, term in terms.items():
+        if isinstance(term, Shaper):
+            members[name] = term
+        elif callable(term) and not isinstance(term, type):
+            members[name] = Heuristic(aux=TermFunction(name, term))
+        else:
             raise ShapingError(
-                f"combine got {name}={member!r}, which is not a shaper. Pass shaping.make(name)."
+                f"combine got {name}={term!r}, which is not a shaper. Pass shaping.make(name), or "
+                "a function of one step."
             )
         if name in RESERVED or "/" in name:
             raise ShapingError(f"A stream cannot be called {name!r}. Choose another name.")

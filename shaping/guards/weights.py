@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
+import jax
 import jax.numpy as jnp
 from pydantic import Field
 
@@ -11,22 +12,36 @@ from shaping.guards.base import OutcomeGuard, StepScore
 from shaping.memory.embeddings import LifelongMemory
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, Fraction, Size
+from shaping.utils.settings import Finite, Fraction, NonNegative, Positive, Size
 
 
 class Anneal(Scaled, stored_as="Anneal"):
-    """Decays any shaper's weight, on the same schedules as a bonus's."""
+    """Fades any shaper's weight out, on the same schedules as a bonus's, or in.
+
+    Attributes:
+        start: If set, the weight is zero until this step.
+        ramp: If set, the steps over which it then rises to the full weight, in a straight line.
+    """
 
     normalize: Literal["none", "bonus", "return"] = static("none")
+    start: NonNegative | None = None
+    ramp: Positive | None = None
 
     def bind(self, spec: Spec) -> Self:
-        if self.half_life is None and self.until is None:
+        if all(x is None for x in (self.half_life, self.until, self.start, self.ramp)):
             raise ShapingError(
                 "anneal needs a schedule. Set its half_life, such as a quarter of the run's steps, "
-                "or set until, the step at which it linearly reaches zero."
+                "or set until, the step at which it linearly reaches zero. To fade in, set start "
+                "and ramp."
             )
         self.refuse_needs("anneal")
         return super().bind(spec).warn_of_guarantee("anneal")
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        since = state.shared["clock"].steps - (0 if self.start is None else self.start)
+        risen = jnp.clip(since / (1 if self.ramp is None else self.ramp), 0, 1)
+        is_constant = self.start is None and self.ramp is None
+        return super().score(state, transition, record) * (1 if is_constant else risen)
 
 
 class Controller(OutcomeGuard):

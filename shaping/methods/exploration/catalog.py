@@ -39,5 +39,5 @@ SCALES: dict[type[Shaper], dict[str, Any]] = {
     REVD: {"weight": 0.002},
     E3B: {"weight": 0.002, "center": True},
     DEIR: {"weight": 0.006},
-    ETD: {"weight": 0.006},
+    ETD: {"weight": 0.006, "center": True},
 }

@@ -16,8 +16,8 @@ from pydantic import Field
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
 from shaping.core.frozen import PATIENCE, Learned
+from shaping.core.heuristic import ReadsHeuristic
 from shaping.core.traits import Metric, Traits
-from shaping.methods.learned.heuristic import ReadsHeuristic
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
 from shaping.nn.networks import Widths

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments.benchmark import estimates
+from experiments.analysis import estimates
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end_of_all_runs():

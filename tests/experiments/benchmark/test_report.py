@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 
-from experiments.benchmark import estimates, results
+from experiments.analysis import estimates, results
 from experiments.benchmark.report import SuiteReport
 from experiments.benchmark.suites import Task
 

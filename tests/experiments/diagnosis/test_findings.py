@@ -17,12 +17,11 @@ CAR = ["env=MountainCar-v0", "env.max_episode_steps=30", "eval_episodes=1"]
 
 
 @pytest.fixture
-def found(tmp_path):
+def found():
     def of(shaping, has_paid, **columns):
         config = run_config.resolve(run_config.compose({"env": "CartPole-v1", "shaping": shaping}))
         metrics = {"step": STEPS, "episodes": 20, "coverage": STEPS, "reward/task": 0.0}
-        pd.DataFrame(metrics | columns).to_csv(tmp_path / "metrics.csv")
-        return findings(config, tmp_path / "metrics.csv", has_paid, best_reward=1)
+        return findings(config, pd.DataFrame(metrics | columns), has_paid, best_reward=1)
 
     return of
 

@@ -1,5 +1,9 @@
 """A reward written by hand."""
 
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
 import jax
 
 from shaping.core.contract import Shaper, State, Transition, static
@@ -7,6 +11,24 @@ from shaping.core.features import Feature, Source, number, numbers
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite
+
+
+@dataclasses.dataclass(frozen=True)
+class TermFunction:
+    """A function that messages call by its term's name, since a lambda has none of its own."""
+
+    name: str
+    function: Callable[[Transition], Any]
+
+    def __call__(self, step: Transition) -> Any:
+        return self.function(step)
+
+    def __str__(self) -> str:
+        return f"of the term {self.name!r}"
+
+    @property
+    def traceable(self) -> bool:
+        return getattr(self.function, "traceable", False)
 
 
 class ReadsHeuristic(Shaper, kw_only=True):

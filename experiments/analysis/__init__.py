@@ -1,0 +1,1 @@
+"""Statistics over finished runs, for the commands that compare them."""
