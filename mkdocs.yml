@@ -44,6 +44,9 @@ nav:
       - guides/sb3.md
       - guides/jax-loop.md
       - guides/running.md
+      - guides/python.md
+      - guides/terms.md
+      - guides/comparing.md
       - guides/resuming.md
       - guides/adding-a-task.md
       - guides/compiled.md

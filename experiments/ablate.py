@@ -136,7 +136,8 @@ def _report(out: Path, terms: list[str], arms: groups.Groups) -> None:
     tables.write_csv(out / "table.csv", pd.DataFrame([{"term": t} | by_term[t] for t in by_term]))
     with matplotlib.rc_context(style.RC):
         figure = Figure(figsize=(9, 4.6 + 0.3 * len(terms)), layout="constrained")
-        upper, lower = figure.subfigures(2, height_ratios=[1 + 0.3 * len(terms), 3.6])
+        grid = figure.add_gridspec(2, height_ratios=[1 + 0.3 * len(terms), 3.6])
+        upper, lower = (figure.add_subfigure(grid[i]) for i in range(2))
         effects.draw(upper.subplots(), found)
         comparison.draw(axes := lower.add_subplot(title=style.BANDS), arms)
         style.legend_beside(axes)

@@ -113,7 +113,7 @@ def ablate(env: Env | None = None, shaping: Reward | None = None, **settings: An
 
 def compare(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Result:
     """Compare results or run directories, as ``experiments.compare`` does."""
-    path = comparisons.compare({"runs": [*map(os.fspath, runs)], "out": out and os.fspath(out)})
+    path = comparisons.compare({"runs": [Path(run) for run in runs], "out": out})
     tasks = (directories.RunDirectory(path).read_summary() or {})["tasks"]
     table = pd.DataFrame([{"task": task} | row for task, rows in tasks.items() for row in rows])
     best = max(next(iter(tasks.values())), key=lambda row: row["task_return"])
@@ -164,7 +164,9 @@ def _plain(key: str, value: Any) -> Any:
 def _script_is_not_run_again() -> Iterator[None]:
     """A new process imports the main script, unless it seems to have come from no file."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, Any] = {
+        name: main.pop(name) for name in ("__file__", "__spec__") if name in main
+    }
     main["__spec__"] = None
     try:
         yield

@@ -12,8 +12,8 @@ import csv
 import dataclasses
 import functools
 import json
+import select
 import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -74,7 +74,7 @@ class Upload:
 def track(arguments: dict[str, Any]) -> int:
     settings = build(Settings, arguments)
     require_extra(settings.tracker, settings.tracker)
-    root, uploads, ended = RunDirectory(settings.run), dict[int, Upload](), threading.Event()
+    root, uploads = RunDirectory(settings.run), dict[int, Upload]()
 
     def send() -> None:
         for seed, directory in root.stored_members().items():
@@ -85,8 +85,7 @@ def track(arguments: dict[str, Any]) -> int:
             upload.send_rows()
 
     if settings.follow:
-        threading.Thread(target=lambda: (sys.stdin.read(), ended.set()), daemon=True).start()
-        while not ended.wait(PERIOD):
+        while not select.select([sys.stdin], [], [], PERIOD)[0]:
             with contextlib.suppress(Exception):  # a tracker that is down may come back
                 send()
         if not root.config_file.exists():  # the run never started

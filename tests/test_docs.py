@@ -12,13 +12,13 @@ from tests.toys import play_episode
 
 SNIPPETS = [pytest.param(code, id=page.name) for page in PAGES for code in blocks(page, "python")]
 COMMANDS = [
-    pytest.param(words[2], parse(words[3:]), id=f"{page.name}:{words[2]}")
+    pytest.param(words[2], words[3:], id=f"{page.name}:{words[2]}")
     for page in PAGES
     for block in blocks(page, "console")
     for line in block.replace("\\\n", " ").splitlines()
     if (words := shlex.split(line, comments=True))[:2] == ["python", "-m"]
 ]
-OF_THE_READER = re.compile(r"my_pkg|warehouse|runs/|sweeps/|designs/|\.csv|put-next-v0")
+OF_THE_READER = re.compile(r"my_pkg|my_rewards|warehouse|runs/|sweeps/|designs/|\.csv|put-next-v0")
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
@@ -35,6 +35,7 @@ def test_each_snippet_runs(code):
 
 @pytest.mark.parametrize(("module", "arguments"), COMMANDS)
 def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp_path):
+    arguments = parse([a for a in arguments if module != "experiments.compare" or "=" in a])
     command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
     usage = command.usage() if module == "paper_figs" else command.__doc__
     usage += getattr(getattr(command, "pool", None), "USAGE", "")

@@ -39,8 +39,8 @@ def rows(groups: Groups) -> list[dict[str, Any]]:
 
 def as_markdown(table: list[dict[str, Any]]) -> str:
     def cell(row: dict[str, Any], name: str, form: str) -> str:
-        value, *ends = (row.get(name + end, np.nan) for end in ("", "_low", "_high"))
-        return with_interval(value, *ends, form=form)
+        value, low, high = (row.get(name + end, np.nan) for end in ("", "_low", "_high"))
+        return with_interval(value, low, high, form)
 
     forms = {"task_return": "z.4g", "success_rate": ".2f", "interquartile_mean": "z.4g"}
     forms["chance_of_beating"] = ".2f"

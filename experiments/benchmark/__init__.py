@@ -2,10 +2,12 @@
 
   python -m experiments.benchmark suite=exploration out=benchmarks/a
   python -m experiments.benchmark suite=control shaping=my_module:Mine shaping.weight=0.1
+  python -m experiments.benchmark tasks=[my_tasks:Maze-v0] methods=[none,auto,rnd] steps=2e5
 
 suite=NAME        exploration, control, misleading, language or nethack
 size=small        at most two hours of one core, or full
-tasks=[A,B] methods=[none,rnd]    a part of the suite; the first method is the baseline
+tasks=[A,B] methods=[none,rnd]    a part of the suite; the first method is the baseline. Without a
+                  suite, any values of env= and shaping=
 seeds=N seed=N    how many seeds, and the first
 shaping=NAME      one more method, with its settings and task_weight=, as for experiments.run
 config=FILE       one more method, with its agent: a sweep's best.yaml, or a run's config.yaml
@@ -26,7 +28,7 @@ from pydantic import Field
 
 from experiments.benchmark import report, results
 from experiments.benchmark.plan import Arguments, Job, Plan
-from experiments.benchmark.suites import SUITES
+from experiments.benchmark.suites import SUITES, of_the_user
 from experiments.cli import config_files, jax_setup
 from experiments.cli.command_line import run_command, split
 from experiments.plots import style
@@ -44,7 +46,7 @@ _COMMON = ("steps", "eval_episodes", "agent", "compiled")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings(pool.Launcher):
-    suite: str = dataclasses.field(metadata={"help": f"one of {', '.join(SUITES)}"})
+    suite: str | None = None
     size: Literal["small", "full"] = "small"
     tasks: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
@@ -58,7 +60,7 @@ class Settings(pool.Launcher):
 def benchmark(arguments: dict[str, Any]) -> int:
     jax_setup.leave_the_gpu_to_workers()
     settings, plan = _plan(arguments)
-    out = (settings.out or Path("benchmarks", settings.suite.lower())).expanduser()
+    out = (settings.out or Path("benchmarks", (settings.suite or "own").lower())).expanduser()
     if not (file := out / "results.csv").exists():
         directories.require_unused(out)
     sources = [settings.reuse.expanduser()] if settings.reuse else []
@@ -83,7 +85,12 @@ def _plan(arguments: Arguments) -> tuple[Settings, Plan]:
     settings = build(Settings, rest, also=[*_OWN, *_COMMON])
     if settings.config:
         own = split(config_files.read(settings.config.expanduser()), [*_OWN, "agent"])[0] | own
-    whole = Plan.of(SUITES[choose("suite", settings.suite, SUITES)][settings.size])
+    if settings.suite:
+        whole = Plan.of(SUITES[choose("suite", settings.suite, SUITES)][settings.size])
+    elif settings.tasks:
+        whole = Plan.of(of_the_user(settings.tasks, settings.methods))
+    else:
+        raise ShapingError(f"Set suite: one of {', '.join(SUITES)}. Or list your own tasks.")
     tasks = [choose("task", name, whole.tasks) for name in settings.tasks] or whole.tasks
     names = [choose("method", name, whole.methods) for name in settings.methods] or whole.methods
     methods = {name: whole.methods[name] for name in names}
@@ -152,6 +159,8 @@ def _report(found: report.SuiteReport, failures: list[str], num_reused: int, out
         f"Scores over all tasks, with {report.INTERVALS}:\n\n{found.overall()}\n\n"
         f"Mean score (runs that solved the task, median steps to solve):\n\n{found.by_task()}\n"
     )
+    if any(task.relative for task in found.tasks.values()):
+        text += "\nOn each task, the worst run scores 0 and the best run scores 1.\n"
     if failures:
         text += f"\nFailed runs, left out: {len(failures)}. The same command tries them again.\n"
     if num_reused:

@@ -32,8 +32,8 @@ class Job(NamedTuple):
     def path(self) -> Path:
         """The run's directory, which depends on its identity."""
         digest = hashlib.blake2b(self.identity.encode(), digest_size=4)
-        method = re.sub(r"[^\w+-]", "_", self.method)[:80]
-        return Path(self.task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
+        task, method = (re.sub(r"[^\w+-]", "_", name)[:80] for name in (self.task, self.method))
+        return Path(task, f"{method}-{digest.hexdigest()}", f"seed-{self.seed}")
 
     @property
     def without_inputs(self) -> Self:
@@ -67,7 +67,13 @@ class Plan:
         )
 
     def identity(self, task: str, method: str) -> str:
-        return results.identity(self.arguments(task, method) | self._code_hashes[method])
+        hashes = self._code_hashes[method] | self._task_hashes[task]
+        return results.identity(self.arguments(task, method) | hashes)
+
+    @functools.cached_property
+    def _task_hashes(self) -> dict[str, Arguments]:
+        found = ((name, user_code.inputs([("env", name)])) for name in self.tasks)
+        return {name: {"task_inputs": sorted(own.values())} if own else {} for name, own in found}
 
     @functools.cached_property
     def _code_hashes(self) -> dict[str, Arguments]:
@@ -91,6 +97,10 @@ class Plan:
             ours = known["arguments"] == self.identity(task, method)
             return known[ours & known["seed"].isin(self.seeds)].sort_values("seed")
 
-        return SuiteReport(
-            self.tasks, {m: {t: runs(t, m) for t in self.tasks} for m in self.methods}
-        )
+        def scaled(name: str, task: Task) -> Task:
+            seen = pd.concat(runs(name, method)[task.measure] for method in self.methods)
+            low, high = seen.min(), seen.max()
+            return task._replace(low=low, high=high if high > low else low + 1)
+
+        tasks = {name: scaled(name, t) if t.relative else t for name, t in self.tasks.items()}
+        return SuiteReport(tasks, {m: {t: runs(t, m) for t in tasks} for m in self.methods})

@@ -1,6 +1,6 @@
 """The benchmark's suites, in two sizes. Each method runs at its defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from shaping.methods.exploration.catalog import SCALES
@@ -12,6 +12,7 @@ class Task(NamedTuple):
     Attributes:
         arguments: Those of ``experiments.run``, with spaces between them.
         solvable: Whether ``high`` is the best that can be done, and not just a reference.
+        relative: Whether ``low`` and ``high`` are instead the worst and the best run's results.
     """
 
     arguments: str
@@ -19,6 +20,7 @@ class Task(NamedTuple):
     low: float = 0.0
     high: float = 1.0
     solvable: bool = True
+    relative: bool = False
 
 
 class Suite(NamedTuple):
@@ -27,6 +29,12 @@ class Suite(NamedTuple):
     tasks: Mapping[str, Task]
     methods: Mapping[str, str]
     seeds: range
+
+
+def of_the_user(envs: Sequence[str], methods: Sequence[str]) -> Suite:
+    """Return a suite of tasks whose best possible return is unknown."""
+    tasks = {env: Task(f"env={env}", "task_return", solvable=False, relative=True) for env in envs}
+    return Suite(tasks, {name: f"shaping={name}" for name in methods or ("none", "auto")}, range(5))
 
 
 def _unused(count: int) -> range:

@@ -60,9 +60,11 @@ def name_of_env(env: Any) -> str:
         point = imported("env", point) if isinstance(point, str) else point
         made = functools.partial(gym.make, dataclasses.replace(spec, entry_point=point))
         return name_of(made, spec.name)
-    if isinstance(env, type) or not callable(env):
-        return name_of(env, getattr(env, "__name__", type(env).__name__))
-    names = [env.__name__, *reversed(env.__code__.co_names)] if hasattr(env, "__code__") else []
+    if getattr(env, "__name__", "<lambda>") != "<lambda>" or not callable(env):
+        label = getattr(env, "__name__", type(env).__name__)
+        is_like_an_id = any(spec.name == label for spec in gym.registry.values())
+        return name_of(functools.partial(env) if is_like_an_id and callable(env) else env, label)
+    names = reversed(env.__code__.co_names) if hasattr(env, "__code__") else []
     return name_of(env, next((name for name in names if name[0].isupper()), "env"))
 
 

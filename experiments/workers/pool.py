@@ -61,9 +61,8 @@ class Launcher:
 
         with on_ray.connected(self.address, self.ship):
             room = on_ray.capacity(self.cpus, self.gpus)
-            yield Pool(
-                self.workers or room, lambda *_: on_ray.RayWorker(self.cpus, self.gpus), held
-            )
+            size = self.workers or room
+            yield Pool(size, lambda *_: on_ray.RayWorker(self.cpus, self.gpus), held)
 
 
 @dataclasses.dataclass(frozen=True)
