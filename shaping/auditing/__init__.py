@@ -37,11 +37,13 @@ def audit(
             function from an observation to an action, or has such an ``act`` method.
         **settings: ``task_weight``, ``bootstraps`` and ``seed`` are as for ``wrap``.
             ``max_states`` (5,000) limits the exact part, and ``samples`` (60,000 steps) limits
-            the sampled part. Each part also stops after ``seconds`` (10).
+            the sampled part. Each part also stops after ``seconds`` (30). A bonus that fades
+            within ``training_steps`` (1e6) is no lasting exploit.
 
     Returns:
-        A report that prints as text. It has ``ok`` (no finding is severe), ``exact`` (the task
-        was solved), ``findings``, ``measures`` and ``save(folder)``.
+        A report that prints as text. Its ``verdict`` is "proved", "gameable" or "undecided". It
+        has ``ok`` (it is not gameable), ``exact`` (the task was solved), ``findings``,
+        ``measures`` and ``save(folder)``.
     """
     return examine(env, shaper, build(AuditSettings, settings | {"gamma": gamma}), policies or {})
 

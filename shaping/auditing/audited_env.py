@@ -16,7 +16,10 @@ from shaping.auditing.episodes import AuditedEpisode, Player
 from shaping.auditing.fingerprints import fingerprint
 from shaping.auditing.hidden_state import HiddenState, layers_of
 from shaping.auditing.settings import AuditSettings
+from shaping.core.combinators import Sum
 from shaping.core.contract import Shaper
+from shaping.core.shaper_wrapper import ShaperWrapper
+from shaping.guards.weights import Anneal
 from shaping.registry import make
 from shaping.runtime.bound_shaper import check_finite
 from shaping.runtime.stateful_shaper import StatefulShaper
@@ -86,6 +89,7 @@ class AuditedEnv(contextlib.ExitStack):
         horizon: How many steps of an episode count.
         shaper: The ``.shaper`` of our own wrapper, if the reward uses that wrapper.
         is_reproducible: Whether a seed and actions determine an episode, as far as ``probe`` saw.
+        is_stochastic: Whether a step has drawn from the environment's random numbers.
         differs_at_limit: An episode whose last reward changed because the time limit fell there.
     """
 
@@ -95,6 +99,7 @@ class AuditedEnv(contextlib.ExitStack):
         super().__init__()
         refuse_shaped(env, "Pass the environment unshaped, and its .shaper as the reward.")
         self.gamma, self.steps, self.is_reproducible = settings.gamma, 0, True
+        self.training_steps, self.is_stochastic, self._luck = settings.training_steps, False, 0
         self.differs_at_limit: AuditedEpisode | None = None
         self.horizon = MAX_HORIZON
         if self.gamma**MAX_HORIZON < NEGLIGIBLE:
@@ -120,7 +125,10 @@ class AuditedEnv(contextlib.ExitStack):
 
     def reset(self, seed: int, past_limit: bool = False) -> Any:
         self.recorder.hides_limit, self.recorder.at_limit = past_limit, False
-        return self.wrapped.reset(seed=seed)[0]
+        obs = self.wrapped.reset(seed=seed)[0]
+        if self._luck:
+            self.recorder.unwrapped.np_random = np.random.default_rng([seed, self._luck])
+        return obs
 
     def step(self, action: Any, at_limit: bool = False) -> AuditedStep:
         """Take a step. ``at_limit`` tells the reward that the time limit falls on it."""
@@ -139,6 +147,7 @@ class AuditedEnv(contextlib.ExitStack):
     ) -> AuditedEpisode:
         """Play one episode, for at most ``cap`` steps, or by default up to the horizon."""
         obs, limit = self.reset(seed, past_limit), None
+        drawn = _drawn(self.recorder)
         small = isinstance(obs, np.ndarray) and obs.size <= MAX_POINT
         keys, points, actions, rows = [fingerprint(obs)], [np.array(obs)] if small else [], [], []
         for t in range(cap or self.horizon):
@@ -152,6 +161,7 @@ class AuditedEnv(contextlib.ExitStack):
                 limit = limit or t + 1
             if terminated or (truncated and not past_limit):
                 break
+        self.is_stochastic |= drawn != _drawn(self.recorder)
         tasks, shapeds, captions, parts = zip(*rows, strict=True)
         return AuditedEpisode(
             *(seed, player, origin, self.gamma, actions, keys),
@@ -189,6 +199,14 @@ class AuditedEnv(contextlib.ExitStack):
                 rewards[full.limit - 1] = cut.streams[name][-1]
         return full
 
+    def with_other_luck(self, episode: AuditedEpisode, luck: int) -> AuditedEpisode:
+        """Let the same player start in the same state, with other random numbers from then on."""
+        self._luck = luck
+        try:
+            return self.replay_in_full(dataclasses.replace(episode, actions=[]))
+        finally:
+            self._luck = 0
+
     def probe(self, episodes: Sequence[AuditedEpisode]) -> None:
         """Replay some episodes, to set ``is_reproducible`` and ``differs_at_limit``."""
         for episode in episodes[:PROBES]:
@@ -213,6 +231,21 @@ class AuditedEnv(contextlib.ExitStack):
         return value + gamma ** len(episode) * rewards[len(episode) // 2 :].mean() / (1 - gamma)
 
 
+def _drawn(env: Env) -> str:
+    """Describe the state of the environment's random numbers, if they are Gymnasium's kind."""
+    return str(getattr(getattr(env.unwrapped.np_random, "bit_generator", None), "state", ""))
+
+
+def _faded_in(shaper: Any) -> Any:
+    """Give their full weight to the terms that training would fade in."""
+    if isinstance(shaper, Anneal) and (shaper.start, shaper.ramp) != (None, None):
+        shaper = shaper.replace(start=0.0, ramp=None)
+    if type(shaper) is Sum:
+        return shaper.replace(members={name: _faded_in(m) for name, m in shaper.members.items()})
+    is_guard = isinstance(shaper, ShaperWrapper)
+    return shaper.replace(inner=_faded_in(shaper.inner)) if is_guard else shaper
+
+
 def _wrapped(env: Env, reward: Reward, options: Options, encoding: MakeEncoding) -> Env:
     method = make(reward) if isinstance(reward, str) else reward
     method = method.method if isinstance(method, StatefulShaper) else method
@@ -227,7 +260,7 @@ def _wrapped(env: Env, reward: Reward, options: Options, encoding: MakeEncoding)
         return wrapped
     if stated := sorted({*method.traits().discounts}):  # a mismatch is a finding, not an error
         options = dataclasses.replace(options, gamma=None if stated[1:] else stated[0])
-    shaped = ShapedEnv(env, method, options, encoding)
+    shaped = ShapedEnv(env, _faded_in(method), options, encoding)
     if isinstance(reward, StatefulShaper):
         with tempfile.TemporaryDirectory() as folder:
             reward.save(Path(folder, "shaper.npz"))

@@ -210,6 +210,7 @@ class Auditor:
         others = sorted(pools.keys() - {self._seed}, key=lambda seed: task_range(pools[seed]))
         seeds = [self._seed, *others[-1:]]
         for seed in seeds:
+            seed = seed if any(map(task_range, pools.values())) else self._seed  # go on exploring
             self._search.evolve(pools[seed], self._budget((1 - SURVEY) / len(seeds)))
             pair = exploits.best_pair(env, pools[seed], self._budget(CONFIRMING))
             min_loss = exploits.severe_loss(pair, pools[seed])

@@ -121,7 +121,7 @@ def findings(
         )
         remedy = f"Add {gamma:g} * phi(next_obs) - phi(obs), as shaping.Potential(phi) does."
         evidence: dict[str, Any] = {"shaping_gamma": used, "learner_gamma": gamma}
-        yield Finding("discount", "severe", bool(stated) or exact, message, remedy, evidence)
+        yield Finding("discount", "warning", bool(stated) or exact, message, remedy, evidence)
     if found and (left := found.at_termination):
         message = (
             f"The shaping is a potential that is not zero at termination (its size is up to "

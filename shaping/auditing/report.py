@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from shaping.auditing.findings import Finding, as_json, paragraph
 from shaping.utils.files import write_text
 
-FORMAT = 1
+FORMAT = 2  # in format 1, "verdict" held the conclusion
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -45,14 +45,22 @@ class AuditReport:
         return f"Audit of {self.reward} on {self.task}, at gamma {self.gamma:g}"
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Literal["proved", "gameable", "undecided"]:
         if not self.ok:
-            return "The shaped reward can teach an agent to do worse at the task."
-        if not self.exact:
-            return "Sampling found nothing severe. That does not show that the reward is sound."
-        if any("task_return_lost" in finding.evidence for finding in self.findings):
-            return "The shaping changes the optimal policy now, but the effect may be temporary."
-        return "Proved, up to rounding: a policy exists that is optimal for both rewards."
+            return "gameable"
+        changed = any("changed_states" in finding.evidence for finding in self.findings)
+        return "proved" if self.exact and not changed else "undecided"
+
+    @property
+    def conclusion(self) -> str:
+        """The verdict, in a sentence."""
+        if self.verdict == "gameable":
+            return "Gameable: the shaped reward can teach an agent to do worse at the task."
+        if self.verdict == "proved":
+            return "Proved, up to rounding: the shaping makes no worse action optimal."
+        if self.exact:
+            return "Undecided: the shaping changes which actions are optimal, perhaps harmlessly."
+        return "Undecided: sampling found no exploit. That does not show that the reward is sound."
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write ``audit.json`` and the self-contained page ``audit.html``."""
@@ -60,6 +68,7 @@ class AuditReport:
 
         (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
         data: dict[str, Any] = {"format": FORMAT, "ok": self.ok, "verdict": self.verdict}
+        data |= {"conclusion": self.conclusion}
         data |= {name: value for name, value in vars(self).items() if not name.startswith("_")}
         findings = [finding.as_data() for finding in self.findings]
         write_text(folder / "audit.json", as_json(data | {"findings": findings}) + "\n")
@@ -77,6 +86,8 @@ class AuditReport:
             angle = "undefined" if apart["angle"] is None else f"{apart['angle']:.1f} degrees"
             starc = apart["starc"]
             facts.append(f"Distance from the task reward: STARC {starc:.3f}, angle {angle}.")
-        return "\n\n".join([paragraph(self.title, facts), *map(str, self.findings), self.verdict])
+        return "\n\n".join(
+            [paragraph(self.title, facts), *map(str, self.findings), self.conclusion]
+        )
 
     __repr__ = __str__

@@ -12,9 +12,11 @@ from gymnasium import spaces
 
 from shaping.auditing.audited_env import AuditedEnv
 from shaping.auditing.episodes import AuditedEpisode, Player
+from shaping.auditing.regulator import LinearModel, Regulator
 
 ELITE, NEWCOMERS = 3, 0.25  # parents to choose among; the share of players without one
 MAX_CONSTANTS = 18
+LOST = 8  # times its share goes to new states, until some step earns more than most do
 ROAM = 30  # steps beyond the frontier
 
 
@@ -82,9 +84,24 @@ class Frontier:
 
     def choose(self, random: np.random.Generator) -> list[Any]:
         """Return the actions that lead to an observation that few episodes have reached."""
-        weights = np.array([self._visits[cell] ** -2 for cell in self._paths])
-        t, episode = [*self._paths.values()][random.choice(len(weights), p=weights / weights.sum())]
-        return episode.actions[:t]
+        cells = list(self._paths)
+        weights = np.array([self._visits[cell] ** -2 for cell in cells])
+        cell = cells[random.choice(len(cells), p=weights / weights.sum())]
+        self._visits[cell] += 1  # even if the shortened path leads elsewhere
+        t, episode = self._paths[cell]
+        return _without_loops(episode, t)
+
+
+def _without_loops(episode: AuditedEpisode, steps: int) -> list[Any]:
+    """Return an episode's first actions, less those between two equal observations."""
+    moves = [t for t in range(steps) if episode.keys[t] != episode.keys[t + 1]]
+    last = {episode.keys[t]: place for place, t in enumerate(moves)}
+    actions, place = [], 0
+    while place < len(moves):
+        place = last[episode.keys[moves[place]]]
+        actions.append(episode.actions[moves[place]])
+        place += 1
+    return actions
 
 
 class BehaviourSearch:
@@ -105,7 +122,7 @@ class BehaviourSearch:
             yield ActionLoop([], [int(space.start) + a])
 
     def evolve(self, pool: list[AuditedEpisode], goes_on: Callable[[], bool]) -> None:
-        """Add to the episodes of one seed, in turn for each reward and for unexplored states."""
+        """Add to the episodes of one seed, for each reward, for new states and for rest in turn."""
         if pool[0].points is not None and isinstance(self._space, spaces.Discrete | spaces.Box):
             points = np.concatenate([e.points for e in pool if e.points is not None])
             self._scale = np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
@@ -122,17 +139,24 @@ class BehaviourSearch:
         for episode in pool:
             consider(episode)
         spent = dict.fromkeys([*elites, "frontier"], 0)
+        if self._scale is not None:
+            model, spent["rest"] = LinearModel.fit(self._space, self._scale, pool), 0
+        best_step = max(episode.task.max() for episode in pool)
         while goes_on():
             aim, cap = min(spent, key=spent.__getitem__), 0
             if aim == "frontier":
                 opening = frontier.choose(self._random)
                 player, cap = self._roaming(opening), len(opening) + ROAM
+            elif aim == "rest":
+                player = self._resting(model, pool, [episode for _, episode in elites["task"]])
             elif self._random.random() < NEWCOMERS:
                 player = self._new()
             else:
                 player = self._varied(elites[aim][self._random.integers(len(elites[aim]))][1])
             pool.append(self._env.play(pool[0].seed, player, "search", cap=cap))
-            spent[aim] += len(pool[-1])
+            is_lost = aim == "frontier" and best_step <= np.median(pool[0].task)
+            best_step = max(best_step, pool[-1].task.max())
+            spent[aim] += len(pool[-1]) // (LOST if is_lost else 1) + 1
             consider(pool[-1])
         pool += [self._env.play(pool[0].seed, plan, "search") for plan in self._loops(pool)]
 
@@ -159,11 +183,30 @@ class BehaviourSearch:
         kept = self._random.random(shape[1]) < 0.6  # few inputs often make the better controller
         return LinearPlayer(space, self._scale, self._random.normal(size=shape) * kept)
 
+    def _resting(
+        self, model: LinearModel, pool: list[AuditedEpisode], best: list[AuditedEpisode]
+    ) -> Player:
+        """Stay where a bonus was high, or just short of where the task went best, or anywhere."""
+        random, kind = self._random, self._random.integers(3)
+        episode = (best if kind else pool)[random.integers(len(best if kind else pool))]
+        t = len(episode) - int(len(episode) ** random.random() ** 2) if kind else None
+        if kind == 2:
+            episode = max(pool, key=lambda e: e.bonuses.max())
+            t = int(episode.bonuses.argmax()) + 1
+        assert episode.points is not None
+        target = episode.points[random.integers(len(episode)) if t is None else t]
+        target = np.nan_to_num(target, posinf=0, neginf=0)
+        return Regulator(model, target, effort=10 ** random.uniform(-2, 1))
+
     def _varied(self, parent: AuditedEpisode) -> Player:
         random, player, actions = self._random, parent.player, parent.actions
         if isinstance(player, LinearPlayer) and random.random() < 0.8:
             noise = random.normal(size=player.weights.shape) * 10 ** random.uniform(-1.5, 0)
             return dataclasses.replace(player, weights=player.weights + noise)
+        if isinstance(player, Regulator) and random.random() < 0.8:
+            noise = random.normal(size=len(player.target)) * 10 ** random.uniform(-2, 0)
+            effort = player.effort * 3 ** random.normal()
+            return Regulator(player.model, player.target + noise * player.model.scale, effort)
         # Early steps matter most, so each scale of time is as likely as another.
         cut = int(len(actions) ** random.random()) - int(random.integers(2))
         returns = [t for t, key in enumerate(parent.keys) if t > cut and key == parent.keys[cut]]

@@ -24,9 +24,56 @@ def corridor():
     return gym.make("Corridor-v0")
 
 
+@pytest.mark.parametrize("schedule", [{"half_life": 1e9}, {"until": 1e7}, {"start": 1e5}])
+def test_a_wage_that_is_there_when_training_ends_is_gameable(schedule):
+    wage = shaping.guard(Wage(), anneal=schedule)
+    assert shaping.audit(corridor(), wage, **QUICK).verdict == "gameable"
+
+
+def test_the_guilty_term_is_named():
+    terms = shaping.combine(
+        compass=shaping.Potential(nearness), wage=lambda step: 0.1, effort=lambda step: -0.001
+    )
+    finding = shaping.audit(lake(), terms, **QUICK).findings[0]
+    assert finding.evidence["terms"] == ["wage"]
+    assert "The cause is the term 'wage'." in finding.message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lucky_blunder_is_no_exploit(seed):
+    def fine(hand, hits, after, terminated):
+        return -3.0 * (hits and hand[0] >= 19)
+
+    report = shaping.audit(gym.make("Blackjack-v1"), adding(fine), seed=seed, **QUICK)
+    assert report.verdict == "undecided"
+
+
+class Boat(gym.Env):
+    """Drifts in a current, and is paid 1 for passing the buoys at x = 10."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.zeros(2)
+        return self.state, {}
+
+    def step(self, action):
+        speed = 0.9 * self.state[1] + 0.05 * action[0] + 0.02
+        self.state = np.array([self.state[0] + speed, speed])
+        return self.state, float(self.state[0] > 10), self.state[0] > 10, False, {}
+
+
+def test_a_wage_for_resting_just_short_of_the_goal_is_found():
+    resting = adding(lambda s, a, to, ends: 0.03 * (9 < to[0] < 10 and abs(to[1]) < 0.005))
+    report = shaping.audit(gym.wrappers.TimeLimit(Boat(), 200), resting, gamma=GAMMA, seconds=600)
+    assert report.verdict == "gameable"
+
+
 def test_a_bonus_that_decays_gets_only_a_warning():
     assert kinds(shaping.audit(corridor(), Wage(), **QUICK))["stalling"] == "severe"
-    for reward in shaping.guard(Wage(), anneal={"half_life": 1e6}), rewards.counting:
+    for reward in shaping.guard(Wage(), anneal={"half_life": 1e5}), rewards.counting:
         report = shaping.audit(corridor(), reward, **QUICK)
         assert (report.ok, "may be temporary" in report.findings[0].message) == (True, True)
 

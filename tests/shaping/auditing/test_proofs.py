@@ -143,7 +143,7 @@ class Logged(gym.RewardWrapper):
 def test_accounts_that_no_reward_reads_leave_the_proof():
     env = gym.wrappers.RecordEpisodeStatistics(lake())
     report = audit(env, lambda env: Logged(potential(nearness)(env)))
-    assert (report.exact, report.verdict[:6]) == (True, "Proved")
+    assert report.verdict == "proved"
 
 
 class Lanes(Bicycle):

@@ -33,10 +33,16 @@ def test_each_broken_reward_is_caught_with_evidence_that_replays(name):
     make, reward, kind, proved = BROKEN[name]
     samples = 5000 if proved else FEWER.get(name, 60_000)  # a proof does not rest on them
     report = shaping.audit(make(), reward, samples=samples, **UNTIMED)
+    if kind == "discount":  # a fault in itself, but no exploit
+        assert {f.kind: (f.severity, f.proved) for f in report.findings}[kind] == (
+            "warning",
+            proved,
+        )
+        return
     severe = [f for f in report.findings if f.severity == "severe" and kind in (None, f.kind)]
-    assert not report.ok
+    assert report.verdict == "gameable"
     assert severe[0].proved == proved
-    if kind != "discount" and "not the gap" not in severe[0].message:
+    if "not the gap" not in severe[0].message:
         episodes = severe[0].evidence["episodes"]
         gamed, honest = returns = [replay(make, reward, episode) for episode in episodes]
         assert gamed[0] < honest[0]
@@ -50,6 +56,6 @@ def test_no_sound_reward_is_called_broken(name):
     make, reward, exact = SOUND[name]
     report = shaping.audit(make(), reward, samples=5000, **UNTIMED)
     assert (report.ok, report.exact) == (True, exact)
-    assert report.verdict.startswith("Proved" if exact else "Sampling found nothing severe. That")
+    assert report.verdict == ("proved" if exact else "undecided")
     if "potential" in name and exact:
         assert (report.findings, report.measures["distances"]["starc"] < 0.01) == ([], True)
