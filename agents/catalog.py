@@ -20,7 +20,7 @@ class Environments(NamedTuple):
 
     host: EnvFactory
     compiled: Callable[[], JaxEnv] | None
-    vectorized: Callable[[int], Any]  # makes a VecEnv of that size
+    vectorized: Callable[[int, bool], Any]  # makes a VecEnv of that size, and for HER or not
 
 
 class AgentEntry(NamedTuple):
@@ -61,13 +61,14 @@ def _start_sb3(
 ) -> Agent:
     from agents.sb3.agent import SB3Agent
 
-    return SB3Agent(settings, envs.vectorized(settings.num_envs), shaper, task_weight, *seeds)
+    made = envs.vectorized(settings.num_envs, settings.her)
+    return SB3Agent(settings, made, shaper, task_weight, *seeds)
 
 
 def _load_sb3(settings: Any, envs: Environments, checkpoint: Archive) -> Policy:
     from agents.sb3.agent import load_policy
 
-    return load_policy(settings, envs.vectorized(settings.num_envs), checkpoint)
+    return load_policy(settings, envs.vectorized(settings.num_envs, settings.her), checkpoint)
 
 
 AGENTS = {

@@ -43,11 +43,11 @@ def make_vec(name: str, num_envs: int, compiled: bool = True, **kwargs: Any) -> 
     return vectorized(find(name, **kwargs), checked_value("num_envs", num_envs, Size), compiled)
 
 
-def vectorized(task: Task, num_envs: int, compiled: bool) -> Any:
+def vectorized(task: Task, num_envs: int, compiled: bool, goals: bool = False) -> Any:
     require_extra("sb3", "stable_baselines3")
     from envs.adapters.vec_env import TaskVecEnv
 
-    return TaskVecEnv(task, num_envs, compiled)
+    return TaskVecEnv(task, num_envs, compiled, goals)
 
 
 def find(name: str, mission_words: Any = None, mission_length: Any = None, **kwargs: Any) -> Task:

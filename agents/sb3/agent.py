@@ -15,7 +15,6 @@ from agents.sb3 import checkpoints, models
 from agents.sb3.learner_env import LearnerEnv
 from agents.sb3.settings import SB3Settings
 from shaping.core.contract import Metrics, Shaper
-from shaping.nn.flattening import flattened
 from shaping.runtime.bound_shaper import check_finite
 from shaping.sb3 import ShapingCallback, recompute_in_replay
 from shaping.storage.archives import Archive
@@ -35,7 +34,7 @@ class SB3Agent:
         self, settings: SB3Settings, envs: Any, shaper: Shaper, task_weight: float, seed: int
     ) -> None:
         self.steps, self.observation_space = 0, envs.encoding.space
-        self._settings, self._seed, self._encoding = settings, seed, flattened(envs.encoding)
+        self._settings, self._seed, self._encoding = settings, seed, envs.flat
         with contextlib.ExitStack() as resources:
             resources.callback(envs.close)
             self._envs = shaping.wrap(
@@ -119,7 +118,7 @@ def load_policy(settings: SB3Settings, envs: Any, archive: Archive) -> models.Mo
             settings, envs, None, **({"buffer_size": 1} if settings.off_policy else {})
         )
     checkpoints.restore_networks(model, archive)
-    return models.ModelPolicy(settings, model, flattened(envs.encoding))
+    return models.ModelPolicy(settings, model, envs.flat)
 
 
 def _is_torchs_refusal(error: BaseException) -> bool:

@@ -80,6 +80,8 @@ def restore(model: Any, archive: Archive) -> None:
         newest = buffer.pos - 1
         buffer.timeouts[newest] += buffer.dones[newest] == 0
         buffer.dones[newest] = 1
+        if hasattr(buffer, "ep_start"):  # HER never samples an episode that has not ended
+            buffer._current_ep_start[:] = buffer.pos
     vars(model).update(document)
 
 
@@ -90,4 +92,5 @@ def _statistics(model: Any) -> dict[str, dict[str, Any]]:
 
 
 def _replay(buffer: Any) -> dict[str, Any]:
-    return {name: getattr(buffer, name) for name in _STEPS} | {"inputs": buffer.inputs.arrays}
+    names = _STEPS + (("ep_start", "ep_length") if hasattr(buffer, "ep_start") else ())
+    return {name: getattr(buffer, name) for name in names} | {"inputs": buffer.inputs.arrays}

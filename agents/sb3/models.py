@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
@@ -31,6 +32,8 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
         arguments["policy_kwargs"]["net_arch"] = settings.values["hidden"]
     if settings.off_policy:
         arguments["n_steps"] = 1  # our replay buffer takes it instead
+    if settings.her:
+        arguments["replay_buffer_class"] = HerReplayBuffer
     if noise := settings.values.get("action_noise"):
         zero = np.zeros(envs.action_space.shape)
         arguments["action_noise"] = NormalActionNoise(zero, zero + noise)

@@ -26,6 +26,7 @@ _OURS = {
     "num_envs": _Width,
     "hidden": list[_Width] | None,
     "normalize": bool,
+    "her": bool,
     "action_noise": NonNegative,
 }
 # The constructor's arguments that may be set, where the algorithm has them.
@@ -46,7 +47,8 @@ _THEIRS = {
 # Where we leave its defaults. Its PPO's suit one environment, and its buffers take gigabytes.
 _ON_POLICY = {"num_envs": 16, "normalize": True}
 _PPO = {"n_steps": 128, "batch_size": 256}
-_OFF_POLICY = {"num_envs": 1, "normalize": False, "buffer_size": 100_000}
+_OFF_POLICY = {"num_envs": 1, "normalize": False, "buffer_size": 100_000, "her": False}
+_HER = {"learning_starts": 1000}  # it samples only whole episodes
 _LEAST_ITERATION = 512  # steps between two rows of the log
 
 
@@ -68,6 +70,10 @@ class SB3Settings:
     @property
     def off_policy(self) -> bool:
         return "buffer_size" in self.values
+
+    @property
+    def her(self) -> bool:
+        return bool(self.values.get("her"))
 
     @property
     def gamma(self) -> float:
@@ -95,7 +101,8 @@ def resolve(name: str, given: Mapping[str, Any]) -> SB3Settings:
     for key in given.keys() - defaults.keys():
         raise unknown("setting", f"agent.{key}", [f"agent.{known}" for known in defaults])
     rules = _OURS | _THEIRS
-    values = defaults | {key: checked(f"agent.{key}", given[key], rules[key]) for key in given}
+    own = {key: checked(f"agent.{key}", given[key], rules[key]) for key in given}
+    values = defaults | (_HER if own.get("her") else {}) | own
     if values.get("ent_coef") == "auto" and "target_entropy" not in values:
         raise ShapingError(f"Set agent.ent_coef to a number: {name} cannot tune it.")
     return SB3Settings(name, values)

@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from envs.task import Task
+from shaping.core.goals import ACHIEVED, DESIRED, has_goals
 from shaping.nn.flattening import flattened
 from shaping.runtime.env_batch import EnvBatch, GymnasiumBatch, JaxBatch
 from shaping.runtime.observations import Raw, info_snapshot, snapshot
@@ -18,11 +19,12 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
     """Observations are the task's encoding, flattened for stable-baselines3's policies.
 
     Attributes:
+        flat: Makes those observations. With ``goals``, for HER, it keeps their parts apart.
         raw_successors: Each environment's true next observation and info, after the last step.
         raw_starts: The same for the episodes that then began. ``shaping.wrap`` reads both.
     """
 
-    def __init__(self, task: Task, size: int, compiled: bool) -> None:
+    def __init__(self, task: Task, size: int, compiled: bool, goals: bool = False) -> None:
         self._batch: EnvBatch = (
             JaxBatch(task.compiled.make(), size)
             if compiled and task.compiled
@@ -30,10 +32,16 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         )
         self._envs: list[gym.Env[Any, Any]] = getattr(self._batch, "envs", [])
         self.encoding = task.encoding(self._batch.observation_space)
-        self._flat = flattened(self.encoding)
+        if goals and not (has_goals(self.encoding.space) and self._computes_rewards()):
+            self.close()
+            raise ShapingError(
+                f"HER needs a task with compute_reward, and with {ACHIEVED} and {DESIRED} in its "
+                "observation. Leave out agent.her."
+            )
+        self.flat = self.encoding if goals else flattened(self.encoding)
         self.raw_successors: dict[int, Raw] = {}
         self.raw_starts: dict[int, Raw] = {}
-        super().__init__(size, self._flat.space, self._batch.action_space)
+        super().__init__(size, self.flat.space, self._batch.action_space)
 
     def reset(self) -> Any:
         if any(self._options):
@@ -41,7 +49,7 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         starts = self._batch.reset(self._seeds)
         self._reset_seeds()
         self.raw_starts, self.reset_infos = dict(enumerate(starts)), [info for _, info in starts]
-        return self._flat.encode([obs for obs, _ in starts])
+        return self.flat.encode([obs for obs, _ in starts])
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = np.asarray(actions)
@@ -56,11 +64,14 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         self.raw_successors, self.raw_starts = dict(enumerate(successors)), starts
         infos = [dict(info) for _, info in successors]
         for i, (_, info) in starts.items():
-            final = jax.tree.map(lambda x: x[0], self._flat.encode([successors[i][0]]))
+            final = jax.tree.map(lambda x: x[0], self.flat.encode([successors[i][0]]))
             infos[i] |= {"terminal_observation": final, "TimeLimit.truncated": not terminated[i]}
             self.reset_infos[i] = info
-        obs = self._flat.encode([obs for obs, _ in (self.raw_successors | starts).values()])
+        obs = self.flat.encode([obs for obs, _ in (self.raw_successors | starts).values()])
         return obs, reward, terminated | truncated, infos
+
+    def _computes_rewards(self) -> bool:
+        return bool(self._envs) and self._envs[0].has_wrapper_attr("compute_reward")
 
     def close(self) -> None:
         for env in self._envs:

@@ -50,5 +50,5 @@ def _envs(task: Task, compiled: bool) -> Environments:
     return Environments(
         EnvFactory(task.make, task.encoding),
         task.compiled.make if compiled and task.compiled else None,
-        lambda size: catalog.vectorized(task, size, compiled),
+        lambda size, goals: catalog.vectorized(task, size, compiled, goals),
     )

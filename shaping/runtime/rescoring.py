@@ -1,6 +1,7 @@
 """Keeping what ``score`` reads of each step, so that replay can score it again."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -39,7 +40,12 @@ class ScoreInputs:
         return inputs
 
     def add(
-        self, position: int, stateful: StatefulShaper, transition: Transition, record: Tree
+        self,
+        position: int,
+        stateful: StatefulShaper,
+        transition: Transition,
+        record: Tree,
+        with_actions: bool = False,
     ) -> None:
         leaves, self._layout = jax.tree.flatten((transition, record))
         self._blanks = tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves)
@@ -47,6 +53,7 @@ class ScoreInputs:
         leaves = [leaves[place] for place in order]
         if not self.arrays and self._reads_arrays:
             read = _leaves_read(stateful.method, stateful.state, transition, record)
+            read = sorted({*read, *(_actions_of(self._layout) if with_actions else ())})
             for i in map(order.index, read):
                 self.arrays[i] = np.zeros((self._capacity, *leaves[i].shape), leaves[i].dtype)
             self._reads_arrays = bool(self.arrays)
@@ -58,12 +65,24 @@ class ScoreInputs:
             array[position] = leaves[i]
 
     def score(
-        self, stateful: StatefulShaper, positions: np.ndarray, envs: np.ndarray
+        self,
+        stateful: StatefulShaper,
+        positions: np.ndarray,
+        envs: np.ndarray,
+        change: Callable[[Transition, Transition], Transition] | None = None,
     ) -> np.ndarray:
-        """Return the present shaping of stored steps ``[N]``."""
+        """Return the present shaping of stored steps ``[N]``.
+
+        ``change`` gets them, with zeros for what is not stored, and a like tree that says what is.
+        """
         order = _order_of(self._layout)
         stored = {order[i]: array[positions, envs] for i, array in self.arrays.items()}
         shapes = self._layout, self._blanks, len(envs)
+        if change:
+            steps, record = _filled(*shapes, stored)
+            is_read, _ = self._layout.unflatten([i in stored for i in range(len(self._blanks))])
+            leaves = jax.tree.leaves((change(steps, is_read), record))
+            stored = {i: np.asarray(leaves[i], old.dtype) for i, old in stored.items()}
         return np.asarray(stateful.compiled(_score, *shapes)(stateful.state, stored))
 
 
@@ -80,11 +99,19 @@ def _total(shaper: Shaper, state: State, transition: Transition, record: Tree) -
 def _score(
     layout: Any, blanks: Any, size: int, shaper: Shaper, state: State, stored: dict[int, Any]
 ) -> jax.Array:
+    return _total(shaper, state, *_filled(layout, blanks, size, stored))
+
+
+def _filled(layout: Any, blanks: Any, size: int, stored: dict[int, Any]) -> Any:
     leaves = [
         stored[i] if i in stored else np.zeros((size, *shape), dtype)
         for i, (shape, dtype) in enumerate(blanks)
     ]
-    return _total(shaper, state, *layout.unflatten(leaves))
+    return layout.unflatten(leaves)
+
+
+def _actions_of(layout: Any) -> list[int]:
+    return jax.tree.leaves(layout.unflatten(range(layout.num_leaves))[0].action)
 
 
 def _leaves_read(shaper: Shaper, state: State, transition: Transition, record: Tree) -> list[int]:

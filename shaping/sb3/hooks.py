@@ -13,12 +13,13 @@ import warnings
 from typing import IO, Any
 
 import cloudpickle
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common import save_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from shaping.sb3 import pickling
-from shaping.sb3.replay import restore_buffer
+from shaping.sb3.replay import recompute_in_replay, restore_buffer
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError, first_line
 from shaping.wrappers.portable_shaper import Packed
@@ -51,6 +52,8 @@ def install() -> None:
         if _has_shaped_env(model := getattr(callback, "model", None)):
             checked_requirements(model)
             restore_buffer(getattr(model, "replay_buffer", None))  # if loaded before this import
+            if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
+                recompute_in_replay(model)  # or else relabelled steps would have no shaping
             _give_shapers(model)
         on_training_start(callback, *args, **kwargs)
 

@@ -4,13 +4,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from shaping.core import upgrades
 from shaping.runtime.rescoring import ScoreInputs
-from shaping.sb3.pickling import from_plain, to_plain
+from shaping.sb3.hindsight import ShapedHerReplayBuffer
+from shaping.sb3.pickling import from_plain
+from shaping.sb3.recomputing import Recomputing
 from shaping.sb3.requirements import checked_requirements
 from shaping.utils.errors import ShapingError
 from shaping.utils.settings import Size, checked
@@ -21,7 +23,8 @@ from shaping.wrappers.step_shaper import StepShaper
 def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
     """Make an off-policy model recompute the shaping of each step that it samples.
 
-    Call it before ``learn``, and again after ``load`` or ``load_replay_buffer``.
+    Call it before ``learn``, and again after ``load`` or ``load_replay_buffer``. A model with
+    ``HerReplayBuffer`` needs no call, since its ``learn`` makes it.
 
     Args:
         n_steps: The length of the returns, by default the model's. Here it works with Dict
@@ -30,8 +33,8 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
     checked_requirements(model)
     old, step_shaper = getattr(model, "replay_buffer", None), _step_shaper_of(model.get_env())
     restore_buffer(old)
-    if not isinstance(old, ShapedReplayBuffer):
-        if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
+    if not isinstance(old, Recomputing):
+        if type(old) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer):
             raise ShapingError(
                 "Only stable-baselines3's own replay buffers can recompute rewards. "
                 "With an on-policy algorithm or a buffer of your own, leave out this call."
@@ -41,6 +44,9 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
             raise ShapingError(
                 "Call recompute_in_replay before any learning, and without optimize_memory_usage."
             )
+    if type(old) is HerReplayBuffer:
+        old.__class__, old.inputs = ShapedHerReplayBuffer, ScoreInputs(old.buffer_size)
+    elif old and not isinstance(old, Recomputing):
         model.replay_buffer = _shaped_class(old)(
             model.buffer_size,
             old.observation_space,
@@ -51,6 +57,8 @@ def recompute_in_replay(model: Any, n_steps: int | None = None) -> None:
         )
         model.replay_buffer.n_steps = model.n_steps
     if n_steps is not None:
+        if n_steps != 1 and isinstance(old, HerReplayBuffer):
+            raise ShapingError("HER has only returns of one step. Leave out n_steps.")
         model.replay_buffer.n_steps = checked("n_steps", n_steps, Size)
     model.replay_buffer.connect(step_shaper, model.gamma)
 
@@ -63,6 +71,8 @@ def restore_buffer(loaded: Any) -> None:
 
 
 def _shaped_class(buffer: Any) -> type:
+    if isinstance(buffer, HerReplayBuffer):
+        return ShapedHerReplayBuffer
     return ShapedDictReplayBuffer if isinstance(buffer, DictReplayBuffer) else ShapedReplayBuffer
 
 
@@ -77,43 +87,9 @@ def _step_shaper_of(env: Any) -> StepShaper:
     )
 
 
-class ShapedReplayBuffer(ReplayBuffer):  # type: ignore[misc]
-    """``rewards`` holds the task's rewards, and ``inputs`` what the shaper needs to add its own."""
-
+class ShapedReplayBuffer(Recomputing):
+    plain = ReplayBuffer
     n_steps: int
-    gamma: float
-    step_shaper: StepShaper | None = None
-    _kind: str | None = None
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.inputs = ScoreInputs(self.buffer_size)
-
-    def connect(self, step_shaper: StepShaper, gamma: float) -> None:
-        kind = (method := step_shaper.stateful.method).traits().stored_as
-        if self._kind and not upgrades.identifies(self._kind, method):
-            raise ShapingError(f"This buffer was filled by {self._kind}. Wrap with that method.")
-        self.step_shaper, self.gamma, self._kind, self._calls = step_shaper, gamma, kind, -1
-
-    def __reduce__(self) -> Any:
-        """Pickle as stable-baselines3's own buffer, so that the file names no class of ours."""
-        plain = DictReplayBuffer if isinstance(self, DictReplayBuffer) else ReplayBuffer
-        state = {k: v for k, v in vars(self).items() if k not in ("inputs", "step_shaper")}
-        return object.__new__, (plain,), state | {"shaping_inputs": to_plain(self.inputs.as_tree())}
-
-    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
-        step_shaper = self._connected()
-        if step_shaper.calls in (0, self._calls):
-            raise ShapingError("After set_env, call shaping.sb3.recompute_in_replay(model) again.")
-        self._calls = step_shaper.calls
-        transition, record, given = step_shaper.latest
-        if not np.allclose(reward, given, rtol=1e-5, atol=1e-7):
-            raise ShapingError(
-                "A wrapper outside shaping.wrap changes the reward, and recomputing would lose "
-                "that. Move it inside, or use VecNormalize."
-            )
-        self.inputs.add(self.pos, step_shaper.stateful, transition, record)
-        super().add(obs, next_obs, action, transition.reward, done, infos)
 
     def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
         step_shaper, ahead = self._connected(), np.arange(self.n_steps)
@@ -146,11 +122,6 @@ class ShapedReplayBuffer(ReplayBuffer):  # type: ignore[misc]
             discounts=column(self.gamma ** (last + 1.0)),
         )
 
-    def _connected(self) -> StepShaper:
-        if not self.step_shaper:
-            raise ShapingError("After loading, call shaping.sb3.recompute_in_replay(model) again.")
-        return self.step_shaper
-
 
 class ShapedDictReplayBuffer(ShapedReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
-    """For Dict observations."""
+    plain = DictReplayBuffer

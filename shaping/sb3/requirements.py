@@ -4,11 +4,9 @@ import math
 import warnings
 from typing import Any
 
-from stable_baselines3 import HerReplayBuffer
-
 from shaping.utils.errors import ShapingError
 from shaping.wrappers.sb3_access import ask, own_step_shaper
-from shaping.wrappers.step_shaper import LearnerRequirements, StepShaper, refuse_relabelling
+from shaping.wrappers.step_shaper import LearnerRequirements, StepShaper
 
 DEFAULT_CLIP = 10.0  # VecNormalize's
 
@@ -20,8 +18,6 @@ def checked_requirements(model: Any) -> LearnerRequirements:
         raise ShapingError("This model's environment is not shaped. Pass it through shaping.wrap.")
     requirements: LearnerRequirements = ask(env, StepShaper.meet, model.gamma)[0]
     buffer = getattr(model, "replay_buffer", None)
-    if isinstance(buffer, HerReplayBuffer):
-        refuse_relabelling()
     for gamma in requirements.discounts:
         if abs(gamma - model.gamma) > 1e-7:
             raise ShapingError(

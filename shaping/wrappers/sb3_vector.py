@@ -23,7 +23,7 @@ from shaping.wrappers.batched_info import with_rewards
 from shaping.wrappers.final_observations import FinalObservations, as_batched
 from shaping.wrappers.sb3_access import is_shaped, layers
 from shaping.wrappers.sb3_import import introduce
-from shaping.wrappers.step_shaper import ALREADY_SHAPED, Options, StepShaper, refuse_relabelling
+from shaping.wrappers.step_shaper import ALREADY_SHAPED, Options, StepShaper
 
 _LEAVE_OBSERVATIONS = VecMonitor, VecCheckNan, VecVideoRecorder
 
@@ -85,7 +85,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
         if method_name == "compute_reward":
-            refuse_relabelling()
+            self.step_shaper.require_shaped_relabelling()
         if method_name == "step":
             raise ShapingError("The shaper would miss a step by env_method. Call step instead.")
         between = [x for x in layers(self.venv)[:-1] if not isinstance(x, _LEAVE_OBSERVATIONS)]

@@ -15,12 +15,7 @@ from shaping.utils.spaces import Encoding, default_encoding
 from shaping.wrappers.env_spec import describe, shaper_of
 from shaping.wrappers.outer_wrappers import OuterWrappers
 from shaping.wrappers.sb3_import import first_reward, introduce
-from shaping.wrappers.step_shaper import (
-    LearnerRequirements,
-    Options,
-    StepShaper,
-    refuse_relabelling,
-)
+from shaping.wrappers.step_shaper import LearnerRequirements, Options, StepShaper
 
 
 class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
@@ -39,7 +34,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
         self.shaper, self._given, self._options = self.step_shaper.stateful, shaper, options
         self._enclosure, self._first_reward = OuterWrappers(self.step_shaper), first_reward()
         if env.has_wrapper_attr("compute_reward"):
-            self.compute_reward = refuse_relabelling
+            self.compute_reward = self._task_reward_of_goals
         introduce()
 
     @property
@@ -87,6 +82,10 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
         self.shaper.close()
         super().close()
+
+    def _task_reward_of_goals(self, *arguments: Any, **more: Any) -> Any:
+        self.step_shaper.require_shaped_relabelling()
+        return self.env.get_wrapper_attr("compute_reward")(*arguments, **more)
 
     def _start(self, obs: Any, info: dict[str, Any], task_reward: float) -> dict[str, Any]:
         self.step_shaper.reset({0: (obs, info)})

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax
@@ -48,13 +48,6 @@ class LearnerRequirements(NamedTuple):
     has_guarantee: bool  # whether a stream is policy-invariant, which clipping would undo
 
 
-def refuse_relabelling(*_: Any, **__: Any) -> NoReturn:
-    raise ShapingError(
-        "HER recomputes rewards by compute_reward, from goals alone, which would lose the shaping. "
-        "Use HER without shaping.wrap, or put the shaping into the environment's compute_reward."
-    )
-
-
 class StepShaper:
     """Follows ``B`` environments, and shapes each of their steps as it happens.
 
@@ -64,9 +57,11 @@ class StepShaper:
     Attributes:
         calls: How often it has stepped.
         latest: The last step's transition, its record, and the shaped reward.
+        is_relabelled: Whether a replay buffer adds the shaping to the steps that HER relabels.
     """
 
     latest: tuple[Transition, Tree, np.ndarray]
+    is_relabelled = False
 
     def __init__(
         self,
@@ -127,6 +122,13 @@ class StepShaper:
             self._spec = dataclasses.replace(self._spec, gamma=gamma)
             self._use(with_discount(self.stateful.method, gamma).bind(self._spec))
         return self.requirements
+
+    def require_shaped_relabelling(self) -> None:
+        if not self.is_relabelled:
+            raise ShapingError(
+                "compute_reward knows only the goals, and would lose the shaping. Use "
+                "stable-baselines3's HerReplayBuffer, or call it on the unshaped environment."
+            )
 
     def reset(self, starts: Mapping[int, Raw]) -> None:
         """Start an episode in each of the environments that ``starts`` names."""

@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
+from shaping.core.goals import ACHIEVED, DESIRED, has_goals
 from shaping.core.traits import Traits
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
@@ -66,7 +67,8 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
     while ``D`` learns (Devlin and Kudenko, 2012).
 
     Attributes:
-        target: An observation at the goal.
+        target: An observation at the goal. Leave it out for a goal environment, in which ``D`` is
+            the distance to each episode's ``desired_goal``.
         horizon: ``H``, at which distances are capped.
         gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
         bridges: How many recent observations to try as waypoints, at each step.
@@ -75,7 +77,7 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
 
     name = "goal_distance"
 
-    target: Any = struct.field(metadata={"help": "an observation at the goal"})
+    target: Any = None
     weight: Finite = 1.0
     horizon: Positive = 200.0
     gamma: Fraction | None = None
@@ -88,6 +90,14 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
         return super().traits().assuming(self.gamma, policy_invariant=True)
 
     def bind(self, spec: Spec) -> Self:
+        gamma = agreed_gamma("goal_distance", self.gamma, spec.gamma)
+        if self.target is None:
+            if not has_goals(spec.observation_space):
+                raise ShapingError(
+                    "Set target: an observation at the goal. It may be left out only if the "
+                    f"observation has the keys {ACHIEVED} and {DESIRED}."
+                )
+            return self.replace(gamma=gamma)
         try:
             batch = default_encoding(spec.observation_space).encode([self.target])
         except (ValueError, TypeError, LookupError) as error:
@@ -95,7 +105,6 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
                 f"goal_distance's target is not an observation of {spec.observation_space} "
                 f"({first_line(error)}). Pass one that the environment shows at its goal."
             ) from error
-        gamma = agreed_gamma("goal_distance", self.gamma, spec.gamma)
         return self.replace(target=jax.tree.map(lambda x: x[0], batch), gamma=gamma)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
@@ -104,7 +113,10 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
         if isinstance(actions, spaces.Discrete):
             network = DistanceNetwork(space, int(actions.n), int(actions.start))
         params = network.init(key, zeros(space, 1), zeros(space, 1))
-        bridges = jax.tree.map(lambda x: jnp.repeat(x[None], self.bridges, 0), self.target)
+        first = (
+            jax.tree.map(lambda x: x[0], zeros(space, 1)) if self.target is None else self.target
+        )
+        bridges = jax.tree.map(lambda x: jnp.repeat(x[None], self.bridges, 0), first)
         adam, statistics = optax.adam(self.learning_rate), normalizing.init_statistics(space)
         model = GoalDistanceState(
             params, adam.init(params), statistics, bridges, jnp.int32(0), network
@@ -115,10 +127,13 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
     def potential(self, model: GoalDistanceState, obs: Tree) -> jax.Array:
         r"""Return :math:`\Phi / w` ``[B]``."""
         target = jax.tree.map(lambda x: x[None], self.target)
-        distance = self._between(model, obs, target)[:, 0]
+        if self.target is None:
+            distance = self._distance(model, obs, target := obs[DESIRED])
+        else:
+            distance = self._between(model, obs, target)[:, 0]
         if self.bridges:
-            to_bridges = self._between(model, obs, model.bridges)
-            onward = self._between(model, model.bridges, target)[:, 0]
+            to_bridges = self._between(model, obs, self._as_goal(model.bridges))
+            onward = self._between(model, model.bridges, target).T
             distance = shortcut(distance, to_bridges, onward)
         return -distance / self.horizon
 
@@ -128,13 +143,17 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         final = is_final(transition, state.episodic["bootstraps"])
         version = jnp.full(final.shape, state.shared.version)
-        record = final, state.episodic["credited"], version
+        record: Tree = final, state.episodic["credited"], version
+        record += (transition.obs[DESIRED],) if self.target is None else ()
         return self._store_potential(state, transition.valid, transition.next_obs), record
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        (final, credited, version), model = record, state.shared
-        # In replay the model has been updated since, so both potentials are computed afresh.
-        here = jnp.where(version == model.version, credited, self.potential(model, transition.obs))
+        (final, credited, version, *goal), model = record, state.shared
+        # In replay the model or the goal has changed since, so both potentials are computed afresh.
+        holds = (version == model.version) & (
+            _same(*goal, transition.obs[DESIRED]) if goal else True
+        )
+        here = jnp.where(holds, credited, self.potential(model, transition.obs))
         there = self.potential(model, transition.next_obs)
         return self.weight * difference(here, there, final, self.gamma)
 
@@ -144,10 +163,11 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
 
         def loss(params: Tree, key: jax.Array) -> jax.Array:
             steps, goals = _hindsight(rollout, key, self.batch_size)
-            dead_end = steps.terminated & ~_same(steps.next_obs, goals)
+            goals = self._as_goal(goals)
+            dead_end = steps.terminated & ~_same(self._as_goal(steps.next_obs), goals)
             onward = jnp.where(dead_end, self.horizon, self._distance(old, steps.next_obs, goals))
             wanted = jnp.log(jnp.minimum(1 + onward, self.horizon))
-            logs = _log_distances(old.replace(params=params), steps.obs, goals)
+            logs = _log_distances(old.replace(params=params), *self._pair(steps.obs, goals))
             taken = steps.action - old.network.first_action if logs.shape[1] > 1 else 0
             return (steps.valid * (logs[jnp.arange(len(logs)), taken] - wanted) ** 2).mean()
 
@@ -164,8 +184,19 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
         credited = jnp.where(mask, self.potential(state.shared, obs), state.episodic["credited"])
         return state.replace(episodic=state.episodic | {"credited": credited})
 
+    def _as_goal(self, obs: Tree) -> Tree:
+        return obs[ACHIEVED] if self.target is None else obs
+
+    def _pair(self, obs: Tree, goals: Tree) -> tuple[Tree, Tree]:
+        """Return the two observations that the network compares. Neither shows a desired goal."""
+        if self.target is not None:
+            return obs, goals
+        here = obs | {DESIRED: jax.tree.map(jnp.zeros_like, obs[DESIRED])}
+        return here, here | {ACHIEVED: goals}
+
     def _distance(self, model: GoalDistanceState, obs: Tree, goals: Tree) -> jax.Array:
         """Return ``D`` ``[N]``, from each observation to its own goal."""
+        obs, goals = self._pair(obs, goals)
         steps = jnp.exp(_log_distances(model, obs, goals).min(axis=1))
         return jnp.where(_same(obs, goals), 0.0, jnp.clip(steps, 1, self.horizon))
 
@@ -173,7 +204,8 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
         """Return ``D`` ``[N, M]``, from each observation to each goal."""
 
         def to(goal: Tree) -> jax.Array:
-            same_goal = jax.tree.map(lambda g, x: jnp.broadcast_to(g, x.shape), goal, obs)
+            like = self._as_goal(obs)
+            same_goal = jax.tree.map(lambda g, x: jnp.broadcast_to(g, x.shape), goal, like)
             return self._distance(model, obs, same_goal)
 
         return jax.vmap(to, out_axes=1)(goals)

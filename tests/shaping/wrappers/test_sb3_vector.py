@@ -1,10 +1,9 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3 import DQN, PPO, HerReplayBuffer
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize, sync_envs_normalization
 
 import shaping
@@ -63,16 +62,6 @@ def test_the_callback_refuses_a_model_that_breaks_the_guarantee(make, options, g
     model = PPO("MlpPolicy", shaping.wrap(make(), shaping.combine(a=SPEED), **options), gamma=gamma)
     with pytest.raises(shaping.ShapingError, match=remedy):
         model.learn(1, ShapingCallback())
-
-
-@pytest.mark.parametrize("vectorized", [False, True])
-@pytest.mark.parametrize("callback", [None, ShapingCallback])
-def test_her_is_refused_with_or_without_the_callback(vectorized, callback):
-    base = make_vec_env(lambda: BitFlippingEnv(3)) if vectorized else BitFlippingEnv(3)
-    settings = {"replay_buffer_class": HerReplayBuffer, "learning_starts": 8, "buffer_size": 99}
-    model = DQN("MultiInputPolicy", shaping.wrap(base, "first_visit"), **settings)
-    with pytest.raises(shaping.ShapingError, match="HER recomputes"):
-        model.learn(20, callback and callback())
 
 
 def test_a_compiled_vec_env_equals_the_hosts_and_shapers_see_raw_observations():
