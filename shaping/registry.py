@@ -247,6 +247,8 @@ def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: 
         resolved = own_settings(shaper)
     else:
         settings = _with_task_defaults(method, settings, defaults, prefix)
+        if method in SCALES and "weight" not in settings:  # a stated weight is in the task's units
+            settings.setdefault("unit", defaults.get("bonus_unit"))
         shaper, resolved = _scaled(method, settings, prefix, [*chosen, *GUARDS])
     shaper, around = guarded(shaper, guards, prefix)
     return shaper, chosen | resolved | around

@@ -52,7 +52,7 @@ def task(construct: Construct, env_id: str, kwargs: Mapping[str, Any]) -> Task:
         own["levels"] = checked("env.levels", rest.pop("levels", LEVELS), Size)
     construct = functools.partial(construct, **rest)
     construct = functools.partial(babyai.repaired, construct) if level else construct
-    shaper_defaults: dict[str, Any] = {"caption": "caption"}
+    shaper_defaults: dict[str, Any] = {"caption": "caption", "bonus_unit": 1.0}
     shaper_defaults |= {"state": VARIABLES, "notes": variables.NOTES}
     shaper_defaults |= {"goal": family.goal, "phi": potential.progress(family)} if family else {}
     task = Task(

@@ -49,9 +49,13 @@ class Space:
             # If one method is tuned, a method without ranges gets its default ones.
             searched = space.searched[method]
             if not varied or (tuned and not any(k.startswith("shaping.") for k in searched)):
-                defaults = default_ranges.of(_resolved(fixed))
+                defaults = default_ranges.of(config := _resolved(fixed))
                 keys = [k for k in defaults if not varied or k.startswith("shaping.")]
-                searched |= {key: defaults[key] for key in keys if key not in fixed}
+                added = {key: defaults[key] for key in keys if key not in fixed}
+                searched |= added
+                # These ranges lie around the default weights, and so keep those weights' units.
+                units = [key.removesuffix("weight") + "unit" for key in added]
+                fixed |= {key: None for key in units if flatten(config).get(key, 1) is None}
         if not (methods[1:] or space.searched[methods[0]]):
             raise ShapingError("Every setting is fixed. Give one a range, such as interval(0,1).")
         for method in methods:
