@@ -28,8 +28,6 @@ MINIHACK = dict.fromkeys(
     ("MiniHackMultiRoom", "MiniHackCorridorR3", "MiniHackKeyRoomS15", "MiniHackLavaCross"), _THREE
 )
 TASKS = NETHACK | MINIHACK
-# A run stops a little above its task's target, since the rate at which it stops is a lucky one.
-STOP_AT = {"NetHackStaircaseLvl3": 0.76, "NetHackStaircaseLvl4": 0.46}
 MILESTONE = 0.4  # a success rate
 KEY = ["task", "arm", "seed"]
 
@@ -101,7 +99,6 @@ def retrain(folder: Path, part: Part) -> None:
         for task, arm in measuring.chosen_arms(TASKS, part.tasks, part.arms):
             if task != "NetHackOracle" or seed == 1:  # it is long, and is run once
                 arguments = [f"env={task}", "eval_episodes=200", *REWARDS[arm][1]]
-                arguments += [f"stop_at_success={STOP_AT[task]}"] if task in STOP_AT else []
                 train_afresh(folder / task / arm, arguments, seed)
     curves, finals = [], []
     for run in measuring.finished(folder, "task", "arm"):
