@@ -65,7 +65,7 @@ def test_minihack_is_seeded_and_truncates_at_its_own_limit():
         ("gymnax/CartPole-v1", {"gravty": 3}, "Did you mean 'env.gravity'"),
         ("tests.toys:JaxCorridor", {"nan_after": 3}, "Did you mean 'env.nan_at'"),
         ("MiniGrid-Empty-5x5-v0", {"levels": 0}, "env.levels=0"),
-        ("MiniGrid-Empty-5x5-v0", {"encoding": "pixels"}, "'things', 'symbols' or 'numbers'"),
+        ("MiniGrid-Empty-5x5-v0", {"encoding": "rgb"}, "'symbols', 'numbers' or 'pixels'"),
         ("MiniGrid-Fetch-5x5-N2-v0", {"encoding": "things"}, "Set env.encoding=symbols"),
         ("CartPole-v1", {"gravity": 3}, "unexpected keyword argument 'gravity'"),
     ],

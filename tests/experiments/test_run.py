@@ -139,7 +139,7 @@ def test_two_processes_cannot_share_a_run(copy, capsys):
         ("env=CartPole-v1 agent=sb3_dqn agent.gamma=2", "less than or equal to 1"),
         ("env=CartPole-v1 agent=sb3_sac", "sb3_sac cannot train this task"),
         ("env=CartPole-v1 agent=sb3_maskable_ppo", "no action_masks"),
-        ("env=CartPole-v1 shaping=tests.toys:cell", "not a subclass of shaping.Shaper"),
+        ("env=CartPole-v1 shaping=tests.toys:TABULAR", "not a subclass of shaping.Shaper"),
         ("env=CartPole-v1 shaping=count shaping.invariant.delay=5000", "delay to 687"),
         ("env=CartPole-v1 shaping=potential shaping.phi=run:absent", "holds no run"),
         ("env=CartPole-v1 agent.gama=0.9", "Did you mean 'agent.gamma'"),

@@ -43,7 +43,7 @@ def test_a_run_with_other_settings_is_never_published(tmp_path):
     run.write_config(run_config.resolve(run_config.compose({"env": "GridWorld"})).config)
     run.summary_file.write_text("{}")
     measuring.train(tmp_path, ["env=GridWorld"])
-    with pytest.raises(ShapingError, match=r"other settings \(agent\)"):
+    with pytest.raises(ShapingError, match=r"other settings \(agent.epochs\)"):
         measuring.train(tmp_path, ["env=GridWorld", "agent.epochs=1"])
 
 

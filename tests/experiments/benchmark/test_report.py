@@ -2,7 +2,8 @@ import csv
 
 import numpy as np
 
-from experiments.analysis import estimates, results
+from experiments.analysis import estimates
+from experiments.benchmark import results
 from experiments.benchmark.report import SuiteReport
 from experiments.benchmark.suites import Task
 

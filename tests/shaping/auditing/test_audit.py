@@ -41,7 +41,7 @@ def test_the_guilty_term_is_named():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_lucky_blunder_is_no_exploit(seed):
-    def fine(hand, hits, after, terminated):
+    def fine(env, hand, hits, *_):
         return -3.0 * (hits and hand[0] >= 19)
 
     report = shaping.audit(gym.make("Blackjack-v1"), adding(fine), seed=seed, **QUICK)
@@ -66,7 +66,7 @@ class Boat(gym.Env):
 
 
 def test_a_wage_for_resting_just_short_of_the_goal_is_found():
-    resting = adding(lambda s, a, to, ends: 0.03 * (9 < to[0] < 10 and abs(to[1]) < 0.005))
+    resting = adding(lambda env, s, a, to, *_: 0.03 * (9 < to[0] < 10 and abs(to[1]) < 0.005))
     report = shaping.audit(gym.wrappers.TimeLimit(Boat(), 200), resting, gamma=GAMMA, seconds=600)
     assert report.verdict == "gameable"
 
@@ -206,7 +206,7 @@ def test_the_saved_page_holds_its_pictures_and_keeps_text_as_text(tmp_path):
     assert len(page.sources) > 10
     assert all(source.startswith("data:image/png") for source in page.sources)
     data = json.loads((tmp_path / "new" / "audit.json").read_text())
-    assert (data["format"], data["ok"], data["exact"]) == (1, False, True)
+    assert (data["format"], data["ok"], data["exact"]) == (2, False, True)
     assert data["findings"][0]["evidence"] == report.findings[0].evidence
     assert "Severe, proved: stalling" in str(report)
 
