@@ -93,7 +93,7 @@ def _relabelled(
             return old
         if not feature.of_transition:
             return feature.read_all(((obs, {}) for obs in observations), starting=False)
-        each = (Transition(*row, True, (), ()) for row in zip(*fields, strict=True))
+        each = (Transition(*(*row, True, (), ())) for row in zip(*fields, strict=True))
         return feature.read_all(((step, {}) for step in each), starting=False)
 
     here = functools.partial(again, before), features, stored.features, is_read.features

@@ -99,8 +99,8 @@ class ShapedReplayBuffer(Recomputing):
         stops = (self.dones[window] > 0) | (window[0] == (self.pos - 1) % self.buffer_size)
         last = np.argmax(stops | (ahead == ahead[-1]), axis=1)
 
-        flat = (part.ravel() for part in np.broadcast_arrays(*window))
-        bonuses = self.inputs.score(step_shaper.stateful, *flat).reshape(stops.shape)
+        places, owners = (part.ravel() for part in np.broadcast_arrays(*window))
+        bonuses = self.inputs.score(step_shaper.stateful, places, owners).reshape(stops.shape)
         rewards = step_shaper.requirements.task_weight * self.rewards[window] + bonuses
         rewards = np.where(ahead <= last[:, None], self._normalize_reward(rewards, env), 0)
         start, end = (batch_inds, envs), ((batch_inds + last) % self.buffer_size, envs)

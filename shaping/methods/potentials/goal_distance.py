@@ -150,9 +150,8 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         (final, credited, version, *goal), model = record, state.shared
         # In replay the model or the goal has changed since, so both potentials are computed afresh.
-        holds = (version == model.version) & (
-            _same(*goal, transition.obs[DESIRED]) if goal else True
-        )
+        holds = version == model.version
+        holds &= _same(goal[0], transition.obs[DESIRED]) if goal else True
         here = jnp.where(holds, credited, self.potential(model, transition.obs))
         there = self.potential(model, transition.next_obs)
         return self.weight * difference(here, there, final, self.gamma)
