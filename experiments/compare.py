@@ -47,7 +47,7 @@ def compare(arguments: dict[str, Any]) -> Path:
     text = "".join(
         f"{tables.code(task)}\n\n{comparison.as_markdown(rows)}\n\n" for task, rows in found.items()
     )
-    text += "The brackets hold 95% intervals over seeds, which need two seeds or more.\n"
+    text += "The brackets hold 95% intervals over seeds. The last two columns need five seeds for one.\n"
     out.mkdir(parents=True, exist_ok=True)
     write_text(out / "report.md", text)
     table = pd.DataFrame([{"task": task} | row for task, rows in found.items() for row in rows])

@@ -50,7 +50,7 @@ def without(shaper: Shaper, names: Any, prefix: str) -> Resolved:
 
 def require_addressable(term: str, settings: Any, prefix: str) -> None:
     if term in ("name", "without") or "." in term:
-        raise ShapingError(f"A term with settings cannot be called {term!r}. Rename it.")
+        raise ShapingError(f"In a run's settings, a term cannot be called {term!r}. Rename it.")
     if not isinstance(settings, Mapping):
         raise ShapingError(f"{prefix}{term} is a term. Write {prefix}{term}.weight, for example.")
 

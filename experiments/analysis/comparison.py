@@ -13,6 +13,7 @@ from experiments.plots.tables import code, markdown
 from experiments.trainer.summaries import interval
 
 POINTS = 25
+FEWEST = 5  # seeds, with fewer of which a bootstrap interval is far too narrow
 
 
 def returns(runs: list[Run]) -> np.ndarray:
@@ -25,9 +26,12 @@ def rows(groups: Groups) -> list[dict[str, Any]]:
     for label, runs in groups.items():
         own, successes = returns(runs), [run.summary.get("success_rate") for run in runs]
         mean = estimates.Estimate(own.mean(), *interval(own.tolist()) or [np.nan] * 2)
-        found = {"task_return": mean, "interquartile_mean": estimates.interquartile_mean([own])}
+        found = {"interquartile_mean": estimates.interquartile_mean([own])}
         if runs is not baseline:
             found["chance_of_beating"] = estimates.improvement([own], [returns(baseline)])
+        if min(len(runs), len(baseline)) < FEWEST:
+            found = {name: each._replace(low=np.nan, high=np.nan) for name, each in found.items()}
+        found = {"task_return": mean} | found
         row = {"group": label, "seeds": len(runs)}
         row["steps"] = round(np.mean([run.summary["steps"] for run in runs]))
         row["success_rate"] = np.mean(np.array(successes, float))

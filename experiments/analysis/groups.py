@@ -14,6 +14,7 @@ from experiments.cli.command_line import GROUPS, flatten
 from experiments.runs import edits
 from experiments.runs.directories import RunDirectory
 from experiments.runs.reached_code import digest
+from shaping.guards.catalog import GUARDS
 from shaping.utils.errors import ShapingError
 
 # These change how a run is kept or computed, or which sample it is, but not the method.
@@ -39,7 +40,7 @@ class Run:
     @functools.cached_property
     def settings(self) -> dict[str, str]:
         """Its settings by dotted key. A digest of the user's code counts as one."""
-        flat = flatten(self.config)
+        flat = flatten(self.config | {"shaping": _without_defaults(self.config["shaping"])})
         kept = {
             key.removesuffix(".name") if key[:-5] in GROUPS else key: _text(value)
             for key, value in flat.items()
@@ -112,6 +113,7 @@ def _labelled(runs: Sequence[Run], part: str, names: list[str]) -> Groups:
 
     def differs(own: dict[str, str], key: str) -> bool:
         group = key.partition(".")[0] if "." in key else ""
+        group = "shaping" if key.startswith("agent.heads.") else group  # a method brings its own
         peers = (other for other in each if group not in names or other[group] == own[group])
         return any(other.get(key) != own[key] for other in peers)
 
@@ -129,6 +131,17 @@ def _distinct_seeds(runs: list[Run]) -> list[Run]:
         if (first := by_seed.setdefault(run.config["seed"], run)) is not run:
             warnings.warn(f"{run.path} repeats {first.path}, seed and all, and is left out.")
     return [by_seed[seed] for seed in sorted(by_seed)]
+
+
+def _without_defaults(method: dict[str, Any]) -> dict[str, Any]:
+    """Reduce each guard to the settings that were changed, or to true."""
+    kept = {}
+    for key, value in method.items():
+        if isinstance(value, dict):
+            changed = {k: v for k, v in value.items() if v != getattr(GUARDS.get(key), k, ...)}
+            value = _without_defaults(changed) or (key in GUARDS or {})
+        kept[key] = value
+    return kept
 
 
 def _is_ignored(key: str) -> bool:

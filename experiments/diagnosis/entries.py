@@ -28,14 +28,14 @@ class Entries:
     def __init__(self, space: Space[Any], stored: Arrays) -> None:
         self._parts, self.arrays = jax.tree.leaves_with_path(leaves(space)), stored
 
-    def add(self, step: int, sample: Sample) -> None:
+    def add(self, steps: np.ndarray, sample: Sample) -> None:
         if all(holds_pixels(part) or not math.prod(part.shape) for _, part in self._parts):
             return
         values = self._values(sample.here)
         own = self.arrays = self.arrays or self._begin(sample)
         values = values[:: own["stride"]]
         own["values"] = np.concatenate([own["values"], values])
-        own["steps"] = np.append(own["steps"], [step] * len(values))
+        own["steps"] = np.append(own["steps"], steps[:: own["stride"]])
         if own["values"].size > KEPT:
             own |= {"values": own["values"][::2], "steps": own["steps"][::2]}
             own["stride"] = 2 * own["stride"]

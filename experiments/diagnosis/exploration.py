@@ -10,7 +10,7 @@ from gymnasium import Space
 from agents.interface import Trace
 from experiments.diagnosis.coverage import Arrays, coverage_of
 from experiments.diagnosis.entries import Entries
-from experiments.diagnosis.sampling import Sample, is_sampled
+from experiments.diagnosis.sampling import Sample, is_sampled, places
 from shaping.core.contract import Metrics
 from shaping.core.payoff import SAMPLE, Payoff, horizon_of
 from shaping.storage.archives import Archive
@@ -42,7 +42,7 @@ class Exploration:
             own["first"] = np.concatenate([own["first"], pairs], axis=1)[:, :SAMPLE]
         if jax.tree.leaves(trace.obs) and is_sampled(step // size, self._steps / size):
             self.coverage.add(sample := Sample.of(trace))
-            self.entries.add(step, sample)
+            self.entries.add(step + places(trace)[0] * reward.shape[1], sample)
 
     @property
     def best_reward(self) -> float:

@@ -20,6 +20,14 @@ def is_sampled(rollout: int, rollouts: float) -> bool:
     return rollout * _GOLDEN % 1 < ROLLOUTS / rollouts
 
 
+def places(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
+    """Return the time and the environment of each step that is sampled."""
+    length, width = jax.tree.leaves(trace.obs)[0].shape[:2]
+    count = min(STEPS, length * width)
+    env, t = np.divmod(np.arange(count) * (length * width) // count, length)
+    return t, env
+
+
 class Sample(NamedTuple):
     """Some observations ``[N, ...]``, each with the next and with the earliest of its episode.
 
@@ -34,9 +42,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, trace: Trace) -> Self:
-        length, width = jax.tree.leaves(trace.obs)[0].shape[:2]
-        count, done = min(STEPS, length * width), trace.done[:, :width]
-        env, t = np.divmod(np.arange(count) * (length * width) // count, length)
+        (t, env), done, length = places(trace), trace.done, len(trace.done)
         starts = np.maximum.accumulate(np.roll(done, 1, axis=0) * np.arange(length)[:, None])
         times = starts[t, env], t, np.minimum(t + 1, length - 1)
         start, here, there = (jax.tree.map(lambda x, t=t: x[t, env], trace.obs) for t in times)

@@ -52,6 +52,7 @@ def curves(axes: Any, arms: Mapping[str, pd.DataFrame], measure: str, first: int
         if runs.empty:
             continue
         seeds = runs.pivot(index="step", columns="seed", values=measure).ffill().dropna()
+        line |= {"marker": "o"} if len(seeds) == 1 else {}
         axes.plot(seeds.mean(axis=1), label=f"{label} (n = {seeds.shape[1]})", **line)
         axes.fill_between(seeds.index, *_band(seeds), color=line["color"], alpha=0.15, linewidth=0)
     steps_axis(axes)
@@ -82,7 +83,7 @@ def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
 
 def legend_beside(axes: Any) -> None:
     """Name the lines of a panel, whose labels may be long."""
-    labels = [textwrap.fill(line.get_label()[-200:], 45) for line in axes.lines]
+    labels = [textwrap.fill(line.get_label(), 45, max_lines=5) for line in axes.lines]
     axes.legend(axes.lines, labels, loc="center left", bbox_to_anchor=(1, 0.5))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments.cli import config_files, jax_setup
 from experiments.cli.command_line import flatten, nest
-from experiments.runs import edits, run_config
+from experiments.runs import edits, objects, run_config
 from experiments.runs.directories import RunDirectory, fresh_path, require_unused
 from experiments.trainer import snapshots
 from experiments.trainer.session import TrainingSession
@@ -37,11 +37,18 @@ def require_the_same(path: Path, arguments: dict[str, Any]) -> bool:
     differing = {key: value for key, value in flatten(asked).items() if stored.get(key) != value}
     differing.pop("tracker", None)
     if changed := [k for k, v in differing.items() if not isinstance(v, dict)] or [*differing]:
+        is_edited = any(str(stored.get(key)).startswith(f"{objects.MODULE}:") for key in changed)
         raise ShapingError(
-            f"{path} holds a run with other settings ({', '.join(changed[:5])}). Choose another "
-            "folder, or delete it."
+            f"{path} holds a run with other settings ({', '.join(changed[:5])}). "
+            + "An object's name changes with its code and its values. " * is_edited
+            + "To lengthen a single run, set resume and steps. " * (changed == ["steps"])
+            + "For a new one, choose another folder."
         )
-    edits.Record(asked["env"], asked["shaping"]).require_unedited(path)
+    try:
+        edits.Record(asked["env"], asked["shaping"]).require_unedited(path)
+    except ShapingError as error:
+        edit = str(error).partition(" Undo that edit")[0]
+        raise ShapingError(f"{edit} Undo that edit, or choose another folder.") from None
     return True
 
 

@@ -34,6 +34,8 @@ class Anneal(Scaled, stored_as="Anneal"):
                 "or set until, the step at which it linearly reaches zero. To fade in, set start "
                 "and ramp."
             )
+        if self.start is not None and self.until is not None and self.until <= self.start:
+            raise ShapingError("anneal would end before it starts. Set its until above its start.")
         self.refuse_needs("anneal")
         return super().bind(spec).warn_of_guarantee("anneal")
 

@@ -38,7 +38,7 @@ class WholeObservation:
 
     narrow: tuple[Narrow, ...] = ()
 
-    traceable = True
+    traceable = only_reads = True
 
     def __call__(self, obs: Any) -> Any:
         return obs

@@ -172,7 +172,9 @@ class FeatureReader:
             if feature.of_transition and outcome:
                 action, reward, *endings = (entries[i] for entries in outcome)
                 parts = self._last_obs[i], action, reward, subject, *endings, True, (), ()
-                subject = Transition(*parts)
+                subject = Transition(*info_snapshot(parts))
+            elif callable(feature.source) and not getattr(feature.source, "only_reads", False):
+                subject = info_snapshot(subject)  # the user's function may change it in place
             yield subject, info
 
 

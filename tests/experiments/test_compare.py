@@ -52,6 +52,14 @@ def test_runs_are_grouped_by_what_differs_and_tasks_stay_apart(store, tmp_path):
     assert compared(tmp_path) == found
 
 
+def test_a_label_leaves_out_the_defaults_of_a_guard(store, tmp_path):
+    store("a", 1, shaping="rnd")
+    store("b", 1, shaping="rnd", anneal={"weight": 1.0, "until": 9, "half_life": None})
+    store("c", 1, shaping="rnd", invariant={"delay": 1})
+    labels = ["rnd", "rnd shaping.anneal.until=9", "rnd shaping.invariant=true"]
+    assert list(compared(tmp_path)["Maze"]) == labels
+
+
 def test_edited_code_is_another_group(store, tmp_path):
     for seed in range(3):
         settings = {"shaping.name": {"code": {"mine:reward": str(seed // 2)}, "files": {}}}

@@ -41,6 +41,19 @@ def test_a_faulty_term_is_named_with_its_step(term):
         rewards(late)
 
 
+def test_a_function_that_changes_its_argument_changes_nothing_else():
+    def halved(obs):
+        obs /= 2
+        return obs[0]
+
+    vandals = {"a": lambda step: halved(step.next_obs), "b": lambda step: halved(step.next_obs)}
+    reward = shaping.combine(**vandals, c=shaping.Potential(halved, gamma=1))
+    env = shaping.wrap(Script(([4, 2, 5], "terminated")), reward)
+    assert env.reset()[0] == 4
+    obs, *_, info = env.step(0)
+    assert (obs, info["shaping"]) == (2, {"a": 1, "b": 1, "c": -1})
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [

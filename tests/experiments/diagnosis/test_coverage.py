@@ -89,7 +89,10 @@ def test_the_default_map_shows_two_different_positions(monkeypatch):
     space = spaces.Dict(a=box, b=box, c=box, image=spaces.Box(0, 255, (8, 8), np.uint8))
     kept = entries.Entries(space, {})
     for step in range(4):
-        kept.add(step, Sample.of(trace(obs | {"image": np.zeros((T, B, 8, 8), np.uint8)})))
+        kept.add(
+            np.full(T * B, step),
+            Sample.of(trace(obs | {"image": np.zeros((T, B, 8, 8), np.uint8)})),
+        )
     assert kept.arrays["names"].tolist() == ["a.0", "a.1", "b.0", "b.1", "c.0", "c.1"]
     assert entries.slowest_pair(kept.arrays) == [2, 3]
     assert np.bincount(kept.arrays["steps"]).tolist() == [T * B // 4] * 4
