@@ -47,7 +47,7 @@ def compare(arguments: dict[str, Any]) -> Path:
     text = "".join(
         f"{tables.code(task)}\n\n{comparison.as_markdown(rows)}\n\n" for task, rows in found.items()
     )
-    text += "The brackets hold 95% intervals over seeds. The last two columns need five seeds for one.\n"
+    text += "Brackets hold 95% intervals over seeds. In the last two columns they need five.\n"
     out.mkdir(parents=True, exist_ok=True)
     write_text(out / "report.md", text)
     table = pd.DataFrame([{"task": task} | row for task, rows in found.items() for row in rows])
