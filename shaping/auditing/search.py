@@ -196,7 +196,7 @@ class BehaviourSearch:
         assert episode.points is not None
         target = episode.points[random.integers(len(episode)) if t is None else t]
         target = np.nan_to_num(target, posinf=0, neginf=0)
-        return Regulator(model, target, effort=10 ** random.uniform(-2, 1))
+        return Regulator(model, target, 10 ** random.uniform(-2, 1), haste=random.uniform(0, 3))
 
     def _varied(self, parent: AuditedEpisode) -> Player:
         random, player, actions = self._random, parent.player, parent.actions
@@ -205,8 +205,8 @@ class BehaviourSearch:
             return dataclasses.replace(player, weights=player.weights + noise)
         if isinstance(player, Regulator) and random.random() < 0.8:
             noise = random.normal(size=len(player.target)) * 10 ** random.uniform(-2, 0)
-            effort = player.effort * 3 ** random.normal()
-            return Regulator(player.model, player.target + noise * player.model.scale, effort)
+            manner = player.effort * 3 ** random.normal(), player.haste + random.normal(0, 0.3)
+            return Regulator(player.model, player.target + noise * player.model.scale, *manner)
         # Early steps matter most, so each scale of time is as likely as another.
         cut = int(len(actions) ** random.random()) - int(random.integers(2))
         returns = [t for t, key in enumerate(parent.keys) if t > cut and key == parent.keys[cut]]

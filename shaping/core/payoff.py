@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from shaping.core.contract import Transition
+from shaping.core.upgrades import Addition
 from shaping.utils.pytree import Array
 
 SAMPLE = 2048  # first steps, which show what an ordinary step earns
@@ -18,7 +19,7 @@ def horizon_of(gamma: Array) -> jax.Array:
     return 1 / jnp.maximum(1 - jnp.asarray(gamma), 1e-3)
 
 
-class Trials(struct.PyTreeNode):
+class Trials(Addition):
     """For each environment: its trial's steps, whether that was paid, and its latest reward."""
 
     steps: jax.Array

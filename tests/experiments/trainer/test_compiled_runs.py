@@ -118,7 +118,10 @@ def test_seeds_resume_even_from_different_steps(seeds, tmp_path):
         assert_whole(tmp_path / f"seed-{seed}", 256)
         expected = arrays(seeds / f"seed-{seed}")
         for name, array in arrays(tmp_path / f"seed-{seed}").items():
-            np.testing.assert_allclose(array, expected[name], atol=1e-4)
+            if array.dtype.kind == "f":
+                np.testing.assert_allclose(array, expected[name], atol=1e-4)
+            else:
+                np.testing.assert_equal(array, expected[name])
     assert summary(tmp_path)["task_return_by_seed"] == summary(seeds)["task_return_by_seed"]
 
 

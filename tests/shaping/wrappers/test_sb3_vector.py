@@ -70,7 +70,10 @@ def test_a_compiled_vec_env_equals_the_hosts_and_shapers_see_raw_observations():
         envs = VecMonitor(envs) if compiled else envs
         facing = shaping.Potential(lambda obs: obs["direction"], gamma=0.9)
         envs = shaping.wrap(
-            envs, shaping.combine(facing=facing, new=shaping.make("first_visit", key="count_key"))
+            envs,
+            shaping.combine(
+                facing=facing, new=shaping.make("first_visit", key="count_key", unit=1)
+            ),
         )
         actions = [[a, 0] for a in (2, 2, 1, 2, 2, 0, 0, 2)]
         return [envs.reset(), *(envs.step(np.array(pair)) for pair in actions)]
