@@ -1,6 +1,8 @@
 import gc
 import io
+import itertools
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,11 +27,21 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile
 gc.set_threshold(50_000, 20, 20)
 
 _pictures = {}
+_finished = itertools.count(1)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_finish():
     gc.freeze()  # the collector would go through all of JAX and torch again and again
+
+
+def pytest_runtest_logfinish():
+    """Each compiled program maps memory, and XLA crashes at Linux's limit of 65,530 mappings."""
+    maps = Path("/proc/self/maps")
+    is_due = next(_finished) % 20 == 0 and "jax" in sys.modules and maps.exists()
+    if is_due and maps.read_bytes().count(b"\n") > 45_000:
+        sys.modules["jax"].clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)
