@@ -46,8 +46,8 @@ class LinearModel:
 class Regulator:
     """The linear-quadratic regulator for the model's state of rest that is nearest to ``target``.
 
-    A high ``effort``, the cost of acting, makes it approach slowly. A high ``haste`` makes errors in
-    slow entries, such as a position, cost more than those in a velocity.
+    A high ``effort``, the cost of acting, makes it approach slowly. A high ``haste`` makes errors
+    in slow entries, such as a position, cost more than those in a velocity.
     """
 
     def __init__(self, model: LinearModel, target: np.ndarray, effort: float, haste: float) -> None:
