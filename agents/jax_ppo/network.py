@@ -14,7 +14,9 @@ from agents.jax_common.distributions import Categorical, Gaussian, choice_counts
 from agents.jax_common.torso import Torso
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
+from shaping.nn.encoders import holds_pixels
 from shaping.utils.pytree import Tree
+from shaping.utils.spaces import leaves
 
 
 class ActorCritic(nn.Module):
@@ -29,8 +31,9 @@ class ActorCritic(nn.Module):
 
     @nn.nowrap
     def blank_carry(self, batch: int) -> np.ndarray:
-        torsos = 1 if self.settings.shared_torso else 2
-        return np.zeros((batch, torsos, self.settings.memory), np.float32)
+        if (shared := self.settings.shared_torso) is None:
+            shared = any(map(holds_pixels, jax.tree.leaves(leaves(self.observation_space))))
+        return np.zeros((batch, 1 if shared else 2, self.settings.memory), np.float32)
 
     @nn.compact
     def __call__(

@@ -25,7 +25,8 @@ class PPOSettings:
         anneal: Whether the learning rate decays linearly to zero over the run.
         clip: The clipping range of the probability ratio.
         hidden: The widths of the hidden layers.
-        shared_torso: Whether actor and critic share those layers.
+        shared_torso: Whether actor and critic share those layers and the encoder. By default they
+            do if the observation holds pixels, whose convolutions take most of the time.
         memory: The width of a GRU after them; 0 gives a feed-forward policy.
         recurrence: With a GRU, the length of the sequences that gradients flow through.
         normalize_observations: Whether to standardise Box observations other than images.
@@ -51,7 +52,7 @@ class PPOSettings:
     value_weight: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     hidden: tuple[Annotated[Size, NOT_HUGE], ...] = (64, 64)
-    shared_torso: bool = False
+    shared_torso: bool | None = None
     memory: Annotated[Natural, NOT_HUGE] = 0
     recurrence: Size = 32
     normalize_observations: bool = True

@@ -1,6 +1,7 @@
 """Networks that turn any observation into one vector, chosen from its space."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from shaping.utils.spaces import leaves
 
 MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often a table.
 EMBEDDING = 16
+FEW_CHANNELS = 16
 
 
 class EmbeddedGrid(spaces.MultiDiscrete):
@@ -64,10 +66,20 @@ def symbol_ranges(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-class Convolution(nn.Module):
-    """An unpadded convolution of ``[N, *positions, C]``, as one matrix product over patches.
+class Filters(nn.Module):
+    """The kernel and the bias of a dense layer, for a caller that multiplies by them itself."""
 
-    Inside a ``scan`` on the CPU, XLA's own convolution trains several times more slowly.
+    @nn.compact
+    def __call__(self, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
+        kernel = self.param("kernel", nn.initializers.he_uniform(), (inputs, outputs))
+        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
+
+
+class Convolution(nn.Module):
+    """An unpadded convolution of ``[N, *positions, C]``, as matrix products.
+
+    Inside a ``scan`` on the CPU, XLA's own convolution trains ten times more slowly. A sum of
+    products over shifted blocks is quickest, unless the blocks do not fit or have few channels.
     """
 
     channels: int
@@ -76,13 +88,37 @@ class Convolution(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        for axis in range(x.ndim - 2, 0, -1):
-            span = x.shape[axis] - self.size + 1
-            shifts = [
-                jax.lax.slice_in_dim(x, i, i + span, self.stride, axis) for i in range(self.size)
-            ]
-            x = jnp.concatenate(shifts, axis=-1)
-        return nn.Dense(self.channels, kernel_init=nn.initializers.he_uniform())(x)
+        patch = (self.size,) * (x.ndim - 2) + x.shape[-1:]
+        kernel, bias = Filters(name="Dense_0")(math.prod(patch), self.channels)
+        sides = [(side - self.size) // self.stride + 1 for side in x.shape[1:-1]]
+        if self.size % self.stride or x.shape[-1] * self.stride**2 < FEW_CHANNELS:
+            return _patches(x, self.size, self.stride) @ kernel + bias
+        x, kernel = (_in_blocks(y, self.stride) for y in (x, kernel.T.reshape(-1, *patch)))
+
+        def product(offset: tuple[int, ...]) -> jax.Array:
+            window = (slice(start, start + side) for start, side in zip(offset, sides, strict=True))
+            return x[:, *window].reshape(-1, x.shape[-1]) @ kernel[:, *offset].T
+
+        total = sum(map(product, np.ndindex(kernel.shape[1:-1])), bias)
+        return total.reshape(len(x), *sides, self.channels)
+
+
+def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
+    for axis in range(x.ndim - 2, 0, -1):
+        span = x.shape[axis] - size + 1
+        x = jnp.concatenate(
+            [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)], axis=-1
+        )
+    return x
+
+
+def _in_blocks(x: jax.Array, size: int) -> jax.Array:
+    """Make each block of ``size`` positions a side into one position, with all their channels."""
+    blocks = [side // size for side in x.shape[1:-1]]
+    x = x[:, *(slice(count * size) for count in blocks)]
+    x = x.reshape(len(x), *(n for count in blocks for n in (count, size)), x.shape[-1])
+    x = x.transpose(0, *range(1, x.ndim - 1, 2), *range(2, x.ndim, 2), x.ndim - 1)
+    return x.reshape(len(x), *blocks, math.prod(x.shape[1 + len(blocks) :]))
 
 
 class ImageEncoder(nn.Module):

@@ -22,7 +22,7 @@ def test_every_contender_has_the_benchmarks_network(suite):
     for entry in SUITES[suite].entries.values():
         plan = speed._config(SUITES[suite], entry)
         assert plan.task.encoding(plan.task.make().observation_space).space.shape == (147,)
-        assert (plan.agent_settings.hidden, plan.agent_settings.shared_torso) == ((64, 64), False)
+        assert (plan.agent_settings.hidden, plan.agent_settings.shared_torso) == ((64, 64), None)
 
 
 def test_two_devices_agree():

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from shaping.core import upgrades
 from shaping.nn import normalizing
-from shaping.nn.encoders import Encoder, holds_pixels
+from shaping.nn.encoders import Convolution, Encoder, holds_pixels
 
 
 def pixels(*shape):
@@ -63,3 +63,22 @@ def test_dense_weights_over_frames_go_on_as_they_were():
     assert [*map(np.shape, jax.tree.leaves(template))] == [np.shape(x) for _, x in named]
     inputs = normalizing.standardize(obs, statistics)
     assert (Reader(space).apply(params, inputs) == dense.apply(old[0], inputs)).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [
+        ((22, 19, 3), 8, 4),
+        ((9, 8, 16), 3, 1),
+        ((9, 8, 2), 3, 1),
+        ((9, 8, 16), 3, 2),
+        ((9, 32), 3, 1),
+    ],
+)
+def test_the_convolution_equals_xlas(shape, size, stride):
+    x, layer = np.random.default_rng(0).normal(size=(2, *shape)), Convolution(5, size, stride)
+    params = jax.tree.map(lambda p: p + 0.1, layer.init(jax.random.key(0), x))
+    dense, patch = params["params"]["Dense_0"], (size,) * (len(shape) - 1)
+    same = {"kernel": dense["kernel"].reshape(*patch, -1, 5), "bias": dense["bias"]}
+    expected = nn.Conv(5, patch, stride, "VALID").apply({"params": same}, x)
+    np.testing.assert_allclose(layer.apply(params, x), expected, atol=1e-4)
