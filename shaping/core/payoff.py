@@ -90,9 +90,18 @@ class Payoff(struct.PyTreeNode):
         unit = jnp.maximum(prize, horizon * running)
         return jnp.where(unit > 0, unit, 1)
 
-    def observe(self, trials: Trials, step: Transition, horizon: Array) -> tuple[Self, Trials]:
+    def saved_by(self, step: Transition, failed: Array, horizon: Array) -> jax.Array:
+        """Return what a termination in failure gains, by ending the running cost."""
+        gain = self._gain(jnp.minimum(step.reward, self.ordinary), step.terminated, horizon)
+        return jnp.where(failed, jnp.maximum(gain, 0), 0)
+
+    def observe(
+        self, trials: Trials, step: Transition, horizon: Array, failed: Array | bool = False
+    ) -> tuple[Self, Trials]:
+        """An episode that has ``failed`` is not paid by the end of its running cost."""
+        ends = step.terminated & ~(failed & (self.ordinary < 0))
         reward, valid = jnp.asarray(step.reward, float), jnp.asarray(step.valid)
-        kinds = valid & jnp.stack([~step.terminated, step.terminated])
+        kinds = valid & jnp.stack([~ends, ends])
         best = jnp.where(kinds, reward, -jnp.inf).max(axis=1)
         best = jnp.where(self.seen, jnp.maximum(best, self.best), best)
         seen = self.seen | kinds.any(axis=1)
@@ -102,7 +111,7 @@ class Payoff(struct.PyTreeNode):
         sample = self.sample.at[:, slots].set(jnp.stack([reward, trials.reward]), mode="drop")
         sampled = jnp.minimum(self.sampled + has_previous.sum(), SAMPLE)
 
-        paid = trials.paid | (valid & self._pays(self._gain(reward, step.terminated, horizon)))
+        paid = trials.paid | (valid & self._pays(self._gain(reward, ends, horizon)))
         ended = valid & (step.done | (trials.steps + 1 >= LONGEST_TRIAL))
         newness = 1 - (1 - 1 / RECENT_TRIALS) ** ended.sum()
         share = (paid & ended).sum() / jnp.maximum(ended.sum(), 1)

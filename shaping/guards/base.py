@@ -1,21 +1,19 @@
 """The bases of the guards that work step by step."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.features import NO_OUTCOME, Feature, Source, number, numbers
+from shaping.core.outcomes import SUCCESS, UNKNOWN, outcome_if_any
 from shaping.core.shaper_wrapper import ShaperWrapper, inner_of, with_inner
 from shaping.core.traits import Traits
 from shaping.core.upgrades import ALSO_SUCCESS, Addition
 from shaping.utils.batching import select
 from shaping.utils.pytree import Array, Tree
 
-SUCCESS = "is_success"
-UNKNOWN = -1.0  # an outcome that `info` does not state
 PATIENCE = 20  # episodes without one, before a warning
 
 
@@ -104,8 +102,7 @@ class OutcomeGuard(Guard):
         feature = Feature(self.success, number, True, UNKNOWN, numbers, optional=True)
         if self.success != SUCCESS:
             return {"success": feature}
-        also = Feature("success", _outcome_if_any, True, UNKNOWN, optional=True)
-        return {"success": feature, ALSO_SUCCESS: also}
+        return {"success": feature, ALSO_SUCCESS: outcome_if_any("success")}
 
     def succeeded(self, shared: Tree, step: Transition) -> Array:
         stated = _stated(step)
@@ -144,14 +141,6 @@ class OutcomeGuard(Guard):
 def _stated(step: Transition) -> Array:
     first = step.next_features["success"]
     return jnp.where(first == UNKNOWN, step.next_features.get(ALSO_SUCCESS, UNKNOWN), first)
-
-
-def _outcome_if_any(value: Any) -> Array:
-    """The user did not name this key, so it may hold something else."""
-    try:
-        return number(value)
-    except (TypeError, ValueError):
-        return np.float32(UNKNOWN)
 
 
 def _no_steps(batch: int) -> EpisodeStats:

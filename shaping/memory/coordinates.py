@@ -83,6 +83,12 @@ class _Layout:
             can_be_noise += [not is_symbolic or size > CODE] * size
         return cls(tuple(units), tuple(can_be_noise))
 
+    @property
+    def stands_alone(self) -> np.ndarray:
+        """Whether each coordinate is a number with a unit of its own."""
+        units = np.array(self.units)
+        return np.bincount(units)[units] == 1
+
     def pooled(self, x: jax.Array) -> jax.Array:
         """Replace the numbers of coordinates that have one unit by their sum."""
         units = np.array(self.units)
@@ -97,11 +103,11 @@ class Ruler(struct.PyTreeNode):
     ``D`` is the mean square of a coordinate's change in one step, and ``V`` that of its distance
     from where its episode began. Of this, :math:`1 / \sqrt{D}` removes the unit, and
     :math:`\sqrt{V / D}` favours a position over a velocity. The coordinates of an image or a grid
-    share one weight, as do all symbols. Three kinds of coordinate get none: constants, clocks,
-    whose every step is the same, and noise, which jumps in most steps by as much as it ever moves.
+    share one weight, as do all symbols. Constants, clocks and noise get none.
 
     Attributes:
-        moments: Of the step, its size, the distance from the start, and the point: ``[4, D]``.
+        moments: Of the step, its size, whether there was one, the distance from the start, and
+            the point: ``[5, D]``.
     """
 
     moments: Moments
@@ -110,7 +116,7 @@ class Ruler(struct.PyTreeNode):
     @classmethod
     def create(cls, space: Space[Any]) -> Self:
         layout = _Layout.of(space)
-        mean, variance = jnp.zeros((2, 4, len(layout.units)))
+        mean, variance = jnp.zeros((2, 5, len(layout.units)))
         return cls(Moments(mean, variance, jnp.zeros(())), layout)
 
     @property
@@ -118,21 +124,39 @@ class Ruler(struct.PyTreeNode):
         return self.moments.mean.shape[1]
 
     def observe(self, start: Array, here: Array, there: Array, valid: Array) -> Self:
-        batch = jnp.stack([there - here, abs(there - here), there - start, there], axis=1)
+        step = there - here
+        batch = jnp.stack([step, abs(step), step != 0, there - start, there], axis=1)
         return self.replace(moments=self.moments.update(batch, valid, WINDOW))
 
     def weights(self) -> jax.Array:
         """Return ``w``, scaled so that a step has a mean square length of 1."""
         mean, variance = self.moments.mean, self.moments.variance
-        step, _, spread, _ = variance + mean**2
-        moves = variance[0] > 1e-4 * step
-        can_be_noise = np.array(self.layout.can_be_noise)
-        # Fresh noise has a `step` of twice its variance. So has a pixel that a sprite passes, but
-        # that seldom changes, whereas the squared mean size of noise is 0.5 to 0.67 of `step`.
-        is_noise = can_be_noise & (step > 1.5 * variance[3]) & (mean[1] ** 2 > 0.35 * step)
-        is_noise &= (moves & ~is_noise).any()
-        kept = ~is_noise & (moves | (step == 0))  # a pixel that has never changed counts, too
+        step, _, _, spread, _ = variance + mean**2
+        moves = variance[0] > 1e-4 * step  # unlike a constant, or a clock whose steps are all alike
+        idle = self._is_noise() | self._is_counter()
+        idle &= (moves & ~idle).any()
+        kept = ~idle & (moves | (step == 0))  # a pixel that has never changed counts, too
         step, spread = (self.layout.pooled(jnp.where(kept, x, 0)) for x in (step, spread))
         weights = jnp.where(kept & (step > 0), jnp.sqrt(spread / step) * jax.lax.rsqrt(step), 0)
         length = jnp.linalg.norm(weights * jnp.sqrt(variance[0] + mean[0] ** 2))
         return weights / jnp.where(length > 0, length, 1)
+
+    def _is_noise(self) -> jax.Array:
+        """Whether a coordinate is drawn afresh, in most steps or now and then.
+
+        The difference of two draws has a mean square of twice their variance, and its squared mean
+        size is 0.5 to 0.67 of that. A flag, or a pixel that a sprite passes, jumps as far, but
+        seldom and always by the same amount.
+        """
+        mean, variance = self.moments.mean, self.moments.variance
+        step, (_, size, share, _, _) = variance[0] + mean[0] ** 2, mean
+        always = (step > 1.5 * variance[4]) & (size**2 > 0.35 * step)
+        at_times = (abs(step / (share * variance[4]) - 2) < 0.4) & (
+            abs(size**2 / (share * step) - 0.57) < 0.17
+        )
+        return always & np.array(self.layout.can_be_noise) | at_times & self.layout.stands_alone
+
+    def _is_counter(self) -> jax.Array:
+        """Whether a number changes often and only one way, as a game's turn or its fuel does."""
+        step, size, share, _, _ = self.moments.mean
+        return (abs(step) > 0.999 * size) & (share > 0.1) & self.layout.stands_alone

@@ -8,6 +8,7 @@ from flax import struct
 from gymnasium import Space
 
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
+from shaping.core.outcomes import SUCCESS, outcome_if_any
 from shaping.core.payoff import Payoff, Trials, horizon_of
 from shaping.core.traits import Metric, Traits
 from shaping.memory.coordinates import Ruler, coordinates
@@ -79,6 +80,10 @@ class Auto(Reader, stored_as="auto"):
         task_weight = spec.task_weight if self.task_weight is None else self.task_weight
         return super().bind(spec).replace(gamma=gamma, task_weight=task_weight)
 
+    def features(self) -> Tree:
+        outcomes = {key: outcome_if_any(key) for key in (SUCCESS, "success")}
+        return super().features() | {"outcomes": outcomes}
+
     def init(self, key: jax.Array, spec: Spec) -> State:
         ruler = Ruler.create(space := self.input_space(spec))
         sizes = ruler.size, self.capacity, min(ruler.size, self.dimension)
@@ -122,14 +127,16 @@ class Auto(Reader, stored_as="auto"):
         novelty = own.novelty.update(new, valid, WINDOW)
 
         ruler = own.ruler.observe(trail.start, here, there, valid)
-        payoff, trials = own.payoff.observe(trials, transition, self._horizon)
+        payoff, trials = own.payoff.observe(trials, transition, self._horizon, _failed(transition))
         own = own.replace(
             ruler=ruler, repeats=repeats, rarity=rarity, novelty=novelty, payoff=payoff
         )
         return State(own, (trail, trials)), _relative(new, novelty, limit=30)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
-        return self._mean_bonus(state.shared.payoff) * record
+        payoff: Payoff = state.shared.payoff
+        saved = self.task_weight * payoff.saved_by(transition, _failed(transition), self._horizon)
+        return self._mean_bonus(payoff) * record - self._left(payoff) * saved
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         own, steps = state.shared, as_batch(rollout)
@@ -169,10 +176,17 @@ class Auto(Reader, stored_as="auto"):
         task_weight = jnp.asarray(self.task_weight)
         return jnp.where(task_weight > 0, task_weight * payoff.unit(self._horizon), 1)
 
-    def _mean_bonus(self, payoff: Payoff) -> jax.Array:
+    def _left(self, payoff: Payoff) -> jax.Array:
         paid = self._fades * jnp.where(payoff.is_dense, 1, payoff.share)
-        left = jnp.maximum(1 - paid / RELIABLE, 0)
-        return self.weight * self._unit(payoff) / self._horizon * left
+        return jnp.maximum(1 - paid / RELIABLE, 0)
+
+    def _mean_bonus(self, payoff: Payoff) -> jax.Array:
+        return self.weight * self._unit(payoff) / self._horizon * self._left(payoff)
+
+
+def _failed(step: Transition) -> jax.Array:
+    """Whether ``info`` says that the episode has not succeeded."""
+    return jnp.maximum(*step.next_features["outcomes"].values()) == 0
 
 
 def _relative(x: Array, moments: Moments, limit: float) -> jax.Array:

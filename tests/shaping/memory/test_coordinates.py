@@ -30,6 +30,17 @@ def test_constants_clocks_and_noise_get_no_weight():
     assert weights_of(paths) == pytest.approx([1, 0, 0, 0, 0], rel=0.03)
 
 
+def test_counters_and_occasional_noise_get_no_weight_but_flags_do():
+    paths, happens = walks(6), RNG(1).random((200, 50)) < 0.2
+    paths[..., 1] = happens.cumsum(axis=1)  # a turn, which a bump into a wall does not take
+    paths[..., 2] = 100 - abs(RNG(2).normal(size=(200, 50))).cumsum(axis=1)  # fuel
+    paths[..., 3] = np.take_along_axis(RNG(3).random((200, 51)), happens.cumsum(axis=1), axis=1)
+    paths[..., 4] = happens.cumsum(axis=1) % 2  # a switch
+    paths[..., 5] = happens.cumsum(axis=1) > 5  # a key, once it is found
+    assert (weights_of(paths) > 0).tolist() == [True, False, False, False, True, True]
+    assert weights_of(paths[..., 1:2]) > 0  # as there is nothing else
+
+
 def test_weights_undo_each_entrys_unit():
     paths, units = walks(3), np.float32([1e-6, 1, 1e9])
     assert weights_of(paths * units) * units == pytest.approx(weights_of(paths), rel=1e-3)

@@ -70,6 +70,32 @@ def test_the_bonus_fades_with_the_share_of_paid_episodes_unless_the_task_is_swit
     np.testing.assert_allclose(switched_off[:, :-1], unpaid, rtol=1e-4)
 
 
+class Pit(Walk):
+    """Each episode terminates, and says whether that was a success."""
+
+    def __init__(self, outcome):
+        super().__init__(cost=2.0)
+        self.outcome = outcome
+
+    def step(self, action):
+        obs, reward, _, ended, _ = super().step(action)
+        return obs, reward, ended, False, self.outcome
+
+
+@pytest.mark.parametrize("key", ["is_success", "success"])
+def test_dying_saves_no_running_cost_and_does_not_fade_the_bonus(key):
+    alive, _ = bonuses(Walk(cost=2.0))
+    dying, _ = bonuses(Pit({key: False}))
+    np.testing.assert_allclose(dying[1:], alive[1:] - 2 * 100 * (np.arange(40) == 39), rtol=1e-4)
+
+
+@pytest.mark.parametrize("outcome", [{"is_success": True}, {}, {"success": "who knows"}])
+def test_any_other_end_of_a_running_cost_is_a_payment(outcome):
+    alive, ending = bonuses(Walk(cost=2.0))[0], bonuses(Pit(outcome))[0]
+    left = 1 - (1 - 0.98 ** np.arange(1, 9)) / 0.9  # the first episode only shows the cost
+    np.testing.assert_allclose(ending[2:, :-1], left[:, None] * alive[2:, :-1], rtol=1e-3)
+
+
 def test_neither_waiting_nor_going_back_is_paid():
     there_and_back = [0, 1.3, 1.7, 3.1, 3.1, 3.1, 1.7, 1.3, 0, -1.1]
     env = shaping.wrap(Script((there_and_back, "terminated")), "auto")
