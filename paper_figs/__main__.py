@@ -31,7 +31,7 @@ from shaping.utils.settings import build, checked, schema_of
 FIGURES = (
     *("oni_nethack", "oni_sparse", "caption_rewards", "judge_accuracy", "grid_rewards"),
     *("judged_games", "sb3_potential"),
-    *("exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
+    *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
     *("designed_rewards", "audit_example", "throughput", "sweeps", "benchmark", "support"),
 )
 

@@ -18,7 +18,8 @@ from paper_figs import bonuses, language_goals, learned_rewards, oni_nethack
 from paper_figs.data_files import read_table
 from shaping.utils.errors import ShapingError
 
-PLANS = {name: Plan.of(sizes["small"]) for name, sizes in SUITES.items()}
+# The suite `field` has a figure of its own.
+PLANS = {name: Plan.of(sizes["small"]) for name, sizes in SUITES.items() if name != "field"}
 
 
 def _row(arguments: Iterable[str], run: dict[str, Any]) -> dict[str, Any]:

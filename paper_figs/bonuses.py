@@ -35,6 +35,7 @@ SPARSE = {
 # Lower seeds, and those from 100, had a part in choosing these presets.
 HARD = {
     "KeyCorridorS4R3": ["env=KeyCorridorS4", "steps=3e6", "seed=7"],
+    "KeyCorridorS6R3": ["env=KeyCorridorS6", "steps=1e7"],
     "ObstructedMaze-2Dlh": ["env=ObstructedMaze", "steps=1e7", "seed=4"],
 }
 # The harmful arm gives ten times as much for stalling as the task gives for finishing.

@@ -4,8 +4,8 @@
   python -m experiments.benchmark suite=control shaping=my_module:Mine shaping.weight=0.1
   python -m experiments.benchmark tasks=[my_tasks:Maze-v0] methods=[none,auto,rnd] steps=2e5
 
-suite=NAME        exploration, control, misleading, language or nethack
-size=small        at most two hours of one core, or full
+suite=NAME        field, exploration, control, misleading, language or nethack
+size=small        two or three hours of one core, or full
 tasks=[A,B] methods=[none,rnd]    a part of the suite; the first method is the baseline. Without a
                   suite, any values of env= and shaping=
 seeds=N seed=N    how many seeds, and the first

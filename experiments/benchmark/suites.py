@@ -68,6 +68,26 @@ def _nethack(env: str, steps: str, high: float) -> Task:
     return Task(f"env={env} steps={steps} eval_episodes=100", "task_return", 0, high, False)
 
 
+def _field(env: str, steps: str) -> Task:
+    return Task(f"env={env} steps={steps} stop_at_success=0.9 eval_episodes=100")
+
+
+_MADE = "envs.field_tasks"
+# No default was tuned on these. Their budgets were set before any bonus was run on them.
+FIELD_HELD_OUT = {
+    "PointMaze-Large": _field(f"{_MADE}:point_maze env.size=Large", "1e6"),
+    "DeepSea-30": Task("env=gymnax/DeepSea-bsuite env.size=30 steps=1e6", "task_return", 0, 0.99),
+    "Taxi": _field(f"{_MADE}:with_success env.id=Taxi-v3", "5e5"),
+    "UnlockPickup-RGB": _field("MiniGrid-UnlockPickup-v0 env.encoding=pixels", "4e5"),
+    "MiniHack-Corridor-R3": _field("MiniHack-Corridor-R3-v0", "1e6"),
+}
+FIELD = FIELD_HELD_OUT | {
+    "MountainCarContinuous": _field(f"{_MADE}:with_success env.id=MountainCarContinuous-v0", "1e5"),
+    "AdroitHandDoor": _field("gymnasium_robotics:AdroitHandDoorSparse-v1", "1e6"),
+    "MultiRoom-N6-TV": _field(f"{_MADE}:minigrid_with_tv env.id=MiniGrid-MultiRoom-N6-v0", "6e5"),
+    "MiniHack-MultiRoom-N4": _field("MiniHack-MultiRoom-N4-v0", "6e5"),
+    "Freeway": _field(f"{_MADE}:atari env.game=Freeway", "1e5"),
+}
 _SPARSE = {
     "DoorKey-8x8": "DoorKey",
     "MultiRoom-N7-S4": "MultiRoom",
@@ -89,6 +109,10 @@ SUITES = {
             _plain("auto", *(bonus.name for bonus in SCALES), "airs"),
             seeds=_unused(10),
         ),
+    },
+    "field": {
+        "small": Suite(FIELD, _plain("auto"), seeds=range(1, 4)),
+        "full": Suite(FIELD, _plain("auto", *(bonus.name for bonus in SCALES)), seeds=_unused(10)),
     },
     "control": {
         "small": Suite(_control(), _with_heuristic("good"), seeds=range(1, 6)),

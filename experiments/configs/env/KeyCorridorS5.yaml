@@ -1,0 +1,5 @@
+# @package _global_
+defaults: [KeyCorridorS4, _self_]
+env:
+  name: MiniGrid-KeyCorridorS5R3-v0
+steps: 1e7
