@@ -30,6 +30,13 @@ class Categorical(NamedTuple):
     def entropy(self) -> jax.Array:
         return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
 
+    def barrier(self) -> jax.Array:
+        """Return the mean of ``-log p`` over the choices (Agarwal et al., 2021).
+
+        Unlike the entropy's, its gradient does not vanish as a choice becomes unlikely.
+        """
+        return -self.log_probs.mean(-1, where=self.log_probs > -1e8).sum(-1)
+
 
 class Gaussian(NamedTuple):
     """Independent normal variables ``[..., K]``."""
@@ -48,6 +55,10 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> jax.Array:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    def barrier(self) -> jax.Array:
+        """The entropy already grows with the logarithm of the spread, so none is needed."""
+        return jnp.zeros(self.mean.shape[:-1])
 
 
 def choice_counts(space: Space[Any]) -> np.ndarray:

@@ -12,6 +12,7 @@ from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.settings import PPOSettings
 from agents.jax_ppo.update import Experience, TrainState, update
 from shaping.core.contract import Extras, Metrics, Shaper, State, Streams, Transition
+from shaping.core.traits import EXPLORING
 from shaping.runtime import bonus_scale
 from shaping.runtime.observations import ObsBatch
 from shaping.runtime.rollback import stays_finite
@@ -56,6 +57,7 @@ class Batch(NamedTuple):
     task_weight: Array
     key: jax.Array
     progress: Array
+    exploring: Array | None = None
 
 
 class IterationReport(NamedTuple):
@@ -85,7 +87,8 @@ def learn_from_rollout(
     scored, bonuses = shape_rollout(shaper, run.shaper, to_score, views, extras)
 
     streams, key = {"task": steps.reward} | bonuses, iteration_keys(run.seed, inputs.iteration)[1]
-    batch = Batch(experience, steps, streams, inputs.task_weight, key, inputs.progress)
+    exploring = _exploring(shaper.diagnostics(scored))
+    batch = Batch(experience, steps, streams, inputs.task_weight, key, inputs.progress, exploring)
     learner, state, losses = update(model, shaper, run.learner, scored, batch)
 
     step_count = (inputs.iteration + 1) * np.uint32(settings.batch_size)
@@ -113,7 +116,14 @@ def update_policy(
     """Run PPO's update on the batch's reward streams."""
     reward = rewards_by_head(model.settings, batch)
     learner, losses = update(
-        model, learner, batch.experience, reward, batch.key, batch.progress, discount
+        model,
+        learner,
+        batch.experience,
+        reward,
+        batch.key,
+        batch.progress,
+        discount,
+        batch.exploring,
     )
     streams = batch.streams | {"total": heads.policy_sum(model.settings, reward)}
     means = {f"reward/{name}": stream.mean() for name, stream in streams.items()}
@@ -129,6 +139,12 @@ def iteration_keys(seed: Array, iteration: Array) -> jax.Array:
     """Return the keys of a rollout and of its update, so that a run stores no random state."""
     key = jax.random.split(jax.random.key(seed))[1]
     return jax.random.split(jax.random.fold_in(key, iteration))
+
+
+def _exploring(diagnostics: Metrics) -> Array | None:
+    """Return how far the shaper, or any part of it, is still searching for the task's reward."""
+    found = [value for name, value in diagnostics.items() if name.split("/")[-1] == EXPLORING]
+    return jnp.array(found).max() if found else None
 
 
 def _clipped(settings: PPOSettings, task_reward: Array) -> Array:

@@ -24,6 +24,8 @@ class PPOSettings:
         rollout_steps: Steps of each environment between updates.
         anneal: Whether the learning rate decays linearly to zero over the run.
         clip: The clipping range of the probability ratio.
+        barrier_weight: Of a loss that keeps every discrete action in use, for as long as the
+            shaper reports that it is exploring.
         hidden: The widths of the hidden layers.
         shared_torso: Whether actor and critic share those layers and the encoder. By default they
             do if the observation holds pixels, whose convolutions take most of the time.
@@ -49,6 +51,7 @@ class PPOSettings:
     anneal: bool = True
     clip: Positive = 0.2
     entropy_weight: Finite = 0.01
+    barrier_weight: NonNegative = 0.02
     value_weight: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     hidden: tuple[Annotated[Size, NOT_HUGE], ...] = (64, 64)

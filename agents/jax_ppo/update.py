@@ -130,6 +130,7 @@ def update(
     key: jax.Array,
     progress: jax.Array,
     discount: Array | None = None,
+    exploring: Array | None = None,
 ) -> tuple[TrainState, Metrics]:
     """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
     settings, size = model.settings, experience.first.size
@@ -144,7 +145,8 @@ def update(
     def gradient_step(learner: TrainState, chosen: jax.Array) -> tuple[TrainState, Metrics]:
         minibatch = jax.tree.map(lambda x: x[:, chosen], sequences)
         params = learner.weights.params
-        grads, metrics = jax.grad(_loss, has_aux=True)(params, model, learner.weights, *minibatch)
+        fixed = model, learner.weights, *minibatch, exploring
+        grads, metrics = jax.grad(_loss, has_aux=True)(params, *fixed)
         direction, optimizer = _optimizer(settings).update(grads, learner.optimizer)
         params = jax.tree.map(lambda param, step: param - rate * step, params, direction)
         return TrainState(learner.weights.replace(params=params), optimizer), metrics
@@ -169,6 +171,7 @@ def _loss(
     batch: Experience,
     advantage: jax.Array,
     target: jax.Array,
+    exploring: Array | None = None,
 ) -> tuple[jax.Array, Metrics]:
     settings = model.settings
     policy, value = replay(model, weights.replace(params=params), batch)
@@ -179,6 +182,8 @@ def _loss(
     value_loss = ((value - target) ** 2).sum(axis=-1).mean()
     entropy = policy.entropy().mean()
     loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
+    if exploring is not None:
+        loss += exploring * settings.barrier_weight * policy.barrier().mean()
     return loss, {
         "policy_loss": policy_loss,
         "value_loss": value_loss,

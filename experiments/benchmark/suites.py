@@ -72,18 +72,21 @@ def _field(env: str, steps: str) -> Task:
     return Task(f"env={env} steps={steps} stop_at_success=0.9 eval_episodes=100")
 
 
-_MADE = "envs.field_tasks"
+_MADE, _ROBOTS = "envs.field_tasks", "gymnasium_robotics"
+_ENDS_AT_GOAL = "env.continuing_task=false"
 # No default was tuned on these. Their budgets were set before any bonus was run on them.
 FIELD_HELD_OUT = {
     "PointMaze-Large": _field(f"{_MADE}:point_maze env.size=Large", "1e6"),
-    "DeepSea-30": Task("env=gymnax/DeepSea-bsuite env.size=30 steps=1e6", "task_return", 0, 0.99),
-    "Taxi": _field(f"{_MADE}:with_success env.id=Taxi-v3", "5e5"),
+    "PointMaze-Large-Random": _field(f"{_ROBOTS}:PointMaze_Large-v3 {_ENDS_AT_GOAL}", "1e6"),
+    "LavaCrossingS11N5": _field("MiniGrid-LavaCrossingS11N5-v0", "2e6"),
     "UnlockPickup-RGB": _field("MiniGrid-UnlockPickup-v0 env.encoding=pixels", "4e5"),
     "MiniHack-Corridor-R3": _field("MiniHack-Corridor-R3-v0", "1e6"),
 }
 FIELD = FIELD_HELD_OUT | {
     "MountainCarContinuous": _field(f"{_MADE}:with_success env.id=MountainCarContinuous-v0", "1e5"),
-    "AdroitHandDoor": _field("gymnasium_robotics:AdroitHandDoorSparse-v1", "1e6"),
+    "DeepSea-30": Task("env=gymnax/DeepSea-bsuite env.size=30 steps=1e6", "task_return", 0, 0.99),
+    "Taxi": _field(f"{_MADE}:with_success env.id=Taxi-v3", "5e5"),
+    "AdroitHandDoor": _field(f"{_ROBOTS}:AdroitHandDoorSparse-v1", "1e6"),
     "MultiRoom-N6-TV": _field(f"{_MADE}:minigrid_with_tv env.id=MiniGrid-MultiRoom-N6-v0", "6e5"),
     "MiniHack-MultiRoom-N4": _field("MiniHack-MultiRoom-N4-v0", "6e5"),
     "Freeway": _field(f"{_MADE}:atari env.game=Freeway", "1e5"),

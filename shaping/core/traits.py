@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 
 from shaping.utils.settings import Fraction
 
+EXPLORING = "exploring"  # a diagnostic that falls from 1 to 0 as the task's reward is found
+
 
 @dataclasses.dataclass(frozen=True)
 class Head:

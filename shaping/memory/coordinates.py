@@ -19,6 +19,7 @@ from shaping.utils.spaces import leaves, zeros
 
 MOST = 1024  # coordinates of one array. A larger array is averaged in blocks.
 CODE = 16  # coordinates of a lone symbol, so that no two of its values are close by chance
+NO_UNIT = -1.0  # the weight of a coordinate that has had only one value. Any other is a step away.
 WINDOW = 100_000  # steps that a ruler's statistics cover
 
 
@@ -139,7 +140,8 @@ class Ruler(struct.PyTreeNode):
         step, spread = (self.layout.pooled(jnp.where(kept, x, 0)) for x in (step, spread))
         weights = jnp.where(kept & (step > 0), jnp.sqrt(spread / step) * jax.lax.rsqrt(step), 0)
         length = jnp.linalg.norm(weights * jnp.sqrt(variance[0] + mean[0] ** 2))
-        return weights / jnp.where(length > 0, length, 1)
+        unknown = (step == 0) & (variance[4] <= (1e-6 * mean[4]) ** 2)
+        return jnp.where(unknown, NO_UNIT, weights / jnp.where(length > 0, length, 1))
 
     def _is_noise(self) -> jax.Array:
         """Whether a coordinate is drawn afresh, in most steps or now and then.

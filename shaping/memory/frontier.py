@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from shaping.memory.coordinates import NO_UNIT
 from shaping.memory.embeddings import EpisodicMemory
 from shaping.nn.networks import squared
 from shaping.utils.pytree import Array
@@ -16,9 +17,8 @@ FIRST_MOVES = 2000
 
 def embed(offsets: Array, weights: Array, projection: Array | None) -> jax.Array:
     """Weigh the coordinates, and project them at random if they are many."""
-    if projection is None:
-        return offsets * weights
-    return jnp.matmul(offsets * weights, projection, precision="highest")
+    weighed = jnp.where(weights == NO_UNIT, jnp.sign(offsets), offsets * weights)
+    return weighed if projection is None else jnp.matmul(weighed, projection, precision="highest")
 
 
 class Trail(struct.PyTreeNode):

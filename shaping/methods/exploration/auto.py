@@ -10,7 +10,7 @@ from gymnasium import Space
 from shaping.core.contract import DEFAULT_GAMMA, Metrics, Spec, State, Transition, static
 from shaping.core.outcomes import SUCCESS, outcome_if_any
 from shaping.core.payoff import Payoff, Trials, horizon_of
-from shaping.core.traits import Metric, Traits
+from shaping.core.traits import EXPLORING, Metric, Traits
 from shaping.memory.coordinates import Ruler, coordinates
 from shaping.memory.frontier import SAME, Repeats, Reservoir, Trail
 from shaping.methods.exploration.reader import Reader, raw_inputs
@@ -158,6 +158,7 @@ class Auto(Reader, stored_as="auto"):
             "unit": sparse * self._unit(payoff),
             "dense": payoff.is_settled & dense,
             "paid_share": payoff.share,
+            EXPLORING: self._left(payoff) * (self.weight > 0),
             "mean_bonus": self._mean_bonus(payoff),
         }
 
