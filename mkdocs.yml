@@ -85,6 +85,7 @@ nav:
   - Results:
       - results/index.md
       - results/potentials.md
+      - results/field.md
       - results/bonuses.md
       - results/nethack.md
       - results/language-models.md

@@ -78,7 +78,7 @@ _ENDS_AT_GOAL = "env.continuing_task=false"
 FIELD_HELD_OUT = {
     "PointMaze-Large": _field(f"{_MADE}:point_maze env.size=Large", "1e6"),
     "PointMaze-Large-Random": _field(f"{_ROBOTS}:PointMaze_Large-v3 {_ENDS_AT_GOAL}", "1e6"),
-    "LavaCrossingS11N5": _field("MiniGrid-LavaCrossingS11N5-v0", "2e6"),
+    "BlockedUnlockPickup": _field("MiniGrid-BlockedUnlockPickup-v0", "2e6"),
     "UnlockPickup-RGB": _field("MiniGrid-UnlockPickup-v0 env.encoding=pixels", "4e5"),
     "MiniHack-Corridor-R3": _field("MiniHack-Corridor-R3-v0", "1e6"),
 }

@@ -97,3 +97,28 @@ def test_a_task_reward_that_clipping_would_hide_still_stops_the_run():
     agent = compiled(JaxScript((0, 1), "truncated", np.inf), shaping.make("none"), task_clip=1)
     with pytest.raises(shaping.ShapingError, match="'task' is inf at step 1"):
         agent.iterate(1000)
+
+
+class Penalty(shaping.Shaper):
+    """Punishes one of the two actions."""
+
+    exploring: float = 0.0
+
+    def score(self, state, transition, record):
+        return -1.0 * transition.action
+
+    def diagnostics(self, state):
+        return {"exploring": self.exploring}
+
+
+def test_an_exploring_shaper_keeps_a_punished_action_in_use():
+    def share_of_action(exploring):
+        shaper = shaping.combine(penalty=Penalty(exploring=exploring))
+        settings = {"num_envs": 64, "minibatch_size": 128, "learning_rate": 0.01, "gamma": 0.0}
+        agent = compiled(JaxScript((1, 2), "terminated"), shaper, barrier_weight=0.5, **settings)
+        return -np.mean([agent.iterate(10**9)[0]["reward/penalty"] for _ in range(40)][20:])
+
+    # With standardised advantages the loss is p / sqrt(p (1 - p)) - w log(p (1 - p)) / 2, at a
+    # fixed root. For w = 0.5 it is least where sqrt(p (1 - p)) = (1 - 2 p) / 4, so p = 0.053.
+    assert share_of_action(1.0) == pytest.approx(0.053, abs=0.015)
+    assert share_of_action(0.0) < 0.005

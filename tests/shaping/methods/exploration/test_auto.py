@@ -104,6 +104,21 @@ def test_neither_waiting_nor_going_back_is_paid():
     assert [bonus > 0 for bonus in paid] == [True] * 3 + [False] * 5 + [True]
 
 
+def test_an_entry_that_changes_for_the_first_time_is_paid():
+    class OneHot(Walk):
+        def step(self, action):
+            self.t += 1
+            return np.eye(41)[self.t], 0.0, False, self.t == 40, {}
+
+        def reset(self, *, seed=None, options=None):
+            self.t = 0
+            return np.eye(41)[0], {}
+
+    env = OneHot()
+    env.observation_space = spaces.Box(0, 1, (41,), np.float64)
+    assert (bonuses(env, episodes=1)[0] > 0).all()
+
+
 def test_a_place_that_the_run_has_not_seen_is_paid_most():
     known, new = ([0, 1.1, 1.9, 3.2], "truncated"), ([0, -1.1, -1.9, -3.2], "truncated")
     env = shaping.wrap(Script(*[known] * 20, new), "auto", update_every=6)
