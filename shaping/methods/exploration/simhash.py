@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from gymnasium import Space
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.traits import Traits
 from shaping.core.upgrades import Addition
 from shaping.memory.hashing import digest
+from shaping.memory.slowness import favouring_slow_entries
 from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_shared
 from shaping.nn.networks import Networks
@@ -24,6 +26,7 @@ from shaping.utils.spaces import leaves
 # Cell widths, in standard deviations. Measurements must share cells to be counted twice. Symbols
 # and pixels repeat exactly, and wide cells would only hide a small difference among many.
 WIDTH, WIDTH_FOR_WHOLE_NUMBERS = 2.5, 1.0
+MANY_DIRECTIONS = 10  # in which measurements must vary, for their cells to have the full width
 NO_SPREAD = 1e-15  # stands in for the spread of an entry that has not varied yet
 
 
@@ -47,7 +50,8 @@ class SimHash(Neural, stored_as="SimHash"):
     ``A`` is a fixed Gaussian matrix of ``dimension`` rows, ``c`` staggers them, and :math:`s_0` is
     the first observation. Each entry's :math:`\sigma`, and ``w``, come from the first rollout in
     which there is a spread to measure. They never change again, so a code keeps its meaning, and
-    the ``asinh`` widens the cells that lie far out. The record is ``N``.
+    the ``asinh`` widens the cells that lie far out. Noise, clocks and entries that change quickly
+    get a large :math:`\sigma`. The record is ``N``.
 
     Attributes:
         capacity: The slots that the table starts with.
@@ -102,16 +106,18 @@ class SimHash(Neural, stored_as="SimHash"):
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         model: NetworkState = state.shared
         counts, projections, grid = model.memory
-        steps = as_batch(rollout)
+        steps, space = as_batch(rollout), model.networks.space
         counted = _codes(self.embed_next(state, steps), projections, model)
 
         inputs = self.inputs(model, steps.next_obs, steps.next_features)
         fixed = jax.tree.map(lambda x, m: _with_spread(x, m, steps.valid), inputs, model.statistics)
+        before = self.inputs(model, steps.obs, steps.features)
+        fixed = favouring_slow_entries(space, model.statistics, fixed, before, inputs, steps.valid)
         running = super().update(state, rollout, key)[0].shared.statistics
         state = with_shared(state, statistics=optax.tree.where(grid.used, fixed, running))
 
         projected = self.embed_next(state, steps)
-        fixed = _with_common_spread(projected, projections, steps.valid)
+        fixed = _with_common_spread(projected, projections, steps.valid, space)
         projections = optax.tree.where(grid.used, fixed, projections.update(projected, steps.valid))
 
         # The steps that first showed a spread were counted without it, so count them again.
@@ -136,8 +142,8 @@ def _compressed(x: jax.Array, moments: Moments | None) -> jax.Array:
 
 def _codes(projected: jax.Array, projections: Moments, model: NetworkState) -> jax.Array:
     """Return the integer cell of each projection, ``[N, dimension]``."""
-    grid, parts = model.memory[2], jax.tree.leaves(leaves(model.networks.space))
-    width = WIDTH if any(part.dtype.kind == "f" for part in parts) else WIDTH_FOR_WHOLE_NUMBERS
+    grid = model.memory[2]
+    width = WIDTH if _holds_floats(model.networks.space) else WIDTH_FOR_WHOLE_NUMBERS
     spread = jnp.where(projections.variance > 0, jnp.sqrt(projections.variance), 1)
     stagger = (np.arange(projected.shape[1]) + 0.5) / projected.shape[1]
     cells = jnp.floor((projected - projections.mean) / (width * spread) + stagger)
@@ -160,8 +166,22 @@ def _with_spread(batch: jax.Array, moments: Moments | None, valid: jax.Array) ->
     return moments.replace(variance=jnp.where(moments.variance > 0, moments.variance, spread))
 
 
-def _with_common_spread(projected: jax.Array, projections: Moments, valid: jax.Array) -> Moments:
-    """Likewise measure one spread for all projections, unless it is only rounding error."""
-    spread = mean_square(projected - projections.mean, present_in(projected, valid)).mean()
+def _with_common_spread(
+    projected: jax.Array, projections: Moments, valid: jax.Array, space: Space[Any]
+) -> Moments:
+    """Likewise measure one spread for all projections, unless it is only rounding error.
+
+    Measurements that vary in few directions get a smaller one, since they can afford finer cells.
+    """
+    offsets, present = projected - projections.mean, present_in(projected, valid)
+    spread = mean_square(offsets, present).mean()
     is_new = (projections.variance == 0) & (spread > 1e-10 * jnp.mean(projections.mean**2))
+    if _holds_floats(space):
+        units = jnp.where(present, offsets, 0) / jnp.sqrt(spread * valid.sum() * offsets.shape[1])
+        directions = 1 / jnp.sum((units.T @ units) ** 2)  # the participation ratio
+        spread *= jnp.minimum(directions / MANY_DIRECTIONS, 1) ** 2
     return projections.replace(variance=jnp.where(is_new, spread, projections.variance))
+
+
+def _holds_floats(space: Space[Any]) -> bool:
+    return any(part.dtype.kind == "f" for part in jax.tree.leaves(leaves(space)))

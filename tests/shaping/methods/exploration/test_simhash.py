@@ -36,3 +36,14 @@ def test_a_bad_entry_leaves_later_places_new():
     counts = visits([(np.nan, 0), (np.inf, 1e30), *pacing, (7, 0), (0, 1)])
     assert counts[-2] == 1
     assert counts[-1] > ROLLOUT
+
+
+def test_noise_and_a_clock_split_few_cells_and_near_places_differ():
+    rng, steps = np.random.default_rng(0), 1024
+    places = rng.normal(size=(steps + 1, 2)).cumsum(axis=0)
+    path = np.concatenate([places, [places[200]] * 50, places[200] + [[4, 0], [0, 4]]])
+    points = np.c_[1000 + path, 1e3 * rng.normal(size=(len(path), 3)), np.arange(len(path))]
+    env = shaping.wrap(Points(points), raw("simhash", capacity=2**14), update_every=steps)
+    counts = np.array(play_episode(env))[-52:] ** -2
+    assert np.median(counts[25:50]) > 4  # with each entry weighed alike, every count is 1
+    assert counts[50:].max() < np.median(counts[25:50])
