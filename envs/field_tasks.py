@@ -49,8 +49,9 @@ class NoisyTV(gym.Wrapper[Any, Any, Any, Any]):
         return obs | {"tv": self._switched()}, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, *outcome = self.env.step(action)
-        return obs | {"tv": self._switched() if action == self._remote else self._screen}, *outcome
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        screen = self._switched() if action == self._remote else self._screen
+        return obs | {"tv": screen}, reward, terminated, truncated, info
 
     def _switched(self) -> np.ndarray:
         self._screen = self.np_random.random(16, np.float32)
@@ -91,7 +92,7 @@ def atari(game: str) -> Env:
 
 def _shrunk(frame: np.ndarray) -> np.ndarray:
     columns = frame.reshape(42, 5, 160).sum(axis=1, dtype=np.uint16)
-    return (sum(columns[:, i::4] for i in range(4)) // 20).astype(np.uint8)
+    return np.asarray(sum(columns[:, i::4] for i in range(4)) // 20, np.uint8)
 
 
 def _import(module: str) -> None:

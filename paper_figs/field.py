@@ -45,14 +45,17 @@ def tables() -> dict[str, str]:
 def _cell(runs: pd.DataFrame) -> str:
     if runs.empty:
         return "unmeasured"
-    each = ", ".join(f"{value:z.2f}" for value in runs["score"])
-    return f"{measuring.mean_and_interval(runs['score'], 2)} ({each})"
+    rates = runs["score"].clip(lower=0)  # a failure in DeepSea has a small cost
+    each = ", ".join(f"{rate:.2f}" for rate in rates)
+    return f"{measuring.mean_and_interval(rates, 2)} ({each})"
 
 
 def draw() -> Figure:
     curves = read_table("field_curves")
-    figure, panels = style.panels(4, 3, "Training episodes: a line for each seed", sharey=True)
-    for axes, task in zip(panels, FIELD, strict=False):
+    tasks = [task for task in FIELD if task in set(curves["task"])]
+    title = "Training episodes: a line for each seed"
+    figure, panels = style.panels(-(-len(tasks) // 3), 3, title, sharey=True)
+    for axes, task in zip(panels, tasks, strict=False):
         for (arm, (label, _)), line in zip(ARMS.items(), style.lines(), strict=False):
             runs = curves[(curves["task"] == task) & (curves["arm"] == arm)]
             for _, run in runs.dropna().groupby("seed"):
@@ -61,16 +64,16 @@ def draw() -> Figure:
         style.steps_axis(axes)
     for axes in panels[::3]:
         axes.set(ylabel="Success rate")
-    for axes in panels[len(FIELD) :]:
+    for axes in panels[len(tasks) :]:
         axes.remove()
     return style.legend(figure, figure.axes, columns=3)
 
 
 def retrain(folder: Path, part: Part) -> None:
-    for task, arm in measuring.chosen_arms(dict.fromkeys(FIELD, ARMS), part.tasks, part.arms):
+    for name, arm in measuring.chosen_arms(dict.fromkeys(FIELD, ARMS), part.tasks, part.arms):
         for seed in part.seeds:
-            arguments = [*FIELD[task].arguments.split(), *ARMS[arm][1], f"seed={seed}"]
-            measuring.train(folder / task / arm / f"seed-{seed}", arguments)
+            arguments = [*FIELD[name].arguments.split(), *ARMS[arm][1], f"seed={seed}"]
+            measuring.train(folder / name / arm / f"seed-{seed}", arguments)
     curves, finals = [], []
     for run in measuring.finished(folder, "task", "arm"):
         task = FIELD[run.names["task"]]

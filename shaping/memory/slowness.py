@@ -25,7 +25,8 @@ def favouring_slow_entries(
     ``old`` and ``new`` are the ``Moments`` of each part of ``space``, before and after the steps.
     Only a run's first spreads are changed.
     """
-    parts, layout = jax.tree.flatten(leaves(space))
+    parts = jax.tree.leaves(leaves(space))
+    layout: Any = jax.tree.structure(leaves(space))
     old, new, here, there = map(layout.flatten_up_to, (old, new, here, there))
     sizes = {
         i: math.prod(part.shape)

@@ -56,7 +56,8 @@ class Auto(Reader, stored_as="auto"):
     ``e`` is 1 on a first visit and 0 on any other. A bar marks a running mean.
     ``U`` is the return at stake and ``p`` the share of episodes that are paid (see ``Payoff``), and
     ``H`` is the horizon. All of the bonus that lies ahead is thus worth about ``w U``. The record
-    is :math:`n / \bar n`.
+    is :math:`n / \bar n`. Until the bonus has faded, a termination that ``info`` calls a failure
+    also loses the running cost that it saves.
 
     Attributes:
         weight: ``w``.
@@ -135,8 +136,9 @@ class Auto(Reader, stored_as="auto"):
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         payoff: Payoff = state.shared.payoff
-        saved = self.task_weight * payoff.saved_by(transition, _failed(transition), self._horizon)
-        return self._mean_bonus(payoff) * record - self._left(payoff) * saved
+        saved = payoff.saved_by(transition, _failed(transition), self._horizon)
+        taken_back = self._left(payoff) * jnp.asarray(self.task_weight) * saved
+        return self._mean_bonus(payoff) * record - taken_back
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         own, steps = state.shared, as_batch(rollout)

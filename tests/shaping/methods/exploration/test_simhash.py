@@ -45,5 +45,5 @@ def test_noise_and_a_clock_split_few_cells_and_near_places_differ():
     points = np.c_[1000 + path, 1e3 * rng.normal(size=(len(path), 3)), np.arange(len(path))]
     env = shaping.wrap(Points(points), raw("simhash", capacity=2**14), update_every=steps)
     counts = np.array(play_episode(env))[-52:] ** -2
-    assert np.median(counts[25:50]) > 4  # with each entry weighed alike, every count is 1
+    assert np.median(counts[25:50]) > 4  # with each entry weighed alike, the median is 1
     assert counts[50:].max() < np.median(counts[25:50])
