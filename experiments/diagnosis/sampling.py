@@ -54,4 +54,4 @@ class Sample(NamedTuple):
 
 @jax.jit
 def ruler_weights(ruler: Ruler, points: Sample) -> jax.Array:
-    return ruler.observe(*points).weights()
+    return ruler.observe(*points).weights().clip(min=0)  # 0 for what has no unit yet

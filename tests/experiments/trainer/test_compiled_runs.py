@@ -187,9 +187,10 @@ def test_a_plain_function_moves_minigrid_to_the_host(tmp_path, capsys):
 
 
 def test_an_id_takes_its_familys_preset():
-    assert plan("env=minigrid-keycorridors5r3-v0").config == plan("env=KeyCorridor").config | {
-        "env": {"name": "MiniGrid-KeyCorridorS5R3-v0", "encoding": "things", "levels": 10_000}
+    assert plan("env=minigrid-keycorridors3r2-v0").config == plan("env=KeyCorridor").config | {
+        "env": {"name": "MiniGrid-KeyCorridorS3R2-v0", "encoding": "things", "levels": 10_000}
     }
+    assert plan("env=MiniGrid-KeyCorridorS5R3-v0").config == plan("env=KeyCorridorS5").config
     assert plan("env=MiniGrid-KeyCorridorS4R3-v0").config == plan("env=KeyCorridorS4").config
 
 
