@@ -1,0 +1,1 @@
+"""Rewards whose soundness is known, on which the audit is measured."""
