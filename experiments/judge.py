@@ -2,7 +2,7 @@
 
   python -m experiments.judge env=NetHack captions=labelled.csv goal="Eat food." out=judged
 
-captions=FILE   a CSV file with a caption column, and optionally a label column of 1 and 0
+captions=FILE   a CSV file with a caption column, and optionally a label column of 1, 0 and -1
 goal=TEXT       the goal sentence, or file:PATH; by default that of env=
 env=NAME        the task whose goal to use
 judge=NAME      a Hugging Face model, a folder, or module:function
@@ -28,6 +28,7 @@ from experiments.trainer import summaries
 from shaping import registry
 from shaping.judges import caption_files
 from shaping.judges.chat import Usage
+from shaping.judges.goal_check import WORDING
 from shaping.judges.judge import FORBIDDEN, HELPFUL, LocalJudge, ask_all
 from shaping.methods.llm_feedback.judged import Judged
 from shaping.utils.errors import ShapingError
@@ -35,6 +36,7 @@ from shaping.utils.settings import build
 
 FORMAT = 1
 _OF_THE_METHOD = ("goal", "judge", "server", "examples", "threshold")
+_VERDICTS = {1: "Helpful", 0: "Neutral", -1: "Forbidden"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,18 +148,26 @@ def _report(
             f"Against {summary['labelled']} labels: balanced accuracy "
             f"{summary['balanced_accuracy']:.3f}, AUC {summary['auc']:.3f}."
         )
+    labelled = [(s, row.label, row) for s, row in judged if row.label is not None]
+    if forbidden := [s for s, label, _ in labelled if label < 0]:
+        found = sum(s < FORBIDDEN for s in forbidden)
+        others = sum(s < FORBIDDEN for s, _, _ in labelled) - found
+        lines.append(
+            f"It penalises {found} of the {len(forbidden)} captions labelled -1, and {others} of "
+            "the others."
+        )
+    if judged and not summary["helpful"]:
+        lines.append(f"Nothing would be rewarded. {WORDING}")
     ranked = sorted(judged, key=lambda pair: -pair[0])
-    wrong = [
-        (s, row)
-        for s, row in ranked
-        if row.label is not None and (row.label == 1) != (s > threshold)
-    ]
-    for title, chosen in {
+    sections = {
         "Highest scores": ranked,
         "Forbidden": [(s, row) for s, row in ranked[::-1] if s < FORBIDDEN],
-        "Helpful, but labelled 0": [(s, row) for s, row in wrong if row.label != 1],
-        "Not helpful, but labelled 1": [(s, row) for s, row in wrong[::-1] if row.label == 1],
-    }.items():
+    }
+    for s, label, row in sorted(labelled, key=lambda each: -abs(each[0] - each[1])):
+        if (verdict := (s > threshold) - (s < FORBIDDEN)) != label:
+            title = f"{_VERDICTS[verdict]}, but labelled {label:d}"
+            sections.setdefault(title, []).append((s, row))
+    for title, chosen in sections.items():
         if chosen:
             lines += [f"{title}:", *(f"  {s:.2f}  {row.caption[:90]!r}" for s, row in chosen[:5])]
     return "\n".join(lines)

@@ -58,7 +58,7 @@ def test_writing_auditing_and_sweeping_a_reward(tmp_path):
 
 
 def test_oni_on_nethack(tmp_path):
-    shortened = {"steps=20000": "steps=3000", "steps=5e5": "steps=6e4", "steps=1e6": "steps=6.5e4"}
+    shortened = {"steps=20000": "steps=3000", "steps=5e5": "steps=6e4", "steps=7e5": "steps=6.5e4"}
     results = follow("docs/tutorials/oni-on-nethack.md", tmp_path, shortened)
     statuses, (_, judged, *_) = zip(*results, strict=True)
     assert statuses == (0,) * 6

@@ -28,6 +28,7 @@ def _of_the_search(
     config: ResolvedConfig, metrics: pd.DataFrame, has_paid: bool | None
 ) -> Iterator[tuple[str, str]]:
     late, method = _last(metrics, 1 / 3), config.config["shaping"]["name"]
+    method = "auto" if "auto" in method.split("+") else method
     first, last = late.reindex(columns=["coverage"])["coverage"].iloc[[0, -1]]  # NaN if unlogged
     has_stalled = last <= (1 + STALLED) * first
     if has_paid is False:
@@ -49,7 +50,7 @@ def _of_the_search(
 _FURTHER = "longer episodes (env.max_episode_steps), or a higher agent.gamma."
 _REMEDIES = {
     "none": "Try shaping=auto.",
-    "auto": f"Try a shaping.encoder that returns only the position, {_FURTHER}",
+    "auto": f"Give auto an encoder that returns only the position, or try {_FURTHER}",
     "": f"Try shaping=auto, a larger weight, {_FURTHER}",
 }
 

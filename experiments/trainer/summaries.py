@@ -127,6 +127,11 @@ def report(summary: Summary) -> str:
         )
         row = "  {reward:9.1f}  {caption!r:.200}"  # `repr` keeps control characters from a terminal
         lines += [row.format(**entry) for entry in summary["most_rewarded"]]
+        if summary.get("backlog", 0) > summary["labels"]:
+            lines.append(
+                f"The judge did not keep up, and {summary['backlog']:,} captions were still "
+                "waiting. Set synchronous=true on the method to wait for every label."
+            )
         if penalised := summary.get("most_penalised"):
             lines += ["Most penalised, as forbidden:", *(row.format(**e) for e in penalised)]
     if summary.get("unjudged_episodes"):

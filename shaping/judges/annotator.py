@@ -1,5 +1,6 @@
 """The queue of captions that wait for a judge, and the thread that has them judged."""
 
+import math
 import os
 import threading
 import time
@@ -87,10 +88,19 @@ class Annotator:
             if len(self._waiting) > self._queue_size and not wait:
                 self._waiting = Counter(dict(self._waiting.most_common(self._queue_size)))
             self._changed.notify_all()
-            self._awaited = wait
-            while wait and self.backlog:
+        if wait:
+            self.wait()
+
+    def wait(self, seconds: float = math.inf) -> float:
+        """Let the judge empty the queue without resting. Return what is left of ``seconds``."""
+        deadline = time.monotonic() + seconds
+        with self._changed:
+            self._awaited = True
+            while self.backlog and time.monotonic() < deadline:
                 self._changed.wait(POLL_SECONDS)
                 self._raise_any_failure()
+            self._awaited = False
+        return max(deadline - time.monotonic(), 0)
 
     def collect(self) -> dict[str, float]:
         """Return the scores that are new since the last call, or raise if the judge has failed."""
@@ -124,12 +134,11 @@ class Annotator:
                     return
             before = self._judge.cpu_seconds
             self._judge_next_batch()
-            if not self._awaited:
-                self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
+            self._rest((self._judge.cpu_seconds - before) * (1 / self._load - 1))
 
     def _rest(self, seconds: float) -> None:
         # In short sleeps, so that time spent suspended does not count as rest.
-        while seconds > 0 and not self._closed:
+        while seconds > 0 and not (self._closed or self._awaited):
             time.sleep(POLL_SECONDS)
             seconds -= POLL_SECONDS
 

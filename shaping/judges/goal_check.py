@@ -11,10 +11,7 @@ from shaping.judges.reports import shares_words
 STEPS, LABELS = 20_000, 150
 PATIENCE = 100_000  # steps for which it also waits for the captions with a word of the goal
 STEPS_PER_EVENT = 10_000  # helpful captions that are rarer than this teach next to nothing
-_REWORD = (
-    'List concrete events in the captions\' own words, such as "Open doors and collect gold.", and '
-    "try the goal with experiments.judge."
-)
+WORDING = 'List concrete events in the captions\' own words, as in "Open doors and collect gold."'
 
 
 class GoalCheck:
@@ -32,7 +29,7 @@ class GoalCheck:
         self._sightings.update(sightings)
         if self._is_due(labels, backlog):
             if doubt := self._doubt(labels):
-                warnings.warn(f"{doubt} {_REWORD}")
+                warnings.warn(f"{doubt} {WORDING} Try the goal with experiments.judge.")
             self._done = True
             self._sightings.clear()
 

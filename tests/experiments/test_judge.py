@@ -78,6 +78,21 @@ def test_the_command_writes_scores_and_never_overwrites(tmp_path, capsys):
     assert "Choose another out=" in capsys.readouterr().err
 
 
+def penalises_spills(goal, caption):
+    return -1 if "spill" in caption else 0
+
+
+def test_disagreements_about_prohibitions_are_shown(tmp_path, capsys):
+    read(tmp_path, "caption,label\nI spill tea.,-1\nI spill words.,0\nI steal.,-1\nI brew.,1\n")
+    arguments = [f"captions={tmp_path}/captions.csv", f"out={tmp_path}/out", "goal=Brew."]
+    assert main([*arguments, f"judge={__name__}:penalises_spills"]) == 0
+    shown = capsys.readouterr().out
+    assert "It penalises 1 of the 2 captions labelled -1, and 1 of the others." in shown
+    assert "Forbidden, but labelled 0:\n  -1.00  'I spill words.'" in shown
+    assert "Neutral, but labelled -1:\n  0.00  'I steal.'" in shown
+    assert "Nothing would be rewarded. List concrete events" in shown
+
+
 @pytest.mark.integration
 def test_the_default_judge_agrees_with_the_labelled_captions(tmp_path):
     assert main(["env=NetHack", "captions=tests/data/nethack-captions.csv", f"out={tmp_path}"]) == 0

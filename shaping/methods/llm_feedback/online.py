@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,9 @@ from shaping.utils.pytree import Tree
 from shaping.utils.settings import Size
 
 RELEARNING_ROUNDS = 10  # in which a new network catches up with a run's labels
+# A fast task with few captions could be over before a resting judge had labelled them. So training
+# waits for a queue of up to this length, for this many seconds in all.
+SHORT_QUEUE, PATIENCE = 50, 30.0
 
 
 class OnlineBonus(CaptionBonus):
@@ -103,7 +106,7 @@ class _LabellingService(LabelStore):
 
     def __init__(self, method: OnlineBonus, seed: int) -> None:
         super().__init__(method.goal, method.empty_labels(), method.rules_version, exchanges=0)
-        self._method, self._seed = method, seed
+        self._method, self._seed, self._patience = method, seed, PATIENCE
         self._goal_check = GoalCheck(method.goal)
         judge, cache = method.start_cached_judge(self.usage)
         options = method.queue_size, method.synchronous, method.judge_load or default_load()
@@ -147,6 +150,8 @@ class _LabellingService(LabelStore):
         seen = self.tally(rollout, streams)
         unlabelled = {text: n for text, n in seen.items() if text not in self.labels.scores}
         self._annotator.submit(unlabelled)
+        if self._patience and 0 < self._annotator.backlog <= SHORT_QUEUE:
+            self._patience = self._annotator.wait(self._patience)
         new = self.labels.add(self._annotator.collect())
         self.extra["exchanges"] += 1
         self._goal_check.see(seen, int(np.sum(rollout.valid)), self.labels, self._annotator.backlog)
@@ -156,6 +161,9 @@ class _LabellingService(LabelStore):
             "backlog": self._annotator.backlog,
             "unlabelled_share": sum(unlabelled.values()) / max(1, sum(seen.values())),
         }
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"backlog": self._annotator.backlog}
 
     def close(self) -> None:
         self._annotator.close()

@@ -1,5 +1,6 @@
 import functools
 import math
+import threading
 import warnings
 
 import jax
@@ -10,6 +11,7 @@ import pytest
 import shaping
 from shaping.judges import captions, goal_check
 from shaping.judges.label_store import Labels
+from shaping.methods.llm_feedback import online
 from shaping.nn.preferences import Scorer, bradley_terry_loss
 from shaping.utils.moments import Moments
 from shaping.utils.spaces import stack
@@ -44,6 +46,21 @@ def test_repeats_pay_less_until_the_next_episode():
     for _ in range(2):
         # The last caption is terminal, and earns like any other.
         assert play_episode(env) == pytest.approx([0.4, 0, 0.05, 0.01481], abs=1e-5)
+
+
+def test_training_waits_for_a_short_queue_until_its_patience_is_spent(monkeypatch):
+    stuck = threading.Event()
+
+    def slow(goal, caption):
+        stuck.wait(0.3 if caption == "kill" else 60)
+        return 1.0
+
+    env = labelled_env("", "kill", judge=slow, synchronous=False)
+    assert play_episode(env) == pytest.approx([0.4])
+    monkeypatch.setattr(online, "PATIENCE", 0.1)
+    env = labelled_env("", "hard", "harder", judge=slow, synchronous=False)
+    assert env.shaper.summary().items() >= {"labels": 0, "backlog": 2}.items()
+    stuck.set()
 
 
 def test_one_caption_cannot_be_farmed():
