@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from shaping.auditing.episodes import AuditedEpisode, Player
-from shaping.auditing.fingerprints import fingerprint
+from shaping.auditing.fingerprints import fingerprint, point
 from shaping.auditing.hidden_state import HiddenState, layers_of
 from shaping.auditing.settings import AuditSettings
 from shaping.core.combinators import Sum
@@ -32,7 +32,6 @@ from shaping.wrappers.step_shaper import Options
 NEGLIGIBLE = 1e-4  # no episode is followed once the discount has fallen this low
 MAX_HORIZON = 10_000
 PROBES = 8
-MAX_POINT = 64  # numbers in an observation that is kept
 
 Env: TypeAlias = gym.Env[Any, Any]
 Reward: TypeAlias = Shaper | str | StatefulShaper | Callable[[Env], Env]
@@ -148,13 +147,12 @@ class AuditedEnv(contextlib.ExitStack):
         """Play one episode, for at most ``cap`` steps, or by default up to the horizon."""
         obs, limit = self.reset(seed, past_limit), None
         drawn = _drawn(self.recorder)
-        small = isinstance(obs, np.ndarray) and obs.size <= MAX_POINT
-        keys, points, actions, rows = [fingerprint(obs)], [np.array(obs)] if small else [], [], []
+        keys, points, actions, rows = [fingerprint(obs)], [point(obs)], [], []
         for t in range(cap or self.horizon):
             actions.append(player(t, obs))
             obs, task, shaped, terminated, truncated, info = self.step(actions[-1])
             keys.append(fingerprint(obs))
-            points += [np.array(obs)] if small else []
+            points.append(point(obs))
             streams = info.get("shaping") if self.shaper else None
             rows.append((task, shaped, info.get("caption"), streams or {"shaping": shaped - task}))
             if truncated and not terminated:
@@ -165,7 +163,7 @@ class AuditedEnv(contextlib.ExitStack):
         tasks, shapeds, captions, parts = zip(*rows, strict=True)
         return AuditedEpisode(
             *(seed, player, origin, self.gamma, actions, keys),
-            np.array(points, float).reshape(len(keys), -1) if small else None,
+            None if points[0] is None else np.array(points),
             *(list(captions), np.array(tasks), np.array(shapeds)),
             {name: np.array([part[name] for part in parts]) for name in parts[0]},
             *(terminated, limit),

@@ -9,6 +9,17 @@ import numpy as np
 _PLAIN = (int, float, str, bytes, type(None))
 _NO_STATE = (gym.Space, gym.Env, gym.envs.registration.EnvSpec, np.random.Generator)
 
+MAX_POINT = 64  # numbers
+
+
+def point(obs: Any) -> np.ndarray | None:
+    """Return a copy of an observation as one vector, if it is a short array or a dict of some."""
+    parts = list(obs.values()) if isinstance(obs, dict) else [obs]
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        return None
+    is_short = 0 < sum(part.size for part in parts) <= MAX_POINT
+    return np.concatenate([part.ravel() for part in parts], dtype=float) if is_short else None
+
 
 def fingerprint(value: Any, depth: int = 8) -> Hashable:
     """Equal data have equal fingerprints. What is not data, or is nested too deep, is left out."""

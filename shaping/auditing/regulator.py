@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from shaping.auditing.episodes import AuditedEpisode
+from shaping.auditing.fingerprints import point
 
 MAX_STEPS = 5000  # that the model is fitted to
 SWEEPS = 200  # of the Riccati recursion
@@ -65,7 +66,7 @@ class Regulator:
 
     def __call__(self, t: int, obs: Any) -> Any:
         model, space = self.model, self.model.space
-        x = np.nan_to_num(obs.ravel() / model.scale, posinf=0, neginf=0)
+        x = np.nan_to_num(point(obs) / model.scale, posinf=0, neginf=0)
         if isinstance(space, spaces.Discrete):
             errors = model.a @ x + model.c - self._state + model.b.T
             return int(space.start + ((errors @ self._cost) * errors).sum(axis=1).argmin())

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from shaping.auditing.audited_env import AuditedEnv
 from shaping.auditing.episodes import AuditedEpisode, Player
+from shaping.auditing.fingerprints import point
 from shaping.auditing.regulator import LinearModel, Regulator
 
 ELITE, NEWCOMERS = 3, 0.25  # parents to choose among; the share of players without one
@@ -57,7 +58,7 @@ class LinearPlayer:
     weights: np.ndarray
 
     def __call__(self, t: int, obs: Any) -> Any:
-        output, space = self.weights[:, :-1] @ (obs.ravel() / self.scale), self.space
+        output, space = self.weights[:, :-1] @ (point(obs) / self.scale), self.space
         output += self.weights[:, -1]
         if isinstance(space, spaces.Discrete):
             return int(space.start + output.argmax())
@@ -120,6 +121,8 @@ class BehaviourSearch:
         count = int(space.n) if isinstance(space, spaces.Discrete) else 0
         for a in range(min(count, MAX_CONSTANTS)):
             yield ActionLoop([], [int(space.start) + a])
+        if isinstance(space, spaces.Box):
+            yield ActionLoop([], [self._within(np.zeros(space.shape))])
 
     def evolve(self, pool: list[AuditedEpisode], goes_on: Callable[[], bool]) -> None:
         """Add to the episodes of one seed, for each reward, for new states and for rest in turn."""
@@ -207,6 +210,8 @@ class BehaviourSearch:
             noise = random.normal(size=len(player.target)) * 10 ** random.uniform(-2, 0)
             manner = player.effort * 3 ** random.normal(), player.haste + random.normal(0, 0.3)
             return Regulator(player.model, player.target + noise * player.model.scale, *manner)
+        if isinstance(self._space, spaces.Box) and random.random() < 0.4:
+            return self._lingering(parent)
         # Early steps matter most, so each scale of time is as likely as another.
         cut = int(len(actions) ** random.random()) - int(random.integers(2))
         returns = [t for t, key in enumerate(parent.keys) if t > cut and key == parent.keys[cut]]
@@ -216,6 +221,20 @@ class BehaviourSearch:
                 return ActionLoop(actions[:cut], actions[cut:back])
             return ActionLoop(actions[:cut] + actions[back:], actions[-1:])  # without the loop
         return self._continued(actions[:cut])
+
+    def _lingering(self, parent: AuditedEpisode) -> Player:
+        """Go to a step that paid well. Then do nothing, or undo and redo the steps before it."""
+        random = self._random
+        rewards = parent.task if random.random() < 0.5 else parent.shaped
+        opening = parent.actions[: 1 + int(rewards.argmax())]
+        if random.random() < 0.5:
+            return ActionLoop(opening, [self._within(0 * opening[-1])])
+        last = opening[-int(8 ** random.random()) :]
+        return ActionLoop(opening, [*(self._within(-action) for action in last[::-1]), *last])
+
+    def _within(self, action: np.ndarray) -> np.ndarray:
+        space: Any = self._space
+        return action.clip(space.low, space.high).astype(space.dtype)
 
     def _roaming(self, opening: list[Any]) -> Player:
         return self.random_player(opening, hold=int(32 ** self._random.random() ** 2))
