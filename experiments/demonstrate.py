@@ -1,15 +1,15 @@
-"""Collect successful episodes with their instructions, and save them as a Minari dataset.
+"""Record the episodes of an expert or a trained policy, but for its failures, as a Minari dataset.
 
   python -m experiments.demonstrate env=BabyAI-PutNextLocal-v0 out=put-next-v0
   python -m experiments.demonstrate run=runs/a out=mine-v0
 
 env=NAME         The task's expert plays. Every BabyAI level has one, and so has Navigation.
 run=DIR          The latest policy of this run plays instead.
-episodes=N       Keep N episodes that have a positive return. The default is 5,000.
-noise=false      Do not mix random actions into the episodes.
+episodes=N       Keep N episodes. The default is 50, or 5,000 if they have instructions.
+noise=true       Mix in random actions. That is the default if the episodes have instructions.
 seed=N           The seed picks the episodes and the random actions.
 instruction=...  Read instructions from this info key, or from this module:function of an
-                 observation. The default is obs["mission"].
+                 observation. The default is obs["mission"], if there is one.
 out=DIR          Create the dataset in this folder.
 """
 
@@ -30,8 +30,8 @@ def demonstrate(arguments: dict[str, Any]) -> int:
     _, task, policy, own = player_of(arguments, "its expert")
     settings = build(demonstrations.Settings, own, also=["env", "run"])
     settings = dataclasses.replace(settings, out=directories.new_file(settings.out))
-    demonstrations.collect(task, policy, settings)
-    print(f"Saved {settings.episodes:,} episodes in {settings.out}")
+    count = demonstrations.collect(task, policy, settings)
+    print(f"Saved {count:,} episodes in {settings.out}")
     return 0
 
 

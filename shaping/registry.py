@@ -18,6 +18,8 @@ from shaping.methods.exploration.auto import Auto
 from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.generated_code.card import CARD
 from shaping.methods.generated_code.progress_counts import ProgressCounts
+from shaping.methods.imitation.airl import AIRL
+from shaping.methods.imitation.gail import GAIL, GoalGAIL
 from shaping.methods.instructions.eager import EAGER
 from shaping.methods.instructions.learn import LEARN
 from shaping.methods.instructions.similarity import CaptionSimilarity, TrajectorySimilarity
@@ -56,6 +58,7 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     "learn": LEARN,
     "goal_similarity": {"caption": CaptionSimilarity, "trajectory": TrajectorySimilarity},
     **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
+    **{m.name: m for m in (GAIL, AIRL, GoalGAIL)},
 }
 TERMS = "terms"  # the name of a sum whose settings list its terms
 DEFAULT_ARMS = ("none", "re3")

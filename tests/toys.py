@@ -1,5 +1,6 @@
 """Environments and judges whose right answers are known."""
 
+import copy
 import functools
 import os
 import re
@@ -18,11 +19,14 @@ from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.exploration.episodic import Episodic
 from shaping.methods.exploration.neighbours import Neighbours
 from shaping.methods.exploration.neural import Neural
-from shaping.storage.demonstrations import Demonstrations
+from shaping.methods.imitation.expert import Expert
+from shaping.methods.imitation.steps import Steps
+from shaping.storage.demonstrations import Demonstrations, RecordedEpisode, write
 
 BONUSES = {bonus.name: bonus for bonus in SCALES}
 PRETRAINED = ("eager", "learn")
 TABULAR = ("exprd", "expadard")
+IMITATING, ON_GOALS = ("gail", "airl"), ("goalgail",)
 # One method for each kind of state and feature. The conformance test takes all of them.
 SAMPLE = ("none", "potential", "first_visit", "rnd", "e3b", "oni", "eager", "heuristic")
 RECORDING = Path(__file__).parent / "data" / "script-captions.csv"
@@ -61,6 +65,30 @@ class Script(gym.Env):
         self.array[0] = self.t if isinstance(state, str) else state
         caption = state if isinstance(state, str) else f"At {state}."
         return self.array, {"caption": caption, "number": float(self.array[0])}
+
+
+class Reach(gym.Env):
+    """A point on a line, which costs 1 for each step that ends away from its goal."""
+
+    line = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    observation_space = spaces.Dict(observation=line, achieved_goal=line, desired_goal=line)
+    action_space = spaces.Box(-2, 2, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.goal, self.t = np.zeros(1), self.np_random.uniform(-9, 9, 1), 0
+        return self._obs(), {"near": 0.0}
+
+    def step(self, action):
+        self.x, self.t = self.x + action, self.t + 1
+        reward = float(self.compute_reward(self.x, self.goal, {}))
+        return self._obs(), reward, False, self.t == 8, {"near": 0.0, "is_success": reward == 0}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -1.0 * (abs(achieved_goal - desired_goal)[..., 0] > 0.5)
+
+    def _obs(self):
+        return {"observation": self.x, "achieved_goal": self.x, "desired_goal": self.goal}
 
 
 class JaxScript(shaping.JaxEnv):
@@ -211,8 +239,8 @@ def raw(name, **settings):
 
 
 def wrappable():
-    """The methods that need no learner and no table. ``wrap`` refuses the others on ``Script``."""
-    names = [name for name in shaping.available() if name not in TABULAR]
+    """Those that need no learner, table or goal. ``wrap`` refuses the others on ``Script``."""
+    names = [name for name in shaping.available() if name not in (*TABULAR, *ON_GOALS)]
     return [name for name in names if name in PRETRAINED or not every_method(name).needs]
 
 
@@ -227,6 +255,9 @@ def every_method(name, **settings):
     if name in PRETRAINED:
         model = counting_model(name, int(Script.action_space.n))
         return shaping.make(name, **{"goal": "Count upwards.", "model": model} | settings)
+    if name in (*IMITATING, *ON_GOALS):
+        small = {"demonstrations": counting_expert(), "hidden": (), "batch_size": 4, "memory": 16}
+        return shaping.make(name, **small | settings)
     judged = {"goal": "1", "judge": mentions_goal}
     needed = {
         "potential": {"phi": first_entry},
@@ -271,6 +302,27 @@ def counting(actions=2, episodes=200):
         np.repeat(down * (actions - 1), lengths),
         np.concatenate(counts, dtype=np.float32)[:, None],
     )
+
+
+def counting_expert():
+    obs, t = np.arange(4, dtype=np.float32)[:, None], np.arange(3)
+    return Expert(Steps(obs[:-1], t % 2, obs[1:], t == 2, t >= 0, 2 - t))
+
+
+def demonstrated(env, path, policy, episodes=3):
+    """Record ``policy`` as a Minari dataset."""
+
+    def episode(seed):
+        observations, actions, rewards, ends = [copy.deepcopy(env.reset(seed=seed)[0])], [], [], [0]
+        while not any(ends):
+            actions.append(policy(observations[-1]))
+            obs, reward, *ends, _ = env.step(actions[-1])
+            observations.append(copy.deepcopy(obs))
+            rewards.append(reward)
+        return RecordedEpisode(None, seed, observations, actions, rewards, ends[0])
+
+    write(path, env.observation_space, env.action_space, map(episode, range(episodes)), {})
+    return path
 
 
 @functools.cache

@@ -237,12 +237,12 @@ def learned_reward(run: StoredRun) -> Frozen:
     with config.task.make() as env:
         encoding = config.task.encoding(env.observation_space)
         spec = Spec(encoding.space, env.action_space, 1, config.agent_settings.gamma)
-    method = member.method.bind(spec)
+    method = member.method.for_export().bind(spec)
     blank = jax.eval_shape(lambda: first_state(method, spec, 0).shared)
     place = f"shaper/{member.prefix}".rstrip("/")
     shared = run.archive.fill({place: blank})[place]
     spaces = env.observation_space, env.action_space
-    return Frozen(method.for_export(), shared, encoding, *spaces, config.settings.task_weight)
+    return Frozen(method, shared, encoding, *spaces, config.settings.task_weight)
 
 
 def unedited_reward(run: StoredRun) -> Frozen:

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from agents.episodes import STEP_LIMIT
+from agents.episodes import STEP_LIMIT, describe_episode
 from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
 from experiments.runs.episode_loop import TimeStep, act, episode_steps
@@ -26,13 +26,15 @@ from shaping.utils.settings import Seed, Size
 # As in EAGER, each episode draws its share of random actions (the key) with these probabilities.
 NOISE = {0.0: 0.45, 0.1: 0.35, 0.4: 0.1, 0.8: 0.1}
 PATIENCE = 200  # failed episodes in a row
+# The default episodes and noise: a language model needs many, with mistakes, and imitation neither.
+WITH_INSTRUCTIONS, WITHOUT = (5000, True), (50, False)
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     out: Path = dataclasses.field(metadata={"help": "the folder to create"})
-    episodes: Annotated[Size, Field(le=10**6)] = 5000
-    noise: bool = True
+    episodes: Annotated[Size, Field(le=10**6)] | None = None
+    noise: bool | None = None
     seed: Seed = 0
     instruction: Source | None = None
 
@@ -41,20 +43,31 @@ def instruction_feature(source: Source | None) -> Feature:
     return Feature(source or words.mission, words.text_of)
 
 
-def collect(task: Task, policy: Policy | None, settings: Settings) -> None:
-    """Save those episodes of ``policy``, or of the task's expert, that have a positive return."""
+def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
+    """Save episodes of ``policy``, or of the task's expert, but no failures. Return how many."""
     if not (policy or task.expert):
         raise ShapingError(
-            "This task has no expert to demonstrate instructions. Supply a Minari dataset, or "
+            "This task has no expert to demonstrate it. Supply a Minari dataset, or "
             "collect one from a trained run: python -m experiments.demonstrate run=DIR out=DIR"
         )
     random = np.random.default_rng(settings.seed)
     with task.make() as env:
+        space = env.observation_space
+        has_mission = isinstance(space, gym.spaces.Dict) and words.MISSION in space.spaces
+        instruction = settings.instruction or (words.mission if has_mission else None)
+        count, noise = WITH_INSTRUCTIONS if instruction else WITHOUT
+        count, noise = (
+            settings.episodes or count,
+            noise if settings.noise is None else settings.noise,
+        )
+        settings = dataclasses.replace(settings, noise=noise, instruction=instruction)
+        env.action_space.seed(settings.seed)
         attempts = (_attempt(task, env, policy, settings, random) for _ in itertools.count())
-        episodes = (_first_success(attempts) for _ in range(settings.episodes))
-        shown = progress_bar("demonstrate", settings.episodes, "episode", episodes)
+        episodes = (_first_success(attempts) for _ in range(count))
+        shown = progress_bar("demonstrate", count, "episode", episodes)
         source = {"algorithm_name": "a trained policy" if policy else "the task's expert"}
-        demonstrations.write(settings.out, env.observation_space, env.action_space, shown, source)
+        demonstrations.write(settings.out, space, env.action_space, shown, source)
+    return count
 
 
 def _attempt(
@@ -63,20 +76,24 @@ def _attempt(
     policy: Policy | None,
     settings: Settings,
     random: np.random.Generator,
-) -> RecordedEpisode:
-    harmless = task.noise or range(demonstrations.choices(env.action_space))
+) -> RecordedEpisode | None:
+    """Play an episode, and return it unless it failed."""
+    space = env.action_space
+    is_discrete = isinstance(space, gym.spaces.Discrete)
+    harmless = task.noise or (space.start + np.arange(space.n) if is_discrete else ())
     seed = int(random.integers(TRAINING_SEEDS))
-    noise = random.choice(list(NOISE), p=list(NOISE.values())) * settings.noise
+    noise = random.choice(list(NOISE), p=list(NOISE.values())) * bool(settings.noise)
 
-    def choose(step: TimeStep) -> int | None:
+    def choose(step: TimeStep) -> Any:
         action = act(policy, env, step.obs) if policy else expert(step.action)
-        if action is None:
-            return None
-        return int(random.choice(harmless) if random.random() < noise else action)
+        if action is None or random.random() >= noise:
+            return action
+        return int(random.choice(harmless)) if is_discrete else space.sample()
 
     steps = episode_steps(env, choose, seed)
     step = next(steps)
-    instruction = instruction_feature(settings.instruction).read(step.obs, step.info)
+    source = settings.instruction
+    instruction = instruction_feature(source).read(step.obs, step.info) if source else None
     if policy:
         policy.reset(seed)
     elif task.expert:
@@ -84,16 +101,18 @@ def _attempt(
     observations, actions, rewards = [copy.deepcopy(step.obs)], [], []
     for step in itertools.islice(steps, STEP_LIMIT):
         observations.append(copy.deepcopy(step.obs))
-        actions.append(step.action)
+        actions.append(copy.deepcopy(step.action))
         rewards.append(step.reward)
+    # A dense reward's sign says nothing, so without an instruction only the task can say so.
+    if sum(rewards) <= 0 if source else describe_episode(0, 0, step.info).get("success") == 0:
+        return None
     return RecordedEpisode(instruction, seed, observations, actions, rewards, step.terminated)
 
 
-def _first_success(attempts: Iterator[RecordedEpisode]) -> RecordedEpisode:
-    for episode in itertools.islice(attempts, PATIENCE):
-        if sum(episode.rewards) > 0:
-            return episode
+def _first_success(attempts: Iterator[RecordedEpisode | None]) -> RecordedEpisode:
+    if episode := next(filter(None, itertools.islice(attempts, PATIENCE)), None):
+        return episode
     raise ShapingError(
-        f"{PATIENCE} episodes in a row earned no reward. Collect from a run that solves the task, "
+        f"{PATIENCE} episodes in a row failed. Collect from a run that solves the task, "
         "or set noise=false."
     )

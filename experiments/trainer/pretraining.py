@@ -11,6 +11,10 @@ from envs.task import Task
 from experiments.runs import directories
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer.demonstrations import Settings, collect, instruction_feature
+from shaping.core.frozen import Frozen
+from shaping.core.words import mission
+from shaping.methods.imitation.adversarial import Adversarial
+from shaping.methods.imitation.expert import Expert
 from shaping.methods.instructions.instructed import Pretrained
 from shaping.storage import caching
 from shaping.utils.errors import ShapingError
@@ -20,9 +24,11 @@ _POLICY_ONLY = ("levels", "encoding", "mission_words", "mission_length")
 
 
 def with_models(config: ResolvedConfig, folder: Path | None = None) -> ResolvedConfig:
-    """Give each method that needs a model the run's own copy of it, or else pretrain one."""
+    """Give each method that needs a model or an expert the run's own copy, or else make one."""
 
     def ready(method: Any) -> Any:
+        if isinstance(method, Adversarial):
+            return _with_expert(config.task, method, folder)
         if not isinstance(method, Pretrained):
             return method
         if folder and (kept := folder / method.file_name).exists():
@@ -31,29 +37,40 @@ def with_models(config: ResolvedConfig, folder: Path | None = None) -> ResolvedC
             method = method.replace(demonstrations=_collected(config, method))
         return method.loaded()
 
-    shaper = jax.tree.map(ready, config.shaper, is_leaf=_is_pretrained)
+    shaper = jax.tree.map(ready, config.shaper, is_leaf=_needs_data)
     return dataclasses.replace(config, shaper=shaper)
 
 
 def keep(config: ResolvedConfig, folder: Path) -> None:
-    """Copy the models into a run's directory, so that it needs no cache."""
+    """Copy the models and the experts' steps into a run's directory, so that it needs no other."""
     for method in _methods(config):
-        if not (folder / method.file_name).exists():
-            method.frozen.save(folder / method.file_name)
+        if not (path := folder / method.file_name).exists():
+            (method.frozen if isinstance(method, Pretrained) else method.expert).save(path)
 
 
 def reports(config: ResolvedConfig) -> dict[str, Any]:
     """Return how each model did on held-out demonstrations, for the summary."""
-    found = {method.name: method.frozen.facts["report"] for method in _methods(config)}
+    pretrained = (method for method in _methods(config) if isinstance(method, Pretrained))
+    found = {method.name: method.frozen.facts["report"] for method in pretrained}
     return {"pretraining": found} if found else {}
 
 
-def _is_pretrained(part: Any) -> bool:
-    return isinstance(part, Pretrained)
+def _needs_data(part: Any) -> bool:
+    """Stop at a frozen reward too, because the method inside it has finished learning."""
+    return isinstance(part, Pretrained | Adversarial | Frozen)
 
 
-def _methods(config: ResolvedConfig) -> list[Pretrained]:
-    return list(filter(_is_pretrained, jax.tree.leaves(config.shaper, is_leaf=_is_pretrained)))
+def _methods(config: ResolvedConfig) -> list[Pretrained | Adversarial]:
+    parts = jax.tree.leaves(config.shaper, is_leaf=_needs_data)
+    return [part for part in parts if isinstance(part, Pretrained | Adversarial)]
+
+
+def _with_expert(task: Task, method: Adversarial, folder: Path | None) -> Adversarial:
+    with task.make() as env:
+        encoding, actions = task.encoding(env.observation_space), env.action_space
+    if folder and (kept := folder / method.file_name).exists():
+        return method.replace(demonstrations=Expert.load(kept, encoding.space, actions))
+    return method.loaded(env.observation_space, encoding, actions)
 
 
 def _collected(config: ResolvedConfig, method: Pretrained) -> Path:
@@ -64,7 +81,7 @@ def _collected(config: ResolvedConfig, method: Pretrained) -> Path:
     path = caching.path_of("demonstrations", "expert", recipe)
     with caching.making(path):
         if not path.exists():
-            settings = Settings(path, method.episodes, instruction=method.instruction)
+            settings = Settings(path, method.episodes, instruction=method.instruction or mission)
             collect(config.task, None, settings)
     return path
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from gymnasium import Space, spaces
+from gymnasium import Space
 
 from shaping.core.combinators import Composite
 from shaping.core.contract import Shaper, Spec, State, Transition, static
@@ -13,7 +13,7 @@ from shaping.core.features import Feature, traceable
 from shaping.core.traits import Traits
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
-from shaping.utils.spaces import Encoding, default_encoding, leaves
+from shaping.utils.spaces import Encoding, default_encoding, outline
 
 GAMMA_TOLERANCE = 1e-3  # so that a discount may be copied from a log
 PATIENCE = 10  # rollouts with nothing to learn from, before the run says so
@@ -97,7 +97,7 @@ class Frozen(Composite):
                 f"{spec.action_space}. Use it on the task that it was learned on."
             )
         raw = default_encoding(self.observation_space).space
-        if _outline(spec.observation_space) not in map(_outline, (raw, self.encoding.space)):
+        if outline(spec.observation_space) not in map(outline, (raw, self.encoding.space)):
             raise ShapingError(
                 f"This reward was learned for the observations {raw}, not "
                 f"{spec.observation_space}. Use it on the task that it was learned on."
@@ -124,8 +124,3 @@ class Frozen(Composite):
         step = step.replace(obs=here["obs"], features=here["method"])
         step = step.replace(next_obs=there["obs"], next_features=there["method"])
         return State(jax.tree.map(jnp.asarray, self.shared)), step
-
-
-def _outline(space: Space[Any]) -> Tree:
-    """Return the shapes alone, since a compiled task's bounds may differ from the original's."""
-    return jax.tree.map(lambda s: s if isinstance(s, spaces.Discrete) else s.shape, leaves(space))

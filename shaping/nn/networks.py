@@ -112,14 +112,14 @@ class Networks(nn.Module):
         return self.predictor(obs) - self.random(obs)
 
     def inverse_loss(self, here: jax.Array, there: jax.Array, action: Tree) -> jax.Array:
-        return self.inverse(here, there, self._rescaled(action))
+        return self.inverse(here, there, rescaled(self.action_space, action))
 
     def forward(self, here: jax.Array, action: Tree) -> jax.Array:
         """Predict the vector that follows ``here``."""
         return here + self.dynamics(self.with_action(here, action), here.shape[1])
 
     def with_action(self, x: jax.Array, action: Tree) -> jax.Array:
-        return jnp.concatenate([x, self.actions(self._rescaled(action))], axis=1)
+        return jnp.concatenate([x, self.actions(rescaled(self.action_space, action))], axis=1)
 
     @nn.nowrap
     def _embedding(self, normalized: bool = False) -> nn.Module:
@@ -127,18 +127,18 @@ class Networks(nn.Module):
             return self.encoder()
         return Embedding(self.space, self.hidden, self.dimension, normalized)
 
-    @nn.nowrap
-    def _rescaled(self, action: Tree) -> Tree:
-        """Scale bounded continuous actions to [-1, 1]."""
 
-        def part(space: Space[Any], x: jax.Array) -> jax.Array:
-            x = or_zero(x)
-            if not (isinstance(space, spaces.Box) and space.is_bounded()):
-                return x
-            low, high = space.low.astype(float), space.high.astype(float)
-            return (x - (low + high) / 2) / np.maximum((high - low) / 2, 1e-8)
+def rescaled(space: Space[Any], action: Tree) -> Tree:
+    """Scale bounded continuous actions to [-1, 1]."""
 
-        return jax.tree.map(part, leaves(self.action_space), action)
+    def part(space: Space[Any], x: jax.Array) -> jax.Array:
+        x = or_zero(x)
+        if not (isinstance(space, spaces.Box) and space.is_bounded()):
+            return x
+        low, high = space.low.astype(float), space.high.astype(float)
+        return (x - (low + high) / 2) / np.maximum((high - low) / 2, 1e-8)
+
+    return jax.tree.map(part, leaves(space), action)
 
 
 def squared(x: jax.Array) -> jax.Array:

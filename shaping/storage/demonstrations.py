@@ -1,12 +1,13 @@
-"""Episodes with their instructions, in Minari's format."""
+"""Episodes, with their instructions if they have any, in Minari's format."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import itertools
 import shutil
 import string
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,10 +27,10 @@ INSTRUCTION = "instruction"  # its key in an episode's metadata
 class RecordedEpisode(NamedTuple):
     """An episode to write, with one more raw observation than it has actions."""
 
-    instruction: str
+    instruction: str | None
     seed: int
     observations: list[Any]
-    actions: list[int]
+    actions: list[Any]
     rewards: list[float]
     terminated: bool
 
@@ -91,8 +92,9 @@ def write(
         store = MinariStorage.new(partial / "data", space, action_space, jpeg_encoding=False)
         while batch := list(itertools.islice(pending, 1000)):
             rows = range(store.total_episodes, store.total_episodes + len(batch))
-            store.update_episodes(_buffer(space, episode) for episode in batch)
-            store.update_episode_metadata(({INSTRUCTION: e.instruction} for e in batch), rows)
+            store.update_episodes(_buffer(space, action_space, episode) for episode in batch)
+            if batch[0].instruction is not None:
+                store.update_episode_metadata(({INSTRUCTION: e.instruction} for e in batch), rows)
         known = {"dataset_id": path.name, "minari_version": minari.__version__}
         store.update_metadata({**metadata, **known})
         partial.replace(path)
@@ -109,21 +111,16 @@ def fingerprint(path: Path) -> str:
     return total.hexdigest()
 
 
-def read(path: Path, with_observations: bool = True) -> Demonstrations:
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """Yield a dataset's ``MinariStorage``, and name the dataset if reading it fails."""
     require_extra("language", "minari", "h5py")
     from minari.dataset.minari_storage import MinariStorage
 
     try:
-        store = MinariStorage.read(_data_folder(path))
-        rows, actions = range(store.total_episodes), choices(store.action_space)
-        if not rows:
+        if not (store := MinariStorage.read(_data_folder(path))).total_episodes:
             raise ShapingError(f"{path} has no episodes. Record it again.")
-        encoding = default_encoding(store.observation_space)
-        keep = encoding.convert if with_observations else lambda obs: ()
-        metadata = list(store.get_episode_metadata(rows))
-        episodes = progress_bar("read", len(rows), "episode", store.get_episodes(rows))
-        pairs = zip(episodes, metadata, strict=True)
-        each = [_checked(path, *pair, keep, actions) for pair in pairs]
+        yield store
     except ShapingError:
         raise
     except ImportError as error:
@@ -133,6 +130,17 @@ def read(path: Path, with_observations: bool = True) -> Demonstrations:
             f"Cannot read the dataset in {path} ({first_line(error)}). Restore it from a copy, "
             "or collect it again."
         ) from error
+
+
+def read(path: Path, with_observations: bool = True) -> Demonstrations:
+    with opened(path) as store:
+        rows, actions = range(store.total_episodes), choices(store.action_space)
+        encoding = default_encoding(store.observation_space)
+        keep = encoding.convert if with_observations else lambda obs: ()
+        metadata = list(store.get_episode_metadata(rows))
+        episodes = progress_bar("read", len(rows), "episode", store.get_episodes(rows))
+        pairs = zip(episodes, metadata, strict=True)
+        each = [_checked(path, *pair, keep, actions) for pair in pairs]
     instructions, returns, action, next_obs = zip(*each, strict=True)
     return Demonstrations(
         encoding.space if with_observations else spaces.Tuple([]),
@@ -202,7 +210,7 @@ def _storable(space: Space[Any]) -> Space[Any]:
     return spaces.Text(LONGEST, min_length=0, charset=string.printable) if is_text(space) else space
 
 
-def _buffer(space: Space[Any], episode: RecordedEpisode) -> Any:
+def _buffer(space: Space[Any], actions: Space[Any], episode: RecordedEpisode) -> Any:
     from minari.data_collector import EpisodeBuffer
 
     def column(part: Space[Any], *values: Any) -> Any:
@@ -212,7 +220,7 @@ def _buffer(space: Space[Any], episode: RecordedEpisode) -> Any:
     return EpisodeBuffer(
         seed=episode.seed,
         observations=jax.tree.map(column, leaves(space), *episode.observations),
-        actions=np.array(episode.actions),
+        actions=jax.tree.map(column, leaves(actions), *episode.actions),
         rewards=np.array(episode.rewards),
         terminations=last & episode.terminated,
         truncations=last & (not episode.terminated),

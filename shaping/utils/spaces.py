@@ -86,6 +86,11 @@ def leaves(space: Space[Any]) -> Tree:
     return _map(readable, space)
 
 
+def outline(space: Space[Any]) -> Tree:
+    """Return the shapes alone, since a compiled task's bounds may differ from the original's."""
+    return jax.tree.map(lambda s: s if isinstance(s, spaces.Discrete) else s.shape, leaves(space))
+
+
 def zeros(space: Space[Any], *batch: int) -> Tree:
     """Return a batch of blank observations."""
 

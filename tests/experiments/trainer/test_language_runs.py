@@ -112,5 +112,5 @@ def test_tasks_that_cannot_be_demonstrated_are_refused(tmp_path, capsys, monkeyp
     assert "always 'open the red door'" in capsys.readouterr().err
     monkeypatch.setattr("experiments.trainer.demonstrations.PATIENCE", 3)
     assert demonstrate.main(["env=BabyAI-KeyInBox-v0", f"out={tmp_path / 'a'}"]) == 1
-    assert "in a row earned no reward" in capsys.readouterr().err
+    assert "in a row failed" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ from shaping.nn import normalizing
 from shaping.runtime import conformance
 from shaping.runtime.stateful_shaper import first_state
 from shaping.utils.moments import Moments
-from tests.toys import TABULAR, Script, every_method, play_episode
+from tests.toys import ON_GOALS, TABULAR, Script, every_method, play_episode
 
 BAD = np.nan, np.inf, -1e30
 # These pay a function of the user's, which here passes the bad entry on as a reward.
@@ -41,7 +41,9 @@ def rewards_and_state(shaper, state, episodes):
     return rewards, jax.jit(type(shaper).update)(shaper, state, rollout, jax.random.key(0))[0]
 
 
-@pytest.mark.parametrize("name", sorted({*shaping.available()} - {*TABULAR, *PASS_IT_ON}))
+@pytest.mark.parametrize(
+    "name", sorted({*shaping.available()} - {*TABULAR, *ON_GOALS, *PASS_IT_ON})
+)
 def test_every_method_comes_through_bad_observations(name):
     shaper = every_method(name)
     gamma = min(shaper.traits().discounts, default=0.99)

@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import pytest
 
 import shaping
-from tests.toys import TABULAR, Script, every_method, frozen_lake
+from tests.toys import ON_GOALS, TABULAR, Script, every_method, frozen_lake
 
 SCRIPT = ([1, 2, 2, 4], "terminated"), ([3, 1, 5], "truncated")
 
 
-@pytest.mark.parametrize("name", shaping.available())
+@pytest.mark.parametrize("name", [name for name in shaping.available() if name not in ON_GOALS])
 def test_every_method_conforms(name):
     env = frozen_lake() if name in TABULAR else Script(*SCRIPT)
     shaping.check_shaper(every_method(name), env)

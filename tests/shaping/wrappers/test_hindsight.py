@@ -1,10 +1,8 @@
 """Under HER, each sampled reward is what its own observations would have earned."""
 
-import gymnasium as gym
 import jax
 import numpy as np
 import pytest
-from gymnasium import spaces
 from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -12,31 +10,9 @@ import shaping
 from experiments.run import main
 from experiments.runs import directories, load_policy
 from tests.experiments.run_files import summary
+from tests.toys import Reach
 
-GAMMA, LINE = 0.9, spaces.Box(-np.inf, np.inf, (1,), np.float64)
-
-
-class Reach(gym.Env):
-    """A point on a line, which costs 1 for each step that ends away from its goal."""
-
-    observation_space = spaces.Dict(observation=LINE, achieved_goal=LINE, desired_goal=LINE)
-    action_space = spaces.Box(-2, 2, (1,))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.x, self.goal, self.t = np.zeros(1), self.np_random.uniform(-9, 9, 1), 0
-        return self._obs(), {"near": 0.0}
-
-    def step(self, action):
-        self.x, self.t = self.x + action, self.t + 1
-        reward = float(self.compute_reward(self.x, self.goal, {}))
-        return self._obs(), reward, False, self.t == 8, {"near": 0.0, "is_success": reward == 0}
-
-    def compute_reward(self, achieved_goal, desired_goal, info):
-        return -1.0 * (abs(achieved_goal - desired_goal)[..., 0] > 0.5)
-
-    def _obs(self):
-        return {"observation": self.x, "achieved_goal": self.x, "desired_goal": self.goal}
+GAMMA = 0.9
 
 
 def nearness(obs):

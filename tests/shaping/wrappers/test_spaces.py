@@ -16,7 +16,7 @@ from envs import catalog
 from shaping.memory.hashing import digest
 from shaping.nn.flattening import flattened
 from shaping.utils.spaces import default_encoding, rows
-from tests.toys import PRETRAINED, Script, every_method, raw, sampled, wrappable
+from tests.toys import IMITATING, PRETRAINED, Script, every_method, raw, sampled, wrappable
 
 OBSERVATIONS = {
     "scalar": spaces.Box(0, 1, (), np.float64),
@@ -71,7 +71,8 @@ def test_every_space_works_with_a_table_and_with_a_network(kind):
     assert rows(flat.encode([space.sample()]), 1)[0] in flat.space
 
 
-ANYWHERE = [name for name in wrappable() if name not in (*PRETRAINED, "heron")]  # it reads info
+# The others read info, or need demonstrations of the same task.
+ANYWHERE = [name for name in wrappable() if name not in (*PRETRAINED, *IMITATING, "heron")]
 
 
 @pytest.mark.parametrize("name", sampled(ANYWHERE))

@@ -167,7 +167,7 @@ def test_compiled_ppo_is_paid_what_a_vector_wrapper_pays(name, ending):
 def test_every_other_method_is_refused_by_every_wrapper(name):
     for base in make_env(), gym.vector.SyncVectorEnv([make_env]), DummyVecEnv([make_env]):
         with pytest.raises(
-            shaping.ShapingError, match=r"agent's critic|load_reward|its task makes"
+            shaping.ShapingError, match=r"agent's critic|load_reward|its task makes|without goals"
         ):
             shaping.wrap(base, shaper(name))
 

@@ -1,0 +1,114 @@
+"""AIRL, with the model of the agent's policy that it needs."""
+
+from typing import Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from gymnasium import spaces
+from jax.scipy.special import log_ndtr
+from jax.scipy.stats import norm
+
+from shaping.core.contract import Spec, State, Transition
+from shaping.methods.imitation.adversarial import Adversarial, Discriminator
+from shaping.methods.imitation.steps import Steps
+from shaping.nn.encoders import Encoder, from_start, symbol_ranges
+from shaping.nn.networks import MLP
+from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import NonNegative
+
+LEAST_LOG_PROBABILITY, LEAST_SPREAD = -10.0, 0.02
+
+
+class ActionModel(nn.Module):
+    """Returns the log-probability ``[N]`` of an action, and the likeliest action.
+
+    Continuous actions are rescaled, and taken for normal variables that are clipped to the bounds.
+    """
+
+    space: spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+    hidden: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, x: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
+        mlp, taken = MLP(self.hidden, name="MLP_0"), action.reshape(len(x), -1)
+        if ranges := symbol_ranges(self.space):
+            exists = jnp.arange(ranges[1].max()) < ranges[1][:, None]
+            logits = mlp(x, exists.size).reshape(len(x), *exists.shape)
+            each = nn.log_softmax(jnp.where(exists, logits, -1e9))
+            likeliest = each.argmax(axis=-1) + ranges[0]
+            each = jnp.take_along_axis(each, from_start(taken, ranges[0])[..., None], -1)[..., 0]
+        else:
+            likeliest, spread = jnp.split(mlp(x, 2 * taken.shape[1]), 2, axis=1)
+            spread = LEAST_SPREAD + nn.softplus(spread)
+            each = norm.logpdf(taken, likeliest, spread)
+            if isinstance(self.space, spaces.Box) and self.space.is_bounded():
+                beyond = log_ndtr(jnp.sign(taken) * (likeliest - taken) / spread)
+                each, likeliest = (
+                    jnp.where(abs(taken) > 0.9999, beyond, each),
+                    likeliest.clip(-1, 1),
+                )
+        return each.sum(axis=1), likeliest.reshape(action.shape).astype(action.dtype)
+
+
+class RewardAndPotential(Discriminator):
+    def setup(self) -> None:
+        self.observations = Encoder(self.observation_space)
+        self.g, self.h = MLP(self.hidden), MLP(self.hidden)
+        self.policy = ActionModel(self.action_space, self.hidden)
+        self.inverse = ActionModel(self.action_space, self.hidden)
+
+    def read(self, steps: Steps) -> Tree:
+        here, there = self.observations(steps.obs), self.observations(steps.next_obs)
+        log_pi = self.policy(here, steps.action)[0].clip(LEAST_LOG_PROBABILITY)
+        return here, there, 1.0 * steps.terminated, jax.lax.stop_gradient(log_pi)
+
+    def logit(self, inputs: Tree, gamma: Array) -> jax.Array:
+        here, there, ended, log_pi = inputs
+        f = self.g(jnp.c_[there, ended], 1) + gamma * self.h(there, 1) - self.h(here, 1)
+        return f[:, 0] - log_pi
+
+    def reward(self, steps: Steps) -> jax.Array:
+        return self.g(jnp.c_[self.observations(steps.next_obs), steps.terminated], 1)[:, 0]
+
+    def own_loss(self, agents: Steps) -> jax.Array:
+        here = jax.lax.stop_gradient(self.observations(agents.obs))
+        loss = -self.policy(here, agents.action)[0].mean()
+        return loss if self.knows_actions else loss - self._cause(agents)[0].mean()
+
+    def completed(self, experts: Steps) -> Steps:
+        return experts if self.knows_actions else experts.replace(action=self._cause(experts)[1])
+
+    def _cause(self, steps: Steps) -> tuple[jax.Array, jax.Array]:
+        here, there = self.observations(steps.obs), self.observations(steps.next_obs)
+        return self.inverse(jax.lax.stop_gradient(jnp.c_[here, there - here]), steps.action)
+
+
+class AIRL(Adversarial, stored_as="AIRL"):
+    r"""Adversarial inverse RL (Fu, Luo and Levine, 2018).
+
+    .. math:: b = w \operatorname{logit} D = w \, (g(s') + \gamma h(s') - h(s) - \log \pi(a | s))
+
+    A shaper cannot ask the agent for :math:`\pi`, so that is fitted to the agent's latest steps.
+    """
+
+    name = "airl"
+    discriminator = RewardAndPotential
+
+    penalty: NonNegative = 0.0
+
+    def bind(self, spec: Spec) -> Self:
+        if not isinstance(spec.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
+            raise ShapingError(
+                f"airl cannot model actions in {spec.action_space}. Use gail, or wrap the "
+                "environment so that its actions are Box, Discrete or MultiDiscrete."
+            )
+        return super().bind(spec)
+
+    def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
+        if self.demonstrations:
+            reward = self.logit(state, transition)
+        else:  # an exported reward is g alone, which does not depend on the dynamics
+            reward = state.shared.model.reward(state.shared.inputs(transition))
+        return self.weight * reward * self.stay(transition)
