@@ -30,9 +30,18 @@ from shaping.utils.settings import build, checked, schema_of
 # Each module has `tables`. It may have `draw`, `export`, `retrain`, and the `Part` to retrain.
 FIGURES = (
     *("oni_nethack", "oni_sparse", "caption_rewards", "judge_accuracy", "grid_rewards"),
-    *("judged_games", "sb3_potential"),
+    *("judged_games", "served_model", "sb3_potential"),
     *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
-    *("designed_rewards", "audit_example", "throughput", "sweeps", "benchmark", "support"),
+    *(
+        "designed_rewards",
+        "imitation",
+        "audit_zoo",
+        "guards",
+        "throughput",
+        "sweeps",
+        "benchmark",
+        "support",
+    ),
 )
 
 

@@ -14,6 +14,12 @@ from shaping.judges.local_model import DEFAULT_MODEL
 UNSEEN = Path(__file__).parents[1] / "tests" / "data" / "judge-unseen.csv"
 
 
+def unseen_goals() -> list[tuple[str, pd.DataFrame]]:
+    """Each goal with its labelled captions, in the order of the set's file."""
+    rows = pd.read_csv(UNSEEN, keep_default_na=False)
+    return [(str(goal), own) for goal, own in rows.groupby("goal", sort=False)]
+
+
 def tables() -> dict[str, str]:
     scores = read_table("judge_accuracy")
     parts = {
@@ -21,9 +27,13 @@ def tables() -> dict[str, str]:
         "With a prohibition": scores[scores["forbids"]],
         "Without one": scores[~scores["forbids"]],
     }
-    header = ["Goals", "Number", "Captions", "Balanced accuracy", "AUC"]
+    return {"judge_accuracy": table("Kind of goal", parts)}
+
+
+def table(title: str, parts: dict[str, pd.DataFrame]) -> str:
+    header = [title, "Goals", "Captions", "Balanced accuracy", "AUC"]
     header += ["Forbidden captions penalised", "Other captions penalised"]
-    return {"judge_accuracy": markdown(header, [[name, *_cells(p)] for name, p in parts.items()])}
+    return markdown(header, [[name, *_cells(rows)] for name, rows in parts.items()])
 
 
 def _cells(rows: pd.DataFrame) -> list[str]:
@@ -38,10 +48,10 @@ def _cells(rows: pd.DataFrame) -> list[str]:
 
 def retrain(folder: Path) -> None:
     """``goal`` and ``row`` are stored as numbers, by their order in the set's file."""
-    results, rows = [], pd.read_csv(UNSEEN, keep_default_na=False)
+    results = []
     with contextlib.closing(LocalJudge(DEFAULT_MODEL)) as judge:
-        for number, (goal, own) in enumerate(rows.groupby("goal", sort=False)):
-            scores = ask_all(judge, str(goal), own["caption"].tolist(), None)
+        for number, (goal, own) in enumerate(unseen_goals()):
+            scores = ask_all(judge, goal, own["caption"].tolist(), None)
             facts = {"goal": number, "forbids": (own["label"] < 0).any()}
             results += [
                 facts | {"row": row, "label": label, "score": round(scores[caption], 3)}

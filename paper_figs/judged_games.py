@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import statistics
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from envs.classic_tasks.games import OBJECTIVES, PAYOFFS, USERS, Game, Matrix, Ultimatum
 from experiments.runs import load_policy
@@ -29,10 +29,9 @@ GAMES |= {
 KEY = ["objective", "game", "seed"]
 
 
-def label_accuracy(game: Game, cache: Path) -> dict[str, float]:
+def label_accuracy(game: Game, settings: dict[str, Any]) -> dict[str, float]:
     """Judge every move of every case. ``majority`` is what the better constant verdict scores."""
-    shaper_defaults = game.shaper_defaults()
-    method = cast(Judged, registry.resolve("episode_judge", {"cache": cache}, shaper_defaults)[0])
+    method = cast(Judged, registry.resolve("episode_judge", settings, game.shaper_defaults())[0])
     accounts, wanted = zip(*game.outcomes(), strict=True)
     judge, labels = method.start_cached_judge(Usage())
     with contextlib.closing(judge):
@@ -58,7 +57,7 @@ def collect(folder: Path) -> None:
     rows, labels = [], dict[Game, dict[str, float]]()
     for path, run, summary in measuring.finished(folder, "objective", "game"):
         game = GAMES[run["objective"]][run["game"]]
-        labels[game] = labels.get(game) or label_accuracy(game, folder / "labels.db")
+        labels[game] = labels.get(game) or label_accuracy(game, {"cache": folder / "labels.db"})
         held_out = held_out_accuracy(game, path) if isinstance(game, Ultimatum) else None
         agent = {"agent_accuracy": summary["task_return"], "on_new_proposals": held_out}
         rows.append(run | labels[game] | agent)
