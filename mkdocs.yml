@@ -36,6 +36,7 @@ nav:
   - Tutorials:
       - tutorials/own-environment.md
       - tutorials/oni-on-nethack.md
+      - tutorials/reward-terms.md
       - tutorials/write-audit-sweep.md
   - How-to guides:
       - guides/install.md
@@ -71,6 +72,7 @@ nav:
       - methods/generated-code.md
       - methods/language.md
       - methods/learned-rewards.md
+      - methods/imitation.md
       - methods/guards.md
   - Reference:
       - reference/glossary.md
@@ -92,5 +94,7 @@ nav:
       - results/judge.md
       - results/instructions.md
       - results/learned-rewards.md
+      - results/imitation.md
+      - results/audit.md
       - results/benchmark.md
       - results/speed.md

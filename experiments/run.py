@@ -5,7 +5,7 @@
   python -m experiments.run resume=runs/a
 
 env=NAME          a preset, any Gymnasium id, gymnax/ID or module:factory; env.KEY=VALUE goes to it
-shaping=NAME      none, potential, oni, motif, episode_judge, eager, learn, heuristic, barfi, heron,
+shaping=NAME      none, potential, oni, motif, episode_judge, eager, learn, heuristic, barfi, gail,
                   a bonus such as auto or rnd, a sum such as oni+count, a product such as e3b*rnd,
                   module:name for a reward or a class of your own, or run:DIR for a learned reward
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."

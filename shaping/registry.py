@@ -228,8 +228,8 @@ def _method(name: str, settings: Settings, defaults: Mapping[str, Any], prefix: 
     if name == "none":
         if own := settings.keys() - {"redistribute"}:  # that guard can move the task reward
             raise ShapingError(
-                f"The method 'none' has no settings. Choose a method, or leave out "
-                f"{prefix}{min(own)}."
+                f"The method 'none' has no settings. Choose a method, or {TERMS!r} to list terms, "
+                f"or leave out {prefix}{min(own)}."
             )
         return guarded(combine(), settings, prefix)
     if name == TERMS:

@@ -1,10 +1,13 @@
 """Each tutorial's files are saved, and its commands run, as a reader would."""
 
+import json
 import re
 import shlex
 import subprocess
 import sys
 
+import nbclient
+import nbformat
 import pytest
 
 from tests.manual import ROOT, blocks
@@ -55,6 +58,37 @@ def test_writing_auditing_and_sweeping_a_reward(tmp_path):
     assert "may make stalling better than finishing" in exploited
     assert blocks(page, "text")[1] in repaired
     assert task_return(exploited) < 0.2 < 0.8 < min(task_return(swept), task_return(best))
+
+
+SHORT = {"5e4": "2048", "trials=16": "trials=2", "seeds=5": "seeds=2", "confirm=5": "confirm=2"}
+TERMS = ["distance", "precision", "calm", "posture", "alive"]
+
+
+def test_finding_the_term_that_hurts(tmp_path):
+    brief = "config=reaching.yaml steps=2048 eval_episodes=2"
+    changes = SHORT | {"config=reaching.yaml": brief, "out=ablations": "seeds=2 out=ablations"}
+    changes["out=sweeps"] = "confirm=2 out=sweeps"
+    statuses, (ablated, *_, compared) = zip(
+        *follow("docs/tutorials/reward-terms.md", tmp_path, changes), strict=True
+    )
+    assert statuses == (0,) * 4
+    assert re.findall(r"\| `(\w+)` \| [a-z ]+ \|", ablated) == TERMS
+    assert "| 2 | 2,048 |" in compared
+
+
+def test_the_notebook_does_the_same(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/examples/reward_terms.ipynb", 4)
+    for cell in notebook.cells:
+        for old, new in (SHORT | {'"agent":': '"eval_episodes": 2, "agent":'}).items():
+            cell.source = cell.source.replace(old, new)
+    cells = nbclient.execute(notebook, cwd=str(tmp_path)).cells
+    assert "cm from the target" in cells[-1].outputs[-1].text
+    assert (
+        list(json.loads((tmp_path / "ablations/reaching/summary.json").read_text())["terms"])
+        == TERMS
+    )
+    fresh = {path.name for path in tmp_path.glob("sweeps/reaching/trial-*/seed-*")}
+    assert fresh == {path.name for path in tmp_path.glob("runs/by-hand/seed-*")} != set()
 
 
 def test_oni_on_nethack(tmp_path):

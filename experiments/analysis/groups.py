@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ _IGNORED = (
     *("workers", "cache"),
 )
 _OF_THE_AGENTS_VIEW = ("env.encoding", "env.view", "env.levels")
+_LONG_NUMBER = re.compile(r"(?<==)-?\d+\.\d{10,}(e-\d+)?(?= |$)")  # as a sweep draws them
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +123,11 @@ def _labelled(runs: Sequence[Run], part: str, names: list[str]) -> Groups:
         rest = (f"{key}={own[key]}" for key in own if key != names[0] and differs(own, key))
         return " ".join([own[names[0]], *rest])
 
-    return dict(zip(map(label, each), groups.values(), strict=True))
+    exact = [*map(label, each)]
+    short = [_LONG_NUMBER.sub(lambda number: f"{float(number[0]):.3g}", text) for text in exact]
+    return dict(
+        zip(short if len(set(short)) == len(exact) else exact, groups.values(), strict=True)
+    )
 
 
 def _distinct_seeds(runs: list[Run]) -> list[Run]:

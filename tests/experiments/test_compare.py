@@ -111,3 +111,12 @@ def test_a_share_keeps_its_sign_and_counts_the_task_as_weighted():
     rewards = {"task": [10.0], "a": [2.0], "b": [-1.0], "total": [2.0]}
     found = shares(pd.DataFrame(rewards).add_prefix("reward/"))
     assert found.iloc[0].to_dict() == {"task": 0.25, "a": 0.5, "b": -0.25}
+
+
+@pytest.mark.parametrize(("other", "shown"), [(2 / 3, "0.333"), (0.3333, repr(1 / 3))])
+def test_a_swept_number_is_rounded_unless_two_groups_would_then_look_alike(
+    store, tmp_path, other, shown
+):
+    store("a", 1, shaping="rnd", weight=1 / 3)
+    store("b", 2, shaping="rnd", weight=other + 1e-12)
+    assert next(iter(compared(tmp_path)["Maze"])) == f"rnd shaping.weight={shown}"
