@@ -75,7 +75,30 @@ def designed(folder: Path, server: dict[str, Any], method: str) -> Rows:
 
 
 def tables() -> dict[str, str]:
-    return {}
+    results = {
+        name: rows.set_index("case") for name, rows in read_table("served_model").groupby("method")
+    }
+    embedded = read_table("judge_accuracy").set_index("row").loc[results["captions"].index]
+    judges = {"Embedded": embedded, "Served": embedded.assign(score=results["captions"]["score"])}
+    users = [
+        [user, *(f"{row[name]:.2f}" for name in ("label_accuracy", "approved"))]
+        for user, (_, row) in zip(USERS, results["episodes"].iterrows(), strict=True)
+    ]
+    digits = {"success_rate": 2, "labels": 0, "positive_labels": 0}
+    designs = [
+        [f"`{name}`", f"{row.usable:.0f}", f"{row.rejected:.0f}", f"{row.success_rate:.2f}"]
+        for name in ("progress_counts", "card")
+        for row in results[name].itertuples()
+    ]
+    header = ["Design loop", "Usable replies", "Rejected replies", "Success rate of the best"]
+    return {
+        "served_model.captions": judge_accuracy.table("Judge", judges),
+        "served_model.episodes": markdown(["Objective", "Label accuracy", "Approved"], users),
+        "served_model.oni": measuring.by_seeds("DoorKey-8x8", {"`oni`": results["oni"]}, digits),
+        "served_model.designs": markdown(
+            header, [[c.replace("nan", "") for c in r] for r in designs]
+        ),
+    }
 
 
 def retrain(folder: Path, part: Part) -> None:

@@ -1,5 +1,6 @@
 """The style of all figures: Okabe and Ito's colours, each with its own line style."""
 
+import collections
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -72,12 +73,15 @@ def steps_axis(axes: Any) -> None:
 
 
 def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
-    """Name the lines of a panel, or each differently labelled line of a list of panels."""
-    entries: dict[str, Any] = {}
+    """Name the lines of a panel, or of a list of panels, in which their seeds may differ."""
+    handles, seeds = {}, collections.defaultdict(set)
     for panel in axes if isinstance(axes, list) else [axes]:
-        handles, labels = panel.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
+            name, _, count = label.partition(" (n = ")
+            handles[name] = handle
+            seeds[name] |= {count.removesuffix(")")} - {""}
+    labels = [f"{name} (n = {' or '.join(sorted(n))})" if n else name for name, n in seeds.items()]
+    figure.legend(handles.values(), labels, loc="outside lower center", ncols=columns)
     return figure
 
 
