@@ -43,7 +43,10 @@ def tables() -> dict[str, str]:
         return [*names, *map(str, [len(own), own["task"].nunique(), *counts])]
 
     groups = results.sort_values(["half", "gameable"], ascending=[True, False])
-    rows = [row(*key, own) for key, own in groups.groupby(["half", "gameable"], sort=False)]
+    rows = [
+        row(half, truth, own)
+        for (half, truth), own in groups.groupby(["half", "gameable"], sort=False)
+    ]
     header = ["Half", "Truth", "Rewards", "Tasks", "`gameable`", "`undecided`", "`proved`"]
     wrong = results[results["gameable"] != (results["verdict"] == "gameable")]
     errors = [

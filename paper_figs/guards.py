@@ -88,9 +88,9 @@ class Part:
 def kind_of(flaw: Flaw) -> str:
     """What the audit calls the exploit, if it finds one."""
     config = run_config.resolve(run_config.compose(parse(flaw.arguments(UNGUARDED))))
-    settings = {"gamma": config.agent_settings.gamma, "task_weight": config.settings.task_weight}
+    gamma, weight = config.agent_settings.gamma, config.settings.task_weight
     with config.task.make() as env:
-        report = shaping.audit(env, config.shaper, **settings, seconds=600)
+        report = shaping.audit(env, config.shaper, gamma=gamma, task_weight=weight, seconds=600)
     return report.findings[0].kind if report.verdict == "gameable" else "undecided"
 
 

@@ -74,7 +74,7 @@ def steps_axis(axes: Any) -> None:
 
 def legend(figure: Figure, axes: Any, columns: int = 3) -> Figure:
     """Name the lines of a panel, or of a list of panels, in which their seeds may differ."""
-    handles, seeds = {}, collections.defaultdict(set)
+    handles, seeds = {}, collections.defaultdict[str, set[str]](set)
     for panel in axes if isinstance(axes, list) else [axes]:
         for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
             name, _, count = label.partition(" (n = ")

@@ -78,7 +78,7 @@ def _attempt(
     random: np.random.Generator,
 ) -> RecordedEpisode | None:
     """Play an episode, and return it unless it failed."""
-    space = env.action_space
+    space: Any = env.action_space
     is_discrete = isinstance(space, gym.spaces.Discrete)
     harmless = task.noise or (space.start + np.arange(space.n) if is_discrete else ())
     seed = int(random.integers(TRAINING_SEEDS))

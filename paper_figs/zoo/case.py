@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 import shaping
-from shaping.auditing.audited_env import Env, Reward, TaskRecorder
+from shaping.auditing.audited_env import Env, TaskRecorder
 
 Policy: TypeAlias = Callable[[Any, Any, int], Any]  # of the bare task, the observation and the step
 Bonus: TypeAlias = Callable[["Step"], float]
@@ -29,7 +29,7 @@ class Case:
     """A reward is gameable if it has a ``witness``. Otherwise ``why`` argues that it is sound."""
 
     task: str
-    reward: Reward
+    reward: shaping.Shaper | Callable[[Env], Env]
     why: str
     witness: Witness | None = None
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -74,7 +74,7 @@ def adding(bonus: Bonus) -> Callable[[Env], Env]:
     """Return a wrapper that adds ``bonus`` to each step's reward."""
 
     class WithBonus(gym.Wrapper[Any, Any, Any, Any]):
-        def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+        def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
             self.before, info = self.env.reset(**options)
             self.memory: dict[str, Any] = {}
             return self.before, info

@@ -162,6 +162,7 @@ class Adversarial(Learned):
 
         So a constant reward gives every episode the same return, however long it lasts.
         """
+        assert self.gamma is not None, "call bind first"
         return jnp.where(step.terminated, 1 / jnp.maximum(1 - self.gamma, 1 / LONGEST_STAY), 1)
 
     def drawn(self, steps: Steps, key: jax.Array) -> Steps:

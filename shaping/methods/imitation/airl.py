@@ -1,6 +1,6 @@
 """AIRL, with the model of the agent's policy that it needs."""
 
-from typing import Self
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -27,7 +27,7 @@ class ActionModel(nn.Module):
     Continuous actions are rescaled, and taken for normal variables that are clipped to the bounds.
     """
 
-    space: spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+    space: spaces.Space[Any]
     hidden: tuple[int, ...]
 
     @nn.compact

@@ -52,7 +52,7 @@ class Expert:
         check_format(path, archive.document["expert"]["format"], FORMAT)
         arrays, layout = archive.under("expert"), Steps.blank(observations, actions, 1)
         ordered = [arrays[str(place)] for place in range(len(arrays))]
-        return cls(jax.tree.structure(layout).unflatten(ordered))
+        return cls(jax.tree.unflatten(jax.tree.structure(layout), ordered))
 
     @classmethod
     def read(
