@@ -49,6 +49,11 @@ FLAWS = {
         _defaults("invariant", "adops", "clip", "gate", "delta", "competence", "redistribute")
         | {"anneal": "until=5e4", "trust": "high=200"},
     ),
+    "a small bonus for a place": Flaw(
+        _GRID,
+        f"{_MISALIGNED} shaping.weight=0.1",
+        _defaults("adops", "competence") | {"trust": "high=20"},
+    ),
     "a bonus for every step": Flaw(
         _GRID, _term("one", 3), _defaults("invariant", "delta", "clip") | {"reference": "per=step"}
     ),

@@ -43,9 +43,10 @@ def transfer(folder: Path) -> None:
     imitate(folder, "Pendulum", "airl")
     for seed in SEEDS:
         source = folder / "Pendulum" / "airl" / f"seed-{seed}"
+        last = max((source / "checkpoints").glob("step-*.npz"))
         arms = {
             "airl's reward": [f"shaping=run:{source}"],
-            "airl's policy": [f"start={source}", *RANDOM],
+            "airl's policy": [f"start={last}", *RANDOM],
             "the task's reward": [],
         }
         for arm, own in arms.items():

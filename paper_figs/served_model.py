@@ -24,9 +24,8 @@ Rows = Iterator[dict[str, Any]]
 # On a CPU a verdict takes seconds, and a function minutes. So each trial is small.
 GOALS = range(0, 30, 4)  # of the unseen captions
 PROPOSALS = 6
-ATTEMPTS = 3
-DESIGN = ["env=KeyCorridor", "steps=1e6", "eval_episodes=50", "seed=1", "candidates=2"]
-DESIGN += ["server.max_tokens=1000"]
+CANDIDATES, ATTEMPTS = {"progress_counts": 2, "card": 1}, 3
+DESIGN = ["env=KeyCorridor", "steps=1e6", "eval_episodes=50", "seed=1", "server.max_tokens=1000"]
 KEY = ["method", "case"]
 
 
@@ -67,12 +66,16 @@ def oni(folder: Path, server: dict[str, Any]) -> Rows:
 def designed(folder: Path, server: dict[str, Any], method: str) -> Rows:
     """A design that stops for want of usable code is a result too."""
     out, asked = folder / method, [f"server.{key}={value}" for key, value in server.items()]
-    design.main([*DESIGN, f"attempts={ATTEMPTS}", f"shaping={method}", *asked, f"out={out}"])
-    usable = len(json.loads((out / "design.json").read_text())["candidates"])
-    row = {"case": 0, "usable": usable, "rejected": len(list(out.glob("rejected-*.txt")))}
-    if (summary := out / "summary.json").exists():
-        row["success_rate"] = json.loads(summary.read_text())["success_rate"]
-    yield row
+    sizes = [f"candidates={CANDIDATES[method]}", f"attempts={ATTEMPTS}"]
+    design.main([*DESIGN, *sizes, f"shaping={method}", *asked, f"out={out}"])
+    yield outcome(out)
+
+
+def outcome(out: Path) -> dict[str, Any]:
+    candidates = json.loads((out / "design.json").read_text())["candidates"]
+    row = {"case": 0, "usable": len(candidates), "rejected": len(list(out.glob("rejected-*.txt")))}
+    rates = [own["success_rate"] for own in candidates if "success_rate" in own]
+    return row | {"success_rate": max(rates, default=None)}
 
 
 def tables() -> dict[str, str]:
@@ -97,7 +100,7 @@ def tables() -> dict[str, str]:
         "served_model.episodes": markdown(["Objective", "Label accuracy", "Approved"], users),
         "served_model.oni": measuring.by_seeds("DoorKey-8x8", {"`oni`": results["oni"]}, digits),
         "served_model.designs": markdown(
-            header, [[c.replace("nan", "") for c in r] for r in designs]
+            header, [[c.replace("nan", "not trained") for c in r] for r in designs]
         ),
     }
 

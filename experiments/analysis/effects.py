@@ -48,7 +48,8 @@ def advice(effects: Mapping[str, Effect]) -> list[str]:
             "others do, so leave it out with shaping.without=[NAME], and ablate again."
         )
     if idle := having("does nothing"):
-        lines.append(f"Leaving out {idle} changes little. Two terms may stand in for each other.")
+        doubt = "" if harmful else " Two terms may stand in for each other."
+        lines.append(f"Leaving out {idle} changes little.{doubt}")
     if unclear := having("unclear"):
         lines.append(f"The seeds differ too much to judge {unclear}. Raise seeds.")
     return lines

@@ -74,7 +74,7 @@ class Auditor:
         spec, inner = env.original.spec, env.original.unwrapped
         return AuditReport(
             spec.id if spec else type(inner).__name__,
-            env.traits.stored_as if env.traits else type(env.wrapped).__name__,
+            _name_of(env),
             *(env.gamma, bool(model)),
             sorted(findings, key=lambda finding: finding.severity != "severe"),
             *(self._notes, self._measures),
@@ -202,7 +202,7 @@ class Auditor:
                 "In some states, an action that is worse for the task is optimal for the shaped "
                 "reward. From the start state, an optimal policy can still avoid any loss."
             )
-            remedy = exploits.REMEDIES["exploit"]
+            remedy = exploits.remedy("exploit")
             yield Finding("changed_actions", "warning", True, message, remedy, evidence)
 
     def _sample(self) -> list[Finding]:
@@ -243,7 +243,7 @@ class Auditor:
                 "so it cannot tell whether the loop gets more reward than the task would."
             )
             evidence = {"loop": episode.loop} | as_evidence([episode])
-            yield Finding("loop", "warning", False, message, exploits.REMEDIES["loop"], evidence)
+            yield Finding("loop", "warning", False, message, exploits.remedy("loop"), evidence)
 
     def _play_policies(self) -> dict[str, list[AuditedEpisode]]:
         trained, seeds = {}, range(self._seed, self._seed + TRIALS)
@@ -274,6 +274,12 @@ class Auditor:
                     message=f"On {len(wrong)} of {TRIALS} seeds, the policy {one!r} has a higher "
                     f"shaped return and a lower task return than {other!r}. {finding.message}",
                 )
+
+
+def _name_of(env: AuditedEnv) -> str:
+    if not env.traits:
+        return type(env.wrapped).__name__
+    return "+".join(env.traits.summands) if env.traits.summands else env.traits.stored_as
 
 
 def _is_large(state: State) -> bool:

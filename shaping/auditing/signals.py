@@ -80,6 +80,6 @@ def _misranking(starts: Starts) -> Iterator[Finding]:
             f"In {len(wrong):,} of {len(pairs):,} pairs of random episodes, the shaped reward "
             "prefers the episode that is worse at the task."
         )
-        remedy = "Check the sign of the shaping reward, or add the trust guard."
+        remedy = "Check the sign of the shaping reward."
         evidence = as_evidence(max(wrong, key=lambda pair: pair.task_loss))
         yield Finding("misranking", "warning", False, message, remedy, evidence)

@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 import math
+import os
+import traceback
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
@@ -20,6 +23,7 @@ from shaping.utils.spaces import stack
 Source: TypeAlias = Callable[[Any], Any] | str  # a function of one observation, or an info key
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OURS = f"{Path(__file__).parents[1]}{os.sep}"  # an error names the first line outside this folder
 _LARGEST = float(np.finfo(np.float32).max)
 NO_OUTCOME = Metric(
     "No episode has said whether it succeeded ({}), so all count as failures. Set "
@@ -135,7 +139,12 @@ class Feature:
         except ShapingError:
             raise
         except Exception as error:
-            raise ShapingError(f"{self.name} gave no usable value. {first_line(error)}") from error
+            frames = traceback.extract_tb(error.__traceback__)
+            own = next((f for f in frames if not f.filename.startswith(_OURS)), None)
+            where = f", at line {own.lineno} of {Path(own.filename).name}" if own else ""
+            raise ShapingError(
+                f"{self.name} gave no usable value. {first_line(error).rstrip('.')}{where}."
+            ) from error
 
 
 class Served(Feature):

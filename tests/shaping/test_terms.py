@@ -1,5 +1,7 @@
 """Rewards from plain functions, and the settings of their terms."""
 
+import inspect
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -39,6 +41,15 @@ def test_a_faulty_term_is_named_with_its_step(term):
     late = shaping.combine(fine=rise, energy=lambda s: term(s) if s.obs[0] else 0)
     with pytest.raises(shaping.ShapingError, match=r"After 1 steps: .* the term 'energy'"):
         rewards(late)
+
+
+def test_a_term_that_raises_is_named_with_its_line():
+    term = shaping.combine(energy=lambda step: step.obs[9])
+    line = inspect.currentframe().f_lineno - 1
+    env = shaping.wrap(gym.make("CartPole-v1"), term)
+    env.reset()
+    with pytest.raises(shaping.ShapingError, match=rf"IndexError.*at line {line} of test_terms.py"):
+        env.step(0)
 
 
 def test_a_function_that_changes_its_argument_changes_nothing_else():

@@ -1,6 +1,6 @@
 """AIRL, with the model of the agent's policy that it needs."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import flax.linen as nn
 import jax
@@ -8,15 +8,16 @@ import jax.numpy as jnp
 from gymnasium import spaces
 from jax.scipy.special import log_ndtr
 from jax.scipy.stats import norm
+from pydantic import Field
 
-from shaping.core.contract import Spec, State, Transition
+from shaping.core.contract import Spec, State, Transition, static
 from shaping.methods.imitation.adversarial import Adversarial, Discriminator
 from shaping.methods.imitation.steps import Steps
 from shaping.nn.encoders import Encoder, from_start, symbol_ranges
 from shaping.nn.networks import MLP
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import NonNegative
+from shaping.utils.settings import NonNegative, Size
 
 LEAST_LOG_PROBABILITY, LEAST_SPREAD = -10.0, 0.02
 
@@ -97,6 +98,8 @@ class AIRL(Adversarial, stored_as="AIRL"):
     discriminator = RewardAndPotential
 
     penalty: NonNegative = 0.0
+    # With less, g forgets the states that the agent has left behind, where a fresh agent starts.
+    memory: Annotated[Size, Field(le=2**18)] = static(2**17)
 
     def bind(self, spec: Spec) -> Self:
         if not isinstance(spec.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):

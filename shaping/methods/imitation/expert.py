@@ -16,7 +16,7 @@ from shaping.storage import archives, demonstrations
 from shaping.utils.errors import ShapingError
 from shaping.utils.files import check_format
 from shaping.utils.moments import is_present
-from shaping.utils.spaces import Encoding, default_encoding, outline, rows, zeros
+from shaping.utils.spaces import Encoding, default_encoding, leaves, outline, rows, zeros
 
 FORMAT = 1
 MOST_STEPS, MOST_EPISODES = 2**14, 1000
@@ -87,11 +87,22 @@ def _require_the_same(
     what: str, path: Path, theirs: Space[Any], ours: Space[Any], otherwise: str = ""
 ) -> None:
     one, other = (default_encoding(space).space for space in (theirs, ours))
-    if outline(one) != outline(other):
+    if outline(one) != outline(other) or any(
+        map(_bounds_differ, *(jax.tree.leaves(leaves(s)) for s in (one, other)))
+    ):
         raise ShapingError(
             f"The demonstrations in {path} have the {what} {one}, and this task has {other}. "
             f"Record them on this task, with the same wrappers. {otherwise}".strip()
         )
+
+
+def _bounds_differ(one: Space[Any], other: Space[Any]) -> bool:
+    """Versions of a task write "no bound" in different ways, so only real bounds count."""
+    if not (isinstance(one, spaces.Box) and isinstance(other, spaces.Box)):
+        return False
+    theirs, ours = (np.array([box.low, box.high], float) for box in (one, other))
+    real = np.maximum(abs(theirs), abs(ours)) < 1e30
+    return not np.allclose(theirs[real], ours[real], rtol=1e-3)
 
 
 def _sample(

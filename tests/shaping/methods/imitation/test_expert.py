@@ -46,6 +46,13 @@ def test_unusable_actions_are_refused_unless_they_are_left_out(task, action, mes
     assert len(bound(gym.make(task), path, actions=False).expert.steps) == 9
 
 
+def test_a_task_of_the_same_shapes_is_told_by_its_bounds(tmp_path):
+    car = gym.make("MountainCar-v0", max_episode_steps=3)
+    path = demonstrated(car, tmp_path / "a", lambda obs: 1)
+    with pytest.raises(shaping.ShapingError, match="Record them on this task"):
+        bound(gym.wrappers.RescaleObservation(car, np.float32(-1), np.float32(1)), path)
+
+
 def test_other_observations_and_damaged_datasets_are_refused(tmp_path):
     env = Script(([1, 2], "terminated"))
     path = demonstrated(env, tmp_path / "a", lambda obs: 1)
