@@ -18,7 +18,9 @@ COMMANDS = [
     for line in block.replace("\\\n", " ").splitlines()
     if (words := shlex.split(line, comments=True))[:2] == ["python", "-m"]
 ]
-OF_THE_READER = re.compile(r"my_pkg|my_rewards|warehouse|runs/|sweeps/|designs/|\.csv|put-next-v0")
+OF_THE_READER = re.compile(
+    r"my_pkg|my_rewards|warehouse|reaching|runs/|sweeps/|designs/|\.csv|put-next-v0"
+)
 
 
 @pytest.mark.parametrize("code", SNIPPETS)

@@ -220,7 +220,7 @@ def _buffer(space: Space[Any], actions: Space[Any], episode: RecordedEpisode) ->
     return EpisodeBuffer(
         seed=episode.seed,
         observations=jax.tree.map(column, leaves(space), *episode.observations),
-        actions=jax.tree.map(column, leaves(actions), *episode.actions),
+        actions=jax.tree.map(lambda _, *each: np.array(each), leaves(actions), *episode.actions),
         rewards=np.array(episode.rewards),
         terminations=last & episode.terminated,
         truncations=last & (not episode.terminated),
