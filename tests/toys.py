@@ -306,7 +306,7 @@ def counting(actions=2, episodes=200):
 
 def counting_expert():
     obs, t = np.arange(4, dtype=np.float32)[:, None], np.arange(3)
-    return Expert(Steps(obs[:-1], t % 2, obs[1:], t == 2, t >= 0, 2 - t))
+    return Expert(Steps(obs[:-1], 0 * t, obs[1:], t == 2, t >= 0, 2 - t))
 
 
 def demonstrated(env, path, policy, episodes=3):

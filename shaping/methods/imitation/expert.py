@@ -128,6 +128,9 @@ def _sample(
     action = default_encoding(actions).encode([taken[t] for t in kept])
     if not all(is_present(x).all() for x in jax.tree.leaves(action)):
         raise ShapingError(f"{where} has a NaN or infinite action. {_WITHOUT}")
+    is_choice = isinstance(actions, spaces.Discrete | spaces.MultiDiscrete)
+    if acts and is_choice and not all(map(actions.contains, action)):
+        raise ShapingError(f"{where} has an action outside {actions}. {_WITHOUT}")
     if isinstance(actions, spaces.Box):  # as the environment would
         action = action.clip(actions.low, actions.high)
     ended, later = np.asarray(episode["terminations"], bool)[kept], np.arange(len(kept))[::-1]

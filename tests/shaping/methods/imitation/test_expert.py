@@ -58,6 +58,8 @@ def test_other_observations_and_damaged_datasets_are_refused(tmp_path):
     path = demonstrated(env, tmp_path / "a", lambda obs: 1)
     with pytest.raises(shaping.ShapingError, match=r"observations Box.*\(1,\).* has Box.*\(4,\)"):
         bound(gym.make("CartPole-v1"), path)
+    with pytest.raises(shaping.ShapingError, match=r"Episode 0 .* outside Discrete\(2\)"):
+        bound(env, demonstrated(env, tmp_path / "c", lambda obs: 2))
     file = path / "data" / "main_data.hdf5"
     file.write_bytes(file.read_bytes()[:3000])
     with pytest.raises(shaping.ShapingError, match=r"Cannot read the dataset .* collect it again"):
