@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from experiments.plots import style
-from paper_figs import measuring
+from paper_figs import learned_rewards, measuring
 from paper_figs.data_files import read_table, write_table
 
 METHODS = {
@@ -15,7 +15,7 @@ METHODS = {
     for method in ("gail", "airl")
 }
 TASKS = dict.fromkeys(["CartPole", "Pendulum"], METHODS)
-RANDOM = ["steps=1", "agent.learning_rate=1e-12"]  # an agent that never learns
+RANDOM = learned_rewards.BASE["random"]
 CHANGED = "Pendulum, g = 16"
 HEAVY = ["env=Pendulum", "env.g=16", "eval_episodes=100"]
 SEEDS = 1, 2, 3
