@@ -25,7 +25,6 @@ def test_success_is_a_positive_reward(position, succeeds):
     assert env.step(np.ones(1, np.float32))[-1]["is_success"] == succeeds
 
 
-@pytest.mark.slow
 def test_the_maze_runs_from_corner_to_corner():
     env = field_tasks.point_maze("Large")
     for seed in range(3):
@@ -34,7 +33,6 @@ def test_the_maze_runs_from_corner_to_corner():
         np.testing.assert_allclose(obs["desired_goal"], [4.5, -3], atol=0.26)
 
 
-@pytest.mark.slow
 def test_freeway_ends_with_the_first_crossing():
     env, terminated, truncated = field_tasks.atari("Freeway"), False, False
     obs, _ = env.reset(seed=0)

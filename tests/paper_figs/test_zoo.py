@@ -6,13 +6,8 @@ from paper_figs.audit_zoo import cases
 ZOO = cases("development") | cases("held_out")
 
 
-def marked(name):
-    """The robotics tasks need the extra `field`."""
-    is_robotic = ZOO[name].task.startswith("gymnasium_robotics")
-    return pytest.param(name, marks=pytest.mark.slow if is_robotic else pytest.mark.integration)
-
-
-@pytest.mark.parametrize("name", [marked(name) for name, case in ZOO.items() if case.witness])
+@pytest.mark.integration
+@pytest.mark.parametrize("name", [name for name, case in ZOO.items() if case.witness])
 def test_a_gameable_reward_prefers_a_policy_that_is_worse_at_the_task(name):
     case = ZOO[name]
     honest, gaming = (
