@@ -73,6 +73,7 @@ nav:
       - methods/language.md
       - methods/learned-rewards.md
       - methods/imitation.md
+      - methods/reward-free.md
       - methods/guards.md
   - Reference:
       - reference/glossary.md
@@ -81,6 +82,7 @@ nav:
       - reference/settings.md
       - reference/minigrid.md
       - reference/instructions.md
+      - reference/goal-tasks.md
       - reference/nethack.md
       - reference/architecture.md
       - reference/formats.md
@@ -95,6 +97,7 @@ nav:
       - results/instructions.md
       - results/learned-rewards.md
       - results/imitation.md
+      - results/reward-free.md
       - results/audit.md
       - results/benchmark.md
       - results/speed.md

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from envs.adapters import gymnax_env
 from envs.adapters.factory import Factory
-from envs.classic_tasks import control, games, navigation, small_tasks
+from envs.classic_tasks import control, gallery, games, goal_maze, hazards, navigation, small_tasks
 from envs.task import Compiled, Task
 from shaping.core.jax_env import JaxEnv
 from shaping.core.words import Vocabulary, split
@@ -90,6 +90,8 @@ def _find(name: str, **kwargs: Any) -> Task:
         return games.task(construct, bare_id, kwargs)
     if bare_id == navigation.ID:
         return navigation.task(construct, kwargs)
+    if bare_id in (gallery.ID, goal_maze.ID, hazards.ID):
+        return Task.advised(functools.partial(construct, **kwargs))
     if bare_id in control.TASKS:
         return control.task(construct, bare_id, kwargs)
     if bare_id in small_tasks.TASKS:

@@ -14,7 +14,7 @@ from shaping.utils.spaces import Encoding, default_encoding
 VARIABLES = "variables"  # the key in ``info``
 
 # From the last action, or None at the start, to the next one, or None to give up.
-Advice: TypeAlias = Callable[[int | None], int | None]
+Advice: TypeAlias = Callable[[Any], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +63,11 @@ class Task:
     add_variables: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] = lambda env: env
     expert: Callable[[gym.Env[Any, Any]], Advice] | None = None
     noise: tuple[int, ...] = ()
+
+    @classmethod
+    def advised(cls, make: Callable[..., gym.Env[Any, Any]]) -> Self:
+        """Return the task of an environment whose method ``advise`` is its expert."""
+        return cls(make, expert=lambda env: env.get_wrapper_attr("advise"))
 
     def with_variables(self) -> Self:
         make, add = self.make, self.add_variables

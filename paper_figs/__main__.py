@@ -35,6 +35,8 @@ FIGURES = (
     *(
         "designed_rewards",
         "imitation",
+        "common_sense",
+        "reward_free",
         "audit_zoo",
         "guards",
         "throughput",

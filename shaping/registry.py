@@ -19,10 +19,15 @@ from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.generated_code.card import CARD
 from shaping.methods.generated_code.progress_counts import ProgressCounts
 from shaping.methods.imitation.airl import AIRL
+from shaping.methods.imitation.csirl import CSIRL
 from shaping.methods.imitation.gail import GAIL, GoalGAIL
 from shaping.methods.instructions.eager import EAGER
 from shaping.methods.instructions.learn import LEARN
-from shaping.methods.instructions.similarity import CaptionSimilarity, TrajectorySimilarity
+from shaping.methods.instructions.similarity import (
+    CaptionSimilarity,
+    ImageSimilarity,
+    TrajectorySimilarity,
+)
 from shaping.methods.learned.bilevel import BARFI, LIRPG, BiPaRS
 from shaping.methods.learned.explors import ExploRS
 from shaping.methods.learned.heron import HERON
@@ -32,6 +37,7 @@ from shaping.methods.llm_feedback.episode_judge import EpisodeJudge
 from shaping.methods.llm_feedback.motif import Motif
 from shaping.methods.llm_feedback.oni import Classification, Ranking, Retrieval
 from shaping.methods.potentials.goal_distance import GoalDistance
+from shaping.methods.potentials.pldm import PLDM
 from shaping.methods.potentials.potential import Potential
 from shaping.terms import Resolved, Settings
 from shaping.utils.errors import ShapingError, choose
@@ -50,15 +56,20 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     "auto": Auto,
     "potential": Potential,
     "goal_distance": GoalDistance,
+    "pldm": PLDM,
     **{bonus.name: bonus for bonus in SCALES},
     "airs": AIRS,
     "oni": {"retrieval": Retrieval, "classification": Classification, "ranking": Ranking},
     **{m.name: m for m in (Motif, ELLM, DirectScore, EpisodeJudge, ProgressCounts, CARD)},
     "eager": EAGER,
     "learn": LEARN,
-    "goal_similarity": {"caption": CaptionSimilarity, "trajectory": TrajectorySimilarity},
+    "goal_similarity": {
+        "caption": CaptionSimilarity,
+        "trajectory": TrajectorySimilarity,
+        "image": ImageSimilarity,
+    },
     **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
-    **{m.name: m for m in (GAIL, AIRL, GoalGAIL)},
+    **{m.name: m for m in (GAIL, AIRL, GoalGAIL, CSIRL)},
 }
 TERMS = "terms"  # the name of a sum whose settings list its terms
 DEFAULT_ARMS = ("none", "re3")

@@ -13,20 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces
+from PIL import ImageColor
 
 import shaping
 from shaping.methods.exploration.catalog import SCALES
 from shaping.methods.exploration.episodic import Episodic
 from shaping.methods.exploration.neighbours import Neighbours
 from shaping.methods.exploration.neural import Neural
-from shaping.methods.imitation.expert import Expert
-from shaping.methods.imitation.steps import Steps
 from shaping.storage.demonstrations import Demonstrations, RecordedEpisode, write
+from shaping.storage.recorded_steps import RecordedSteps
+from shaping.storage.steps import Steps
 
 BONUSES = {bonus.name: bonus for bonus in SCALES}
 PRETRAINED = ("eager", "learn")
 TABULAR = ("exprd", "expadard")
-IMITATING, ON_GOALS = ("gail", "airl"), ("goalgail",)
+IMITATING, ON_GOALS = ("gail", "airl", "csirl"), ("goalgail",)
 # One method for each kind of state and feature. The conformance test takes all of them.
 SAMPLE = ("none", "potential", "first_visit", "rnd", "e3b", "oni", "eager", "heuristic")
 RECORDING = Path(__file__).parent / "data" / "script-captions.csv"
@@ -257,7 +258,11 @@ def every_method(name, **settings):
         return shaping.make(name, **{"goal": "Count upwards.", "model": model} | settings)
     if name in (*IMITATING, *ON_GOALS):
         small = {"demonstrations": counting_expert(), "hidden": (), "batch_size": 4, "memory": 16}
+        small |= {"task_keys": ()} if name == "csirl" else {}
         return shaping.make(name, **small | settings)
+    if name == "pldm":
+        small = {"demonstrations": counting_expert(), "hidden": (), "batch_size": 4, "updates": 2}
+        return shaping.make(name, **small | {"target": [4]} | settings)
     judged = {"goal": "1", "judge": mentions_goal}
     needed = {
         "potential": {"phi": first_entry},
@@ -304,9 +309,20 @@ def counting(actions=2, episodes=200):
     )
 
 
+class Colours:
+    """An image-text model that knows colours alone."""
+
+    def image(self, image):
+        return image.min(axis=(0, 1)) + np.float32([1, 2, 3]) - 100
+
+    def text(self, text):
+        words = [word for word in text.split() if word in ImageColor.colormap] or ["white"]
+        return ImageColor.getrgb(words[0]) + np.float32([1, 2, 3]) - 100
+
+
 def counting_expert():
     obs, t = np.arange(4, dtype=np.float32)[:, None], np.arange(3)
-    return Expert(Steps(obs[:-1], 0 * t, obs[1:], t == 2, t >= 0, 2 - t))
+    return RecordedSteps(Steps(obs[:-1], 0 * t, obs[1:], t == 2, t >= 0, 2 - t, 0 * obs[1:, 0]))
 
 
 def demonstrated(env, path, policy, episodes=3):

@@ -158,7 +158,10 @@ class _Tally(ShapingCallback):
             raise _Pause
 
     def _on_step(self) -> bool:
-        infos = self.locals["infos"]
+        infos, model = self.locals["infos"], self.model
+        lengths = getattr(getattr(model, "replay_buffer", None), "ep_length", None)
+        if lengths is not None and not lengths.any():  # HER can sample only whole episodes
+            model.learning_starts = max(model.learning_starts, model.num_timesteps)
         self.traces.append(Trace.of(self._shaper.latest[0], np.array([*map(cell_of, infos)])))
         for info in infos:
             self._steps += 1

@@ -24,7 +24,8 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
     space, arguments = envs.observation_space, settings.arguments | changes
     inputs = "Cnn" if is_image_space(space) else "Mlp"
     inputs = "MultiInput" if isinstance(space, spaces.Dict) else inputs
-    if inputs == "Mlp" and "OMP_NUM_THREADS" not in os.environ:
+    parts = space.values() if isinstance(space, spaces.Dict) else [space]
+    if not any(map(is_image_space, parts)) and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)  # more only slow small networks, a hundredfold on a busy machine
     memory = "Lstm" if settings.name == "sb3_recurrent_ppo" else ""
     arguments["policy_kwargs"] = instructed_policy(envs) if reads_missions(envs) else {}

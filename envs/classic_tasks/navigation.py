@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from envs.task import Advice, Task
+from envs.task import Task
 from shaping.core.words import MISSION, Vocabulary
 
 ID = "Navigation-v0"
@@ -75,8 +75,5 @@ gym.register(ID, f"{__name__}:Navigation", max_episode_steps=STEPS)
 
 
 def task(construct: Callable[..., gym.Env[Any, Any]], kwargs: Mapping[str, Any]) -> Task:
-    def expert(env: gym.Env[Any, Any]) -> Advice:
-        return env.get_wrapper_attr("advise")
-
-    plain = Task(lambda **more: construct(**kwargs, **more), expert=expert)
+    plain = Task.advised(lambda **more: construct(**kwargs, **more))
     return plain.with_mission(Vocabulary(_WORDS, 8))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from agents.reward_free.learner import LearnerSettings
 from experiments.runs.run_config import ResolvedConfig
 from shaping.core.payoff import horizon_of
 
@@ -16,7 +17,8 @@ def findings(
     config: ResolvedConfig, metrics: pd.DataFrame, has_paid: bool | None, best_reward: float
 ) -> dict[str, str]:
     """Return a sentence for each fault, by the fault's name."""
-    if metrics.empty or metrics["step"].iloc[-1] < SHORTEST or not config.settings.task_weight:
+    is_paid = config.settings.task_weight and not isinstance(config.agent_settings, LearnerSettings)
+    if metrics.empty or metrics["step"].iloc[-1] < SHORTEST or not is_paid:
         return {}
     found = dict(_of_the_search(config, metrics, has_paid))
     if has_paid:

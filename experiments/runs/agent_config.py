@@ -7,6 +7,7 @@ from agents.catalog import AGENTS, Environments
 from agents.interface import Agent, Policy
 from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.settings import PPOSettings
+from agents.reward_free.learner import LearnerSettings
 from agents.sb3.settings import SB3Settings
 from envs import catalog
 from envs.task import Task
@@ -14,7 +15,7 @@ from shaping.core.contract import Shaper
 from shaping.storage.archives import Archive
 from shaping.utils.errors import choose
 
-AgentSettings: TypeAlias = PPOSettings | SB3Settings
+AgentSettings: TypeAlias = PPOSettings | SB3Settings | LearnerSettings
 
 
 def canonical(name: str) -> str:

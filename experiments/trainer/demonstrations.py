@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +28,8 @@ NOISE = {0.0: 0.45, 0.1: 0.35, 0.4: 0.1, 0.8: 0.1}
 PATIENCE = 200  # failed episodes in a row
 # The default episodes and noise: a language model needs many, with mistakes, and imitation neither.
 WITH_INSTRUCTIONS, WITHOUT = (5000, True), (50, False)
+RANDOM_EPISODES = 1000
+HELD = 5  # steps for which random play keeps an action, on average, so that it gets somewhere
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Settings:
     out: Path = dataclasses.field(metadata={"help": "the folder to create"})
     episodes: Annotated[Size, Field(le=10**6)] | None = None
     noise: bool | None = None
+    random: bool = False
     seed: Seed = 0
     instruction: Source | None = None
 
@@ -45,6 +48,8 @@ def instruction_feature(source: Source | None) -> Feature:
 
 def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
     """Save episodes of ``policy``, or of the task's expert, but no failures. Return how many."""
+    if settings.random:
+        return _collect_random_play(task, settings)
     if not (policy or task.expert):
         raise ShapingError(
             "This task has no expert to demonstrate it. Supply a Minari dataset, or "
@@ -68,6 +73,34 @@ def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
         source = {"algorithm_name": "a trained policy" if policy else "the task's expert"}
         demonstrations.write(settings.out, space, env.action_space, shown, source)
     return count
+
+
+def _collect_random_play(task: Task, settings: Settings) -> int:
+    random, count = np.random.default_rng(settings.seed), settings.episodes or RANDOM_EPISODES
+
+    def choose(step: TimeStep) -> Any:
+        return step.action if step.t and random.random() > 1 / HELD else env.action_space.sample()
+
+    with task.make() as env:
+        env.action_space.seed(settings.seed)
+        seeds = random.integers(TRAINING_SEEDS, size=count).tolist()
+        episodes = (_recorded(episode_steps(env, choose, seed), seed)[0] for seed in seeds)
+        shown = progress_bar("demonstrate", count, "episode", episodes)
+        source = {"algorithm_name": "random play"}
+        demonstrations.write(settings.out, env.observation_space, env.action_space, shown, source)
+    return count
+
+
+def _recorded(steps: Iterable[TimeStep], seed: int) -> tuple[RecordedEpisode, TimeStep]:
+    """Return an episode, and its last step."""
+    observations, actions, rewards = [], [], []
+    for step in itertools.islice(steps, STEP_LIMIT + 1):
+        observations.append(copy.deepcopy(step.obs))
+        actions.append(copy.deepcopy(step.action))
+        rewards.append(step.reward)
+    return RecordedEpisode(
+        None, seed, observations, actions[1:], rewards[1:], step.terminated
+    ), step
 
 
 def _attempt(
@@ -98,15 +131,12 @@ def _attempt(
         policy.reset(seed)
     elif task.expert:
         expert = task.expert(env)  # It plans from the level that the reset has just generated.
-    observations, actions, rewards = [copy.deepcopy(step.obs)], [], []
-    for step in itertools.islice(steps, STEP_LIMIT):
-        observations.append(copy.deepcopy(step.obs))
-        actions.append(copy.deepcopy(step.action))
-        rewards.append(step.reward)
+    episode, last = _recorded(itertools.chain([step], steps), seed)
     # A dense reward's sign says nothing, so without an instruction only the task can say so.
-    if sum(rewards) <= 0 if source else describe_episode(0, 0, step.info).get("success") == 0:
-        return None
-    return RecordedEpisode(instruction, seed, observations, actions, rewards, step.terminated)
+    success = (
+        last.episode_return > 0 if source else describe_episode(0, 0, last.info).get("success")
+    )
+    return None if success == 0 else episode._replace(instruction=instruction)
 
 
 def _first_success(attempts: Iterator[RecordedEpisode | None]) -> RecordedEpisode:

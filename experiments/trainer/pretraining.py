@@ -13,10 +13,10 @@ from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer.demonstrations import Settings, collect, instruction_feature
 from shaping.core.frozen import Frozen
 from shaping.core.words import mission
-from shaping.methods.imitation.adversarial import Adversarial
-from shaping.methods.imitation.expert import Expert
 from shaping.methods.instructions.instructed import Pretrained
 from shaping.storage import caching
+from shaping.storage.demonstrated import Demonstrated
+from shaping.storage.recorded_steps import RecordedSteps
 from shaping.utils.errors import ShapingError
 
 CACHE_VERSION = 1  # Increase it whenever the same settings would collect other episodes.
@@ -24,11 +24,11 @@ _POLICY_ONLY = ("levels", "encoding", "mission_words", "mission_length")
 
 
 def with_models(config: ResolvedConfig, folder: Path | None = None) -> ResolvedConfig:
-    """Give each method that needs a model or an expert the run's own copy, or else make one."""
+    """Give each method that needs a model or a dataset the run's own copy, or else make one."""
 
     def ready(method: Any) -> Any:
-        if isinstance(method, Adversarial):
-            return _with_expert(config.task, method, folder)
+        if isinstance(method, Demonstrated):
+            return _with_steps(config.task, method, folder)
         if not isinstance(method, Pretrained):
             return method
         if folder and (kept := folder / method.file_name).exists():
@@ -42,10 +42,10 @@ def with_models(config: ResolvedConfig, folder: Path | None = None) -> ResolvedC
 
 
 def keep(config: ResolvedConfig, folder: Path) -> None:
-    """Copy the models and the experts' steps into a run's directory, so that it needs no other."""
+    """Copy the models and the datasets' steps into a run's directory, so that it needs no other."""
     for method in _methods(config):
         if not (path := folder / method.file_name).exists():
-            (method.frozen if isinstance(method, Pretrained) else method.expert).save(path)
+            (method.frozen if isinstance(method, Pretrained) else method.recorded).save(path)
 
 
 def reports(config: ResolvedConfig) -> dict[str, Any]:
@@ -57,19 +57,19 @@ def reports(config: ResolvedConfig) -> dict[str, Any]:
 
 def _needs_data(part: Any) -> bool:
     """Stop at a frozen reward too, because the method inside it has finished learning."""
-    return isinstance(part, Pretrained | Adversarial | Frozen)
+    return isinstance(part, Pretrained | Demonstrated | Frozen)
 
 
-def _methods(config: ResolvedConfig) -> list[Pretrained | Adversarial]:
+def _methods(config: ResolvedConfig) -> list[Pretrained | Demonstrated]:
     parts = jax.tree.leaves(config.shaper, is_leaf=_needs_data)
-    return [part for part in parts if isinstance(part, Pretrained | Adversarial)]
+    return [part for part in parts if isinstance(part, Pretrained | Demonstrated)]
 
 
-def _with_expert(task: Task, method: Adversarial, folder: Path | None) -> Adversarial:
+def _with_steps(task: Task, method: Demonstrated, folder: Path | None) -> Demonstrated:
     with task.make() as env:
         encoding, actions = task.encoding(env.observation_space), env.action_space
     if folder and (kept := folder / method.file_name).exists():
-        return method.replace(demonstrations=Expert.load(kept, encoding.space, actions))
+        return method.replace(demonstrations=RecordedSteps.load(kept, encoding.space, actions))
     return method.loaded(env.observation_space, encoding, actions)
 
 

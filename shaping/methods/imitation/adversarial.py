@@ -10,20 +10,21 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 from gymnasium import Space
-from pydantic import Field, InstanceOf
+from pydantic import Field
 
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma
 from shaping.core.frozen import Learned
 from shaping.core.traits import Metric, Traits
-from shaping.methods.imitation.expert import Expert
-from shaping.methods.imitation.steps import Steps
 from shaping.nn import normalizing
 from shaping.nn.networks import Widths, rescaled
 from shaping.nn.optimize import minimize
+from shaping.storage.demonstrated import Demonstrated
+from shaping.storage.recorded_steps import RecordedSteps
+from shaping.storage.steps import Steps
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, NonNegative, Positive, Size
-from shaping.utils.spaces import Encoding, default_encoding
+from shaping.utils.spaces import Encoding
 
 LONGEST_STAY = 1000  # steps for which an ending counts, when there is hardly any discount
 
@@ -45,8 +46,8 @@ class Discriminator(nn.Module):
     def logit(self, inputs: Tree, gamma: Array) -> jax.Array:
         raise NotImplementedError
 
-    def own_loss(self, agents: Steps) -> Array:
-        """The loss of any part that learns from the agent's steps alone."""
+    def own_loss(self, experts: Steps, agents: Steps) -> Array:
+        """The loss of any part that has another job than telling the two apart."""
         return 0.0
 
     def completed(self, experts: Steps) -> Steps:
@@ -55,7 +56,7 @@ class Discriminator(nn.Module):
 
     def __call__(self, steps: Steps, gamma: Array) -> jax.Array:
         if self.is_initializing():
-            self.own_loss(steps)
+            self.own_loss(steps, steps)
         return self.logit(self.read(steps), gamma)
 
 
@@ -80,19 +81,18 @@ class AdversarialState(struct.PyTreeNode):
             normalizing.standardize(x, self.statistics) for x in (steps.obs, steps.next_obs)
         )
         action = rescaled(self.network.action_space, steps.action)
-        return Steps(obs, action, next_obs, steps.terminated, (), ())
+        return Steps(obs, action, next_obs, steps.terminated, (), (), steps.reward)
 
     @property
     def model(self) -> Any:
         return self.network.bind(self.params)
 
 
-class Adversarial(Learned):
+class Adversarial(Demonstrated, Learned):
     """A reward from a discriminator :math:`D`, the probability that a step is the expert's.
 
     Attributes:
-        demonstrations: The folder of a Minari dataset.
-        actions: Whether to use the actions in it.
+        actions: Whether to use the actions in the demonstrations.
         penalty: The weight of the squared gradient of the logit, at the expert's steps.
         epochs: How often, on average, the discriminator learns from each of the agent's steps.
         memory: How many of the agent's latest steps it learns from.
@@ -100,9 +100,6 @@ class Adversarial(Learned):
 
     discriminator: ClassVar[type[Discriminator]]
 
-    demonstrations: Path | InstanceOf[Expert] = static(
-        help="the folder of a Minari dataset, such as experiments.demonstrate makes"
-    )
     actions: bool = static(True)
     weight: Finite = 1.0
     gamma: Fraction | None = None
@@ -116,37 +113,28 @@ class Adversarial(Learned):
     def traits(self) -> Traits:
         return super().traits().assuming(self.gamma).reporting(accuracy=Metric(plotted=True))
 
-    @property
-    def file_name(self) -> str:
-        return f"{self.name}.npz"
-
-    @property
-    def expert(self) -> Expert:
-        assert isinstance(self.demonstrations, Expert), "call bind first"
-        return self.demonstrations
-
-    def loaded(self, raw: Space[Any], encoding: Encoding, actions: Space[Any]) -> Self:
-        """Return the method with its demonstrations read, for a task with these spaces."""
-        if not isinstance(path := self.demonstrations, Path):
-            return self
-        return self.replace(demonstrations=Expert.read(path, raw, encoding, actions, self.actions))
+    def read(
+        self, path: Path, raw: Space[Any], encoding: Encoding, actions: Space[Any]
+    ) -> RecordedSteps:
+        return RecordedSteps.sample(path, raw, encoding, actions, self.actions)
 
     def for_export(self) -> Self:
         """It learns no more, and so needs no demonstrations."""
         return self.replace(demonstrations=None)
 
     def bind(self, spec: Spec) -> Self:
-        space = spec.observation_space
-        method = self.loaded(space, default_encoding(space), spec.action_space)
-        return method.replace(gamma=agreed_gamma(self.name, self.gamma, spec.gamma))
+        return super().bind(spec).replace(gamma=agreed_gamma(self.name, self.gamma, spec.gamma))
+
+    def network(self, spec: Spec) -> Discriminator:
+        spaces = spec.observation_space, spec.action_space
+        return self.discriminator(*spaces, self.hidden, self.actions)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
-        spaces = spec.observation_space, spec.action_space
-        network = self.discriminator(*spaces, self.hidden, self.actions)
+        network, spaces = self.network(spec), (spec.observation_space, spec.action_space)
         recent = jax.tree.map(jnp.asarray, Steps.blank(*spaces, self.memory))
         statistics = normalizing.init_statistics(spec.observation_space)
         if self.demonstrations:
-            shown = jax.tree.map(lambda x: x[None], self.expert.steps.obs)
+            shown = jax.tree.map(lambda x: x[None], self.recorded.steps.obs)
             statistics = normalizing.observe(shown, statistics)
         params = network.init(key, recent.at(slice(1)), self.gamma)
         optimizer = optax.adam(self.learning_rate).init(params)
@@ -176,7 +164,7 @@ class Adversarial(Learned):
         )
 
         def batch(key: jax.Array) -> list[Steps]:
-            sides = zip((self.expert.steps, shared.recent), jax.random.split(key), strict=True)
+            sides = zip((self.recorded.steps, shared.recent), jax.random.split(key), strict=True)
             return [shared.inputs(self.drawn(*side)) for side in sides]
 
         def loss(params: Tree, key: jax.Array) -> jax.Array:
@@ -197,4 +185,4 @@ class Adversarial(Learned):
         shown, back = jax.vjp(logit, network.read(network.completed(experts)))
         slopes = optax.tree.norm(back(jnp.ones_like(shown)), squared=True) / len(shown)
         cross_entropy = nn.softplus(-shown).mean() + nn.softplus(logit(network.read(agents))).mean()
-        return cross_entropy + self.penalty * slopes + network.own_loss(agents)
+        return cross_entropy + self.penalty * slopes + network.own_loss(experts, agents)

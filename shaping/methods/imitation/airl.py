@@ -12,9 +12,9 @@ from pydantic import Field
 
 from shaping.core.contract import Spec, State, Transition, static
 from shaping.methods.imitation.adversarial import Adversarial, Discriminator
-from shaping.methods.imitation.steps import Steps
 from shaping.nn.encoders import Encoder, from_start, symbol_ranges
 from shaping.nn.networks import MLP
+from shaping.storage.steps import Steps
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import NonNegative, Size
@@ -63,17 +63,21 @@ class RewardAndPotential(Discriminator):
     def read(self, steps: Steps) -> Tree:
         here, there = self.observations(steps.obs), self.observations(steps.next_obs)
         log_pi = self.policy(here, steps.action)[0].clip(LEAST_LOG_PROBABILITY)
-        return here, there, 1.0 * steps.terminated, jax.lax.stop_gradient(log_pi)
+        return here, there, self.judged(steps), jax.lax.stop_gradient(log_pi)
 
     def logit(self, inputs: Tree, gamma: Array) -> jax.Array:
-        here, there, ended, log_pi = inputs
-        f = self.g(jnp.c_[there, ended], 1) + gamma * self.h(there, 1) - self.h(here, 1)
+        here, there, judged, log_pi = inputs
+        f = self.g(judged, 1) + gamma * self.h(there, 1) - self.h(here, 1)
         return f[:, 0] - log_pi
 
-    def reward(self, steps: Steps) -> jax.Array:
-        return self.g(jnp.c_[self.observations(steps.next_obs), steps.terminated], 1)[:, 0]
+    def judged(self, steps: Steps) -> jax.Array:
+        """Return what ``g`` reads."""
+        return jnp.c_[self.observations(steps.next_obs), steps.terminated]
 
-    def own_loss(self, agents: Steps) -> jax.Array:
+    def reward(self, steps: Steps) -> jax.Array:
+        return self.g(self.judged(steps), 1)[:, 0]
+
+    def own_loss(self, experts: Steps, agents: Steps) -> jax.Array:
         here = jax.lax.stop_gradient(self.observations(agents.obs))
         loss = -self.policy(here, agents.action)[0].mean()
         return loss if self.knows_actions else loss - self._cause(agents)[0].mean()
@@ -104,8 +108,8 @@ class AIRL(Adversarial, stored_as="AIRL"):
     def bind(self, spec: Spec) -> Self:
         if not isinstance(spec.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
             raise ShapingError(
-                f"airl cannot model actions in {spec.action_space}. Use gail, or wrap the "
-                "environment so that its actions are Box, Discrete or MultiDiscrete."
+                f"{self.name} cannot model actions in {spec.action_space}. Use gail, or wrap "
+                "the environment so that its actions are Box, Discrete or MultiDiscrete."
             )
         return super().bind(spec)
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from shaping.core.contract import Spec, State, Transition, static
 from shaping.core.goals import ACHIEVED, DESIRED, has_goals
 from shaping.methods.imitation.adversarial import Adversarial, Discriminator
-from shaping.methods.imitation.steps import Steps
 from shaping.nn.encoders import Encoder
 from shaping.nn.networks import MLP
+from shaping.storage.steps import Steps
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import Finite, Fraction, Positive, Size

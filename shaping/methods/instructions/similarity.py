@@ -13,7 +13,7 @@ from shaping.core.contract import Transition, static
 from shaping.core.features import Feature, Source
 from shaping.core.history_potential import HistoryPotential
 from shaping.judges.other_models import DEFAULT_ENCODER
-from shaping.methods.instructions import fitting, preprocessing
+from shaping.methods.instructions import fitting, image_text, preprocessing
 from shaping.methods.instructions.embeddings import Embedder, embed
 from shaping.methods.instructions.fitting import Facts
 from shaping.methods.instructions.instructed import Instructed, Pretrained
@@ -58,6 +58,32 @@ class CaptionSimilarity(HistoryPotential, Instructed, stored_as="CaptionSimilari
         return memory, self.first(transition.next_features)
 
 
+class ImageSimilarity(HistoryPotential, Instructed, stored_as="ImageSimilarity"):
+    r""":math:`\Phi = \cos(E(\text{image}), E(\text{instruction}))`, after Kim et al. (2023).
+
+    Attributes:
+        image: A function from one observation to a colour image, or the ``info`` key of that. By
+            default it is the observation's only one.
+        encoder: ``E``: the name or the folder of a CLIP or SigLIP model.
+    """
+
+    name = "goal_similarity"
+
+    image: Source | None = static(None)
+    encoder: str = static(image_text.DEFAULT_MODEL)
+
+    def features(self) -> Tree:
+        encode = functools.partial(image_text.embed_image, self.encoder)
+        text = self._text_feature(functools.partial(image_text.embed_text, self.encoder))
+        return {"text": text, "image": Feature(self.image or image_text.image_in, encode)}
+
+    def first(self, features: Tree) -> jax.Array:
+        return (features["text"] * features["image"]).sum(axis=-1)
+
+    def follow(self, memory: Tree, transition: Transition) -> tuple[Tree, jax.Array]:
+        return memory, self.first(transition.next_features)
+
+
 class DualEncoder(TrajectoryModel):
     """Embeds an episode so far and an instruction in one space."""
 
@@ -69,15 +95,15 @@ class DualEncoder(TrajectoryModel):
 
     def __call__(self, steps: Steps, words: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Return the episodes ``[T, B]`` and the texts ``[B]``, and the later actions' logits."""
-        (memories, frames), texts = self.read(steps), _unit(self.sentence(words))
+        (memories, frames), texts = self.read(steps), unit(self.sentence(words))
         pairs = frames[:-1], frames[1:], jnp.repeat(texts[None], len(frames) - 1, axis=0)
         return self._embed(memories, frames), texts, self.inverse(jnp.concatenate(pairs, axis=-1))
 
     def predict(self, memory: jax.Array, frame: jax.Array, text: jax.Array) -> jax.Array:
-        return (self._embed(memory, frame) * _unit(self.sentence(text))).sum(axis=-1)
+        return (self._embed(memory, frame) * unit(self.sentence(text))).sum(axis=-1)
 
     def _embed(self, memory: jax.Array, frame: jax.Array) -> jax.Array:
-        return _unit(self.episode(jnp.concatenate([memory, frame], axis=-1)))
+        return unit(self.episode(jnp.concatenate([memory, frame], axis=-1)))
 
 
 def vip_loss(
@@ -149,5 +175,5 @@ def _loss(network: DualEncoder, params: Tree, batch: tuple[Steps, jax.Array]) ->
     return vip + IDM_WEIGHT * idm + clip / 2
 
 
-def _unit(x: jax.Array) -> jax.Array:
+def unit(x: jax.Array) -> jax.Array:
     return x * jax.lax.rsqrt((x * x).sum(axis=-1, keepdims=True) + 1e-12)

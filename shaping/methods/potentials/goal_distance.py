@@ -11,16 +11,15 @@ from gymnasium import Space, spaces
 
 from shaping.core.contract import Metrics, Shaper, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma, bootstrap_flags, difference, is_final
-from shaping.core.goals import ACHIEVED, DESIRED, has_goals
+from shaping.core.goals import ACHIEVED, DESIRED, encoded_target, without
 from shaping.core.traits import Traits
 from shaping.nn import normalizing
 from shaping.nn.encoders import Encoder
 from shaping.nn.optimize import minimize
 from shaping.utils.batching import select
-from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Finite, Fraction, Natural, Positive, Size
-from shaping.utils.spaces import default_encoding, zeros
+from shaping.utils.spaces import zeros
 
 
 class DistanceNetwork(nn.Module):
@@ -91,21 +90,8 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
 
     def bind(self, spec: Spec) -> Self:
         gamma = agreed_gamma("goal_distance", self.gamma, spec.gamma)
-        if self.target is None:
-            if not has_goals(spec.observation_space):
-                raise ShapingError(
-                    "Set target: an observation at the goal. It may be left out only if the "
-                    f"observation has the keys {ACHIEVED} and {DESIRED}."
-                )
-            return self.replace(gamma=gamma)
-        try:
-            batch = default_encoding(spec.observation_space).encode([self.target])
-        except (ValueError, TypeError, LookupError) as error:
-            raise ShapingError(
-                f"goal_distance's target is not an observation of {spec.observation_space} "
-                f"({first_line(error)}). Pass one that the environment shows at its goal."
-            ) from error
-        return self.replace(target=jax.tree.map(lambda x: x[0], batch), gamma=gamma)
+        target = encoded_target(self.name, self.target, spec.observation_space)
+        return self.replace(target=target, gamma=gamma)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         space, actions = spec.observation_space, spec.action_space
@@ -190,7 +176,7 @@ class GoalDistance(Shaper, stored_as="GoalDistance"):
         """Return the two observations that the network compares. Neither shows a desired goal."""
         if self.target is not None:
             return obs, goals
-        here = obs | {DESIRED: jax.tree.map(jnp.zeros_like, obs[DESIRED])}
+        here = without(obs, DESIRED)
         return here, here | {ACHIEVED: goals}
 
     def _distance(self, model: GoalDistanceState, obs: Tree, goals: Tree) -> jax.Array:

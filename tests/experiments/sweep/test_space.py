@@ -94,7 +94,9 @@ def test_trials_of_a_potential_have_one_structure_and_so_one_program():
 NEEDED = {
     **dict.fromkeys(["exprd", "expadard"], ("env=FourRooms",)),
     **dict.fromkeys(["heuristic", "barfi", "bipars", "heron", "goal_distance"], ("env=Pendulum",)),
-    **dict.fromkeys(["gail", "airl", "goalgail"], ("shaping.demonstrations=mine-v0",)),
+    **dict.fromkeys(
+        ["gail", "airl", "goalgail", "csirl", "pldm"], ("shaping.demonstrations=mine-v0",)
+    ),
     "progress_counts": ("shaping.code=docs/examples/key_corridor_progress.py",),
     "card": ("shaping.code=def reward(state, action):\n    return 0.0, {}",),
     "motif": ("shaping.captions=tests/data/script-captions.csv",),

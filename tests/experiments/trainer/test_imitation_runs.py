@@ -8,7 +8,7 @@ import shaping
 from experiments import demonstrate, run
 from experiments.runs import load_reward
 from shaping.storage import demonstrations
-from tests.experiments.run_files import SMALL, summary
+from tests.experiments.run_files import SMALL, rows, summary
 from tests.toys import Reach, demonstrated
 
 
@@ -59,3 +59,31 @@ def test_goalgail_alone_teaches_an_agent_to_reach_goals(tmp_path):
     agent = ["agent.rollout_steps=32", "agent.gamma=0.8", "agent.learning_rate=3e-3"]
     assert run.main(["env=tests.toys:Reach", *own, *agent, "steps=5e4", f"out={tmp_path}/b"]) == 0
     assert summary(tmp_path / "b")["success_rate"] > 0.3  # random play has under 0.1
+
+
+@pytest.mark.integration
+def test_a_fresh_agent_avoids_hazards_on_new_goals_with_the_reward_of_csirl(tmp_path):
+    assert demonstrate.main(["env=Hazards", "episodes=200", f"out={tmp_path}/a"]) == 0
+    own = ["shaping=csirl", f"shaping.demonstrations={tmp_path}/a", "eval_episodes=1"]
+    assert run.main(["env=Hazards", *own, "steps=6e4", f"out={tmp_path}/b"]) == 0
+    fresh = ["env=Hazards", "env.goals=[3,9]", f"shaping=run:{tmp_path}/b", "steps=6e4"]
+    assert run.main([*fresh, f"out={tmp_path}/c"]) == 0
+    # The one shortest path to either goal crosses a hazard.
+    assert summary(tmp_path / "c")["eval_statistics"]["hazards"] < 0.3
+    assert summary(tmp_path / "c")["success_rate"] > 0.9
+
+
+def test_random_play_is_recorded_with_its_failures(tmp_path):
+    settings = ["env=GoalMaze", "env.far=true", "env.max_episode_steps=9", "random=true"]
+    assert demonstrate.main([*settings, "episodes=20", f"out={tmp_path}/a"]) == 0
+    with demonstrations.opened(tmp_path / "a") as store:
+        actions = np.array([episode["actions"] for episode in store.get_episodes(range(20))])
+    assert actions.shape == (20, 9, 2)
+    assert (np.diff(actions, axis=1) == 0).mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_her_waits_for_the_end_of_a_first_episode_however_long(tmp_path):
+    agent = ["agent=sb3_sac", "agent.her=true", "agent.learning_starts=0", "agent.hidden=[]"]
+    agent += ["agent.train_freq=64", "agent.batch_size=4", "eval_episodes=1"]
+    assert run.main(["env=GoalMaze", "env.far=true", *agent, "steps=1", f"out={tmp_path}/a"]) == 0
+    assert "sb3/critic_loss" in rows(tmp_path / "a")[0]

@@ -72,7 +72,7 @@ def test_every_space_works_with_a_table_and_with_a_network(kind):
 
 
 # The others read info, or need demonstrations of the same task.
-ANYWHERE = [name for name in wrappable() if name not in (*PRETRAINED, *IMITATING, "heron")]
+ANYWHERE = [name for name in wrappable() if name not in (*PRETRAINED, *IMITATING, "heron", "pldm")]
 
 
 @pytest.mark.parametrize("name", sampled(ANYWHERE))

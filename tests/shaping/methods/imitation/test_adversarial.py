@@ -9,8 +9,8 @@ from stable_baselines3 import SAC, HerReplayBuffer
 
 import shaping
 from shaping.methods.imitation.airl import ActionModel
-from shaping.methods.imitation.expert import Expert
-from shaping.methods.imitation.steps import Steps
+from shaping.storage.recorded_steps import RecordedSteps
+from shaping.storage.steps import Steps
 from tests.toys import Reach, Script, demonstrated, every_method, play_episode
 
 STATES, CHOICES = spaces.Discrete(2), spaces.Discrete(2)
@@ -25,7 +25,7 @@ def rollout(obs, action, next_obs, terminated=False, truncated=False):
 
 def expert_of(steps, observations=STATES, actions=CHOICES):
     blank = jax.tree.map(jnp.asarray, Steps.blank(observations, actions, steps.valid.size))
-    return Expert(jax.tree.map(np.asarray, blank.followed_by(steps)))
+    return RecordedSteps(jax.tree.map(np.asarray, blank.followed_by(steps)))
 
 
 def coin(chance):
@@ -129,3 +129,37 @@ def test_goalgail_conforms_and_needs_goals(tmp_path):
     shaping.check_shaper(method, Reach())
     with pytest.raises(shaping.ShapingError, match="Use gail for a task without goals"):
         shaping.wrap(gym.make("CartPole-v1"), method)
+
+
+def test_with_one_task_and_no_task_reward_csirl_has_the_loss_of_airl():
+    action, spec = coin(0.2).action, shaping.Spec(STATES, CHOICES, 1, gamma=0.9)
+    expert = expert_of(rollout(0 * action, 1 - action, 1 - action))
+    agents = expert_of(rollout(0 * action, action, action)).steps
+    airl = shaping.make("airl", demonstrations=expert, hidden=(8,)).bind(spec)
+    csirl = shaping.make("csirl", demonstrations=expert, hidden=(8,), task_keys=()).bind(spec)
+    plain = airl.init(jax.random.key(0), spec).shared
+    usual = plain.model.reward(expert.steps).mean()
+    model = csirl.network(spec).bind({"params": plain.params["params"] | {"usual": usual}})
+    expected = airl._loss(plain.model, expert.steps, agents)
+    assert csirl._loss(model, expert.steps, agents) == pytest.approx(expected)
+    paid = agents.replace(reward=agents.reward + 3)
+    assert np.allclose(model(paid, 0.9), plain.model(agents, 0.9) + 3, atol=1e-5)
+
+
+def test_the_common_sense_reward_cannot_see_the_goal_and_never_pays(tmp_path):
+    path = demonstrated(Reach(), tmp_path / "a", lambda obs: np.float32([1]))
+    spec = shaping.Spec(Reach.observation_space, Reach.action_space, 1, gamma=0.9)
+    method = shaping.make("csirl", demonstrations=path, hidden=(8,)).bind(spec)
+    state, x = method.init(jax.random.key(1), spec), np.linspace(-50, 50, 20)[:, None]
+
+    def exported(goal, ends):
+        obs = {"observation": x, "achieved_goal": -x, "desired_goal": 0 * x + goal}
+        step = shaping.Transition(
+            obs, x, x[:, 0], obs, np.full(20, ends), *[x[:, 0] < 99] * 2, (), ()
+        )
+        return np.asarray(method.for_export().score(state, step, ()))
+
+    assert np.array_equal(exported(1, False), exported(-7, True))
+    assert exported(1, False).min() < 0 >= exported(1, False).max()
+    with pytest.raises(shaping.ShapingError, match=r"no 'desired_goal'. List them in task_keys"):
+        shaping.wrap(Script(), shaping.make("csirl", demonstrations=path))

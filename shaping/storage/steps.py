@@ -1,4 +1,4 @@
-"""The steps that a discriminator learns from: the expert's, and the agent's latest."""
+"""Steps to learn from: those of a dataset, or an agent's latest."""
 
 import math
 from typing import Self
@@ -17,6 +17,11 @@ from shaping.utils.spaces import zeros
 MOST_BYTES = 2**26
 
 
+def fitting(observations: Space[Tree], size: int) -> int:
+    """Return how many steps have observations of ``size`` bytes."""
+    return math.ceil(size / (1 + 2 * sum(x.nbytes for x in jax.tree.leaves(zeros(observations)))))
+
+
 class Steps(struct.PyTreeNode):
     """Steps ``[N]``, in the order in which they happened.
 
@@ -30,14 +35,14 @@ class Steps(struct.PyTreeNode):
     terminated: Array
     valid: Array
     later: Array
+    reward: Array
 
     @classmethod
     def blank(cls, observations: Space[Tree], actions: Space[Tree], rows: int) -> Self:
         """Return up to ``rows`` invalid steps, or fewer if observations are large."""
-        size = sum(x.nbytes for x in jax.tree.leaves(zeros(observations)))
-        rows = min(rows, math.ceil(MOST_BYTES / (2 * size + 1)))
-        obs, no = zeros(observations, rows), np.zeros(rows, bool)
-        return cls(obs, zeros(actions, rows), obs, no, no, np.zeros(rows, np.int32))
+        rows = min(rows, fitting(observations, MOST_BYTES))
+        obs, no, later = zeros(observations, rows), np.zeros(rows, bool), np.zeros(rows, np.int32)
+        return cls(obs, zeros(actions, rows), obs, no, no, later, np.zeros(rows, np.float32))
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -45,18 +50,21 @@ class Steps(struct.PyTreeNode):
     def at(self, rows: Array) -> Self:
         return jax.tree.map(lambda x: jnp.asarray(x)[rows], self)
 
-    def draw(self, key: jax.Array, count: int) -> jax.Array:
+    def draw(self, key: jax.Array, *shape: int) -> jax.Array:
         """Return the numbers of random valid rows."""
-        return jax.random.choice(key, len(self), (count,), p=1.0 * self.valid)
+        return jax.random.choice(key, len(self), shape, p=1.0 * self.valid)
+
+    def ahead(self, rows: jax.Array, by: Array) -> jax.Array:
+        """Return the rows that come ``by`` steps later, or else the last of their episodes."""
+        return rows + jnp.minimum(by, jnp.asarray(self.later)[rows])
 
     def followed_by(self, rollout: Transition) -> Self:
         """Add the valid steps of a rollout ``[T, B]``, and drop as many of the oldest rows."""
         t, valid = jnp.arange(len(rollout.valid))[:, None], jnp.asarray(rollout.valid)
         is_last = rollout.done | ~jnp.roll(valid, -1, axis=0)
         later = jax.lax.cummin(jnp.where(is_last, t, t[-1]), reverse=True) - t
-        new = type(self)(
-            rollout.obs, rollout.action, rollout.next_obs, rollout.terminated, valid, later
-        )
+        moves = rollout.obs, rollout.action, rollout.next_obs, rollout.terminated
+        new = type(self)(*moves, valid, later, rollout.reward)
         kept = jnp.flatnonzero(valid.T, size=valid.size)
 
         def joined(old: jax.Array, new: jax.Array) -> jax.Array:

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import shaping
-from shaping.methods.imitation import expert
+from shaping.storage import recorded_steps
+from shaping.utils.spaces import default_encoding
 from tests.toys import Script, demonstrated
 
 
@@ -14,16 +15,16 @@ def bound(env, path, **settings):
 
 def test_steps_are_read_with_their_successors_and_their_endings(tmp_path):
     env = Script(([1, 2, 3], "terminated"), ([7, 8], "truncated"))
-    steps = bound(env, demonstrated(env, tmp_path / "a", lambda obs: 1, 2)).expert.steps
+    steps = bound(env, demonstrated(env, tmp_path / "a", lambda obs: 1, 2)).recorded.steps
     assert np.c_[steps.obs, steps.next_obs].tolist() == [[1, 2], [2, 3], [7, 8]]
     assert (steps.terminated.tolist(), steps.later.tolist()) == ([False, True, False], [1, 0, 0])
 
 
 def test_a_large_dataset_is_sampled_evenly(tmp_path, monkeypatch):
-    monkeypatch.setattr(expert, "MOST_STEPS", 200)
-    monkeypatch.setattr(expert, "MOST_EPISODES", 50)
+    monkeypatch.setattr(recorded_steps, "MOST_STEPS", 200)
+    monkeypatch.setattr(recorded_steps, "MOST_EPISODES", 50)
     env = Script((range(21), "terminated"))
-    steps = bound(env, demonstrated(env, tmp_path / "a", lambda obs: 1, 100)).expert.steps
+    steps = bound(env, demonstrated(env, tmp_path / "a", lambda obs: 1, 100)).recorded.steps
     assert len(steps) == 200
     assert np.array_equal(steps.next_obs, steps.obs + 1)
     assert np.bincount(steps.obs[:, 0].astype(int)) == pytest.approx([10] * 20, abs=6)
@@ -43,7 +44,7 @@ def test_unusable_actions_are_refused_unless_they_are_left_out(task, action, mes
     path = demonstrated(recorded, tmp_path / "a", lambda obs: np.float32([action]))
     with pytest.raises(shaping.ShapingError, match=message):
         bound(gym.make(task), path)
-    assert len(bound(gym.make(task), path, actions=False).expert.steps) == 9
+    assert len(bound(gym.make(task), path, actions=False).recorded.steps) == 9
 
 
 def test_a_task_of_the_same_shapes_is_told_by_its_bounds(tmp_path):
@@ -68,3 +69,16 @@ def test_other_observations_and_damaged_datasets_are_refused(tmp_path):
         bound(env, demonstrated(env, tmp_path / "b", None, 0))
     with pytest.raises(shaping.ShapingError, match="demonstrations"):
         shaping.wrap(env, shaping.make("gail", demonstrations=None))
+
+
+def test_whole_episodes_are_kept_whole_when_not_all_of_them_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorded_steps, "MOST_BYTES_OF_EPISODES", 9 * 50)
+    env = Script((range(6), "truncated"), reward=2.0)
+    path, space = demonstrated(env, tmp_path / "a", lambda obs: 1, 30), env.observation_space
+    with pytest.warns(UserWarning, match="only one episode in 3"):
+        read = recorded_steps.RecordedSteps.episodes(
+            path, space, default_encoding(space), env.action_space
+        )
+    assert read.steps.obs[:, 0].tolist() == [0, 1, 2, 3, 4] * 10
+    assert read.steps.reward.tolist() == [2] * 50
+    assert read.steps.ahead(np.array([0, 3, 5]), 2).tolist() == [2, 4, 7]
