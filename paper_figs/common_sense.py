@@ -35,9 +35,7 @@ def retrain(folder: Path) -> None:
         measuring.train(folder / "fresh" / "none" / f"seed-{seed}", fresh)
         for arm, goals in {"one": [f"env.goals=[{goal}]"], "many": []}.items():
             dataset, source = (folder / arm / f"{part}-{seed}" for part in ("expert", "seed"))
-            if not dataset.exists():
-                recording = [COMMON[0], *goals, "episodes=200", f"seed={seed}", f"out={dataset}"]
-                measuring.command("demonstrate", recording)
+            measuring.demonstrate(dataset, [COMMON[0], *goals, "episodes=200", f"seed={seed}"])
             own = ["shaping=csirl", f"shaping.demonstrations={dataset}", f"seed={seed}"]
             measuring.train(source, [*COMMON, *goals, *own])
             path = folder / "fresh" / arm / f"seed-{seed}"

@@ -32,8 +32,7 @@ def imitate(folder: Path, task: str, arm: str) -> None:
     common, dataset = [f"env={task}", "eval_episodes=100"], folder / task / "expert-v0"
     measuring.train(expert := folder / task / "expert" / "seed-0", [*common, "seed=0"])
     measuring.train(folder / task / "random" / "seed-0", [*common, *RANDOM, "seed=0"])
-    if not dataset.exists():
-        measuring.command("demonstrate", [f"run={expert}", "episodes=20", f"out={dataset}"])
+    measuring.demonstrate(dataset, [f"run={expert}", "episodes=20"])
     own = [*METHODS[arm], f"shaping.demonstrations={dataset}"]
     measuring.train(folder / task / arm, [*common, *own, "seed=1", f"seeds={len(SEEDS)}"])
 

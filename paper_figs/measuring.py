@@ -59,6 +59,13 @@ def train(path: Path, arguments: Sequence[str]) -> None:
             command("run", chosen)
 
 
+def demonstrate(path: Path, arguments: Sequence[str]) -> None:
+    """Record a dataset, unless it exists."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        command("demonstrate", [*arguments, f"out={path}"])
+
+
 def command(name: str, arguments: Sequence[str]) -> None:
     if subprocess.run([sys.executable, "-m", f"experiments.{name}", *arguments]).returncode:
         raise ShapingError(f"experiments.{name} stopped, as shown above. Run this again to resume.")

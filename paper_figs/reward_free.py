@@ -106,10 +106,10 @@ def retrain(folder: Path, part: Part) -> None:
     arms = {name: trial.arms for name, trial in TRIALS.items()}
     for name, arm in measuring.chosen_arms(arms, part.trials, ()):
         trial, dataset = TRIALS[name], folder / name / "recorded-v0"
-        if trial.recording and not dataset.exists():
-            measuring.command("demonstrate", [*trial.recording.split(), f"out={dataset}"])
+        if trial.recording:
+            measuring.demonstrate(dataset, trial.recording.split())
         own = [setting.format(dataset) for setting in trial.arms[arm].split()]
-        common = [*trial.task.split(), f"eval_episodes={EPISODES}", "seed=1", "seeds=3"]
+        common = [*trial.task.split(), f"eval_episodes={EPISODES}", "seed=4", "seeds=3"]
         measuring.train(folder / name / arm, [*common, *own])
     curves, finals = [], []
     for run in measuring.finished(folder, "trial", "arm"):

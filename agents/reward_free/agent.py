@@ -97,7 +97,7 @@ class LearnerAgent:
         steps, cells, episodes = [], [], list[Episode]()
         for t in range(self._settings.rollout_steps):
             self._memories, actions, key = self._learner.act_in_all(
-                self._state, self._memories, self._first, self._view, key, True
+                self._state, self._memories, self._first, self._view, key
             )
             actions = np.asarray(actions, self._learner.action_space.dtype)
             step, ended = self._pool.step(list(actions))

@@ -195,7 +195,7 @@ class ARP(Learner[ARPSettings]):
         return {"context": self._blank_context(state.reward), "action": jnp.array(-1)}
 
     def act(
-        self, state: ARPState, memory: Tree, obs: Tree, key: jax.Array, exploring: bool
+        self, state: ARPState, memory: Tree, obs: Tree, key: jax.Array
     ) -> tuple[Tree, jax.Array]:
         old, is_first = memory["context"], memory["action"] < 0
         to_go = old.to_go[-1] - ~is_first * self.reward(state.reward, obs)[0]

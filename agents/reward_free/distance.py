@@ -34,7 +34,7 @@ class DistanceSettings(LearnerSettings):
     Attributes:
         bridges: How many remembered states to try as waypoints.
         horizon: The cap on distances.
-        noise: The spread of the noise that explores, for actions from -1 to 1.
+        noise: The spread of the noise in actions from -1 to 1. Without it, it gets stuck at walls.
         random_goals: The share of samples whose goal comes from any episode, and not their own.
     """
 
@@ -129,7 +129,7 @@ class DistanceActor(Learner[DistanceSettings]):
         return {"bridge": jnp.zeros((1, self._sizes[0])), "steps_left": jnp.zeros(())}
 
     def act(
-        self, state: DistanceState, memory: Tree, obs: Tree, key: jax.Array, exploring: bool
+        self, state: DistanceState, memory: Tree, obs: Tree, key: jax.Array
     ) -> tuple[Tree, jax.Array]:
         x = state.moments.standardize(self._vector(obs))
         goal = self._goal(state.moments.standardize(self._vector(obs | {ACHIEVED: obs[DESIRED]})))
@@ -139,7 +139,7 @@ class DistanceActor(Learner[DistanceSettings]):
             )
             goal = jnp.where(memory["steps_left"] > 0, memory["bridge"], goal)
         action = jnp.tanh(self._network.bind(state.params).drive(x, goal))
-        action += exploring * self.settings.noise * jax.random.normal(key, action.shape)
+        action += self.settings.noise * jax.random.normal(key, action.shape)
         return memory | {"steps_left": memory["steps_left"] - 1}, self.in_bounds(action)
 
     def _bridge(self, state: DistanceState, x: jax.Array, goal: jax.Array) -> Tree:

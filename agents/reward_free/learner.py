@@ -95,9 +95,7 @@ class Learner(Generic[S]):
         """Return what the policy remembers at the start of an episode."""
         raise NotImplementedError
 
-    def act(
-        self, state: Tree, memory: Tree, obs: Tree, key: jax.Array, exploring: bool
-    ) -> tuple[Tree, jax.Array]:
+    def act(self, state: Tree, memory: Tree, obs: Tree, key: jax.Array) -> tuple[Tree, jax.Array]:
         """Return the new memory and the action, for a batch of one observation."""
         raise NotImplementedError
 
@@ -106,18 +104,18 @@ class Learner(Generic[S]):
         """``act`` in a batch of environments, of which some begin an episode. It returns a key."""
 
         def act(
-            state: Tree, memories: Tree, first: Array, obs: Tree, key: jax.Array, exploring: bool
+            state: Tree, memories: Tree, first: Array, obs: Tree, key: jax.Array
         ) -> tuple[Tree, jax.Array, jax.Array]:
             def one(memory: Tree, first: jax.Array, obs: Tree, key: jax.Array) -> Tree:
                 blank = self.blank_memory(state)
                 memory = jax.tree.map(functools.partial(jnp.where, first), blank, memory or blank)
-                return self.act(state, memory, jax.tree.map(lambda x: x[None], obs), key, exploring)
+                return self.act(state, memory, jax.tree.map(lambda x: x[None], obs), key)
 
             keys = jax.random.split(key, len(first) + 1)
             memories, actions = jax.vmap(one)(memories, first, obs, keys[1:])
             return memories, actions, keys[0]
 
-        return jax.jit(act, static_argnums=5)
+        return jax.jit(act)
 
     def require_goals_and_bounded_actions(self) -> None:
         name, space, actions = self.settings.name, self.encoding.space, self.action_space
@@ -139,7 +137,7 @@ class Learner(Generic[S]):
 
 
 class LearnerPolicy:
-    """A ``Policy`` that does not explore."""
+    """A ``Policy`` that acts as it did in training."""
 
     takes_masks, has_memory = False, True
 
@@ -156,7 +154,7 @@ class LearnerPolicy:
         learner, first = self._learner, np.zeros(1, bool)
         obs = learner.encoding.encode([observation])
         self._memory, actions, self._key = learner.act_in_all(
-            self._state, self._memory, first, obs, self._key, False
+            self._state, self._memory, first, obs, self._key
         )
         actions = np.asarray(actions, learner.action_space.dtype)
         return (

@@ -87,7 +87,7 @@ class Planner(Learner[PLDMSettings]):
         }
 
     def act(
-        self, state: PlannerState, memory: Tree, obs: Tree, key: jax.Array, exploring: bool
+        self, state: PlannerState, memory: Tree, obs: Tree, key: jax.Array
     ) -> tuple[Tree, jax.Array]:
         model, own = state.model, self.settings
 

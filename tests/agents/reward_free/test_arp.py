@@ -47,9 +47,9 @@ def test_the_policy_reads_the_same_contexts_in_play_as_in_training(prepared):
     assert -np.diff(to_go[8:16]) == pytest.approx(np.array(rewards)[8:15], abs=1e-4)
     assert state.reward.first_return == pytest.approx(np.percentile(to_go[::8], 90))
     state = state._replace(reward=state.reward._replace(first_return=to_go[8]))
-    memory, act = learner.blank_memory(state), jax.jit(learner.act, static_argnums=4)
+    memory, act = learner.blank_memory(state), jax.jit(learner.act)
     for row in np.arange(8, 16)[:, None]:
-        memory, _ = act(state, memory, steps.at(row).obs, None, False)
+        memory, _ = act(state, memory, steps.at(row).obs, None)
         for played, labelled in zip(
             memory["context"], learner.contexts(steps, to_go, row), strict=True
         ):
