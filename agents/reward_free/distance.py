@@ -114,7 +114,7 @@ class DistanceActor(Learner[DistanceSettings]):
         state = state._replace(
             moments=state.moments.update(here),
             changes=state.changes.update(there - here),
-            bridges=jax.random.choice(keys[0], here, (self.settings.bridges,)),
+            bridges=here[jax.random.randint(keys[0], (self.settings.bridges,), 0, len(here))],
         )
 
         def loss(params: Tree, batch: tuple[jax.Array, jax.Array]) -> jax.Array:

@@ -55,7 +55,7 @@ def restore_networks(model: Any, archive: Archive) -> None:
 def restore_policy(model: Any, archive: Archive) -> None:
     """Take what acting needs, and leave the critics, the optimisers and the rewards' scale new."""
     own, stored = model.policy.state_dict(), archive.under("model/policy")
-    statistics = {k: v for k, v in _statistics(model).items() if k == "obs_rms"}
+    statistics = {k: v for k, v in _statistics(model).items() if k != "ret_rms"}
     if own.keys() != stored.keys() or bool(statistics) != bool(archive.under("statistics/obs_rms")):
         raise ShapingError(f"{archive.path} holds a network with other layers or statistics.")
     acting = {k: v for k, v in own.items() if not re.search("value_net|vf_features|critic", k)}
@@ -88,7 +88,10 @@ def restore(model: Any, archive: Archive) -> None:
 def _statistics(model: Any) -> dict[str, dict[str, Any]]:
     """Return the live attributes of each of VecNormalize's running means."""
     attributes = vars(model.get_vec_normalize_env() or model)
-    return {name: vars(attributes[name]) for name in ("obs_rms", "ret_rms") if name in attributes}
+    found = {name: attributes[name] for name in ("obs_rms", "ret_rms") if name in attributes}
+    if isinstance(found.get("obs_rms"), dict):
+        found |= {f"obs_rms/{key}": part for key, part in found.pop("obs_rms").items()}
+    return {name: vars(moments) for name, moments in found.items()}
 
 
 def _replay(buffer: Any) -> dict[str, Any]:

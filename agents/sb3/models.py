@@ -25,7 +25,8 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
     inputs = "Cnn" if is_image_space(space) else "Mlp"
     inputs = "MultiInput" if isinstance(space, spaces.Dict) else inputs
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
-    if not any(map(is_image_space, parts)) and "OMP_NUM_THREADS" not in os.environ:
+    has_images = any(map(is_image_space, parts))
+    if not has_images and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)  # more only slow small networks, a hundredfold on a busy machine
     memory = "Lstm" if settings.name == "sb3_recurrent_ppo" else ""
     arguments["policy_kwargs"] = instructed_policy(envs) if reads_missions(envs) else {}
@@ -44,6 +45,7 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
     envs = LearnerEnv(envs)
     if settings.values["normalize"]:  # of observations, only where they are plain measurements
         measured = isinstance(envs.encoding.space, spaces.Box) and inputs == "Mlp"
+        measured |= settings.her and not has_images and {*map(type, parts)} == {spaces.Box}
         limit = np.inf if guaranteed else 10.0  # clipping would void the guarantee
         envs = VecNormalize(envs, norm_obs=measured, clip_reward=limit, gamma=settings.gamma)
     try:

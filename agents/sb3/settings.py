@@ -48,7 +48,7 @@ _THEIRS = {
 _ON_POLICY = {"num_envs": 16, "normalize": True}
 _PPO = {"n_steps": 128, "batch_size": 256}
 _OFF_POLICY = {"num_envs": 1, "normalize": False, "buffer_size": 100_000, "her": False}
-_HER = {"learning_starts": 1000}
+_HER = {"learning_starts": 1000, "normalize": True}
 _LEAST_ITERATION = 512  # steps between two rows of the log
 
 

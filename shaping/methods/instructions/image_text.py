@@ -1,6 +1,7 @@
 """Images and texts as unit vectors of one pretrained model, such as CLIP or SigLIP."""
 
 import functools
+import logging
 from typing import Any
 
 import jax
@@ -88,6 +89,8 @@ def load(name: str) -> ImageTextModel:
     require_extra("llm", "transformers", "sentencepiece")
     from shaping.judges import local_worker
 
+    # SigLIP's config names CLIP's special tokens, which it never uses.
+    logging.getLogger("transformers.configuration_utils").setLevel(logging.ERROR)
     try:
         model: ImageTextModel = local_worker.load(ImageTextModel, name)
     except Exception as error:  # the hub's client, transformers and torch each have their own

@@ -12,7 +12,7 @@ from tests.toys import Colours
 
 SMALL = ["agent.num_envs=2", "agent.rollout_steps=8", "agent.updates=2", "agent.hidden=[4]"]
 CASES = {
-    "distance": ("GoalMaze-v0", ["agent.buffer_size=64"]),
+    "distance": ("GoalMaze-v0", ["agent.buffer_size=64", "agent.bridges=0"]),
     "pldm": ("GoalMaze-v0", ["agent.demonstrations={}", "agent.samples=4"]),
     "arp": ("Gallery-v0", ["agent.demonstrations={}", "agent.encoder=colours"]),
 }
