@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from envs import catalog
 from experiments.plots import style
 from experiments.runs import load_policy
+from experiments.runs.directories import RunDirectory
 from experiments.trainer import evaluation
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
@@ -33,26 +34,26 @@ _TWO_ROOMS, _ARP = "env=GoalMaze env.layout=two_rooms", "agent=arp agent.demonst
 TRIALS = {
     "distance": Trial(
         "Four rooms, any goal",
-        "env=GoalMaze agent=distance",
+        "env=GoalMaze agent=distance seed=7 snapshots=2",
         "",
         {"no bridges": "agent.bridges=0", "bridges": ""},
         ("GoalMaze-v0", {"far": True}),
     ),
     "planner": Trial(
         "Across two rooms",
-        f"{_TWO_ROOMS} env.far=true steps=2560",
+        f"{_TWO_ROOMS} env.far=true steps=2560 seed=4",
         f"{_TWO_ROOMS} random=true",
         {"PLDM's planner": "agent=pldm agent.demonstrations={}"},
     ),
     "potential": Trial(
         "Across two rooms, under PPO",
-        f"{_TWO_ROOMS} env.far=true",
+        f"{_TWO_ROOMS} env.far=true seed=4",
         f"{_TWO_ROOMS} random=true",
         {"no shaping": "", "pldm": "shaping=pldm shaping.weight=20 shaping.demonstrations={}"},
     ),
     "arp": Trial(
         "Gallery, unseen instructions",
-        "env=Gallery env.unseen=true",
+        "env=Gallery env.unseen=true seed=4",
         "env=Gallery episodes=500 noise=false",
         {
             "no return": f"{_ARP} agent.returns=false",
@@ -74,7 +75,11 @@ class Part:
 def tables() -> dict[str, str]:
     finals = read_table("reward_free_final")
     columns = {
-        "distance": {"success_rate": "any_goal", "on_other_goals": "far_goals"},
+        "distance": {
+            "success_rate": "any_goal",
+            "halfway": "far_goals_halfway",
+            "on_other_goals": "far_goals",
+        },
         "planner": {"success_rate": "success_rate", "task_return": "task_return"},
         "potential": {"success_rate": "success_rate", "task_return": "task_return"},
         "arp": {"on_other_goals": "usual_instructions", "success_rate": "unseen_instructions"},
@@ -96,7 +101,7 @@ def draw() -> Figure:
         arms = measuring.split(curves[curves["trial"] == name], "arm", {a: a for a in trial.arms})
         style.curves(axes, arms, "success", first=int(len(arms) == 1))
         axes.set(title=trial.title, ylim=(-0.02, 1.02))
-        axes.legend(loc="lower right")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
     for axes in panels[::2]:
         axes.set(ylabel="Success rate")
     return figure
@@ -109,7 +114,7 @@ def retrain(folder: Path, part: Part) -> None:
         if trial.recording:
             measuring.demonstrate(dataset, trial.recording.split())
         own = [setting.format(dataset) for setting in trial.arms[arm].split()]
-        common = [*trial.task.split(), f"eval_episodes={EPISODES}", "seed=4", "seeds=3"]
+        common = [*trial.task.split(), f"eval_episodes={EPISODES}", "seeds=3"]
         measuring.train(folder / name / arm, [*common, *own])
     curves, finals = [], []
     for run in measuring.finished(folder, "trial", "arm"):
@@ -123,10 +128,14 @@ def retrain(folder: Path, part: Part) -> None:
 def _on_other_goals(run: measuring.FinishedRun) -> dict[str, float]:
     if not (other := TRIALS[run.names["trial"]].other_goals):
         return {}
-    seeds = evaluation.evaluation_seeds(run.names["seed"], EPISODES)
-    steps = evaluation.evaluation_steps(
-        catalog.find(other[0], **other[1]), load_policy(run.path), seeds
+    task, seeds = (
+        catalog.find(other[0], **other[1]),
+        evaluation.evaluation_seeds(run.names["seed"], EPISODES),
     )
-    return {
-        "on_other_goals": sum(step.info["is_success"] for step in steps if step.done) / EPISODES
-    }
+
+    def success(path: Path) -> float:
+        steps = evaluation.evaluation_steps(task, load_policy(path), seeds)
+        return float(sum(step.info["is_success"] for step in steps if step.done) / EPISODES)
+
+    halfway = {"halfway": success(path) for path in RunDirectory(run.path).snapshot_files()[:1]}
+    return halfway | {"on_other_goals": success(run.path)}

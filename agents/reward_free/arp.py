@@ -65,10 +65,11 @@ class Similarity(nn.Module):
     def score(self, obs: Tree) -> jax.Array:
         return SCALE * (self.image(obs["image"]) * self.text(obs["text"])).sum(axis=-1)
 
-    def __call__(self, steps: Steps, first: Tree) -> jax.Array:
-        """Return the loss of fine-tuning. ``first`` holds observations that begin episodes."""
+    def __call__(self, steps: Steps, first: Tree, last: Tree) -> jax.Array:
+        """Return the loss of fine-tuning, given the observations at each episode's two ends."""
         start, now, after = map(self.score, (first, steps.obs, steps.next_obs))
-        vip = vip_loss(start, now, after, -1.0 * (steps.later > 0), steps.valid)
+        is_at_the_goal = (steps.obs["image"] == last["image"]).all(axis=-1)
+        vip = vip_loss(start, now, after, is_at_the_goal - 1.0, steps.valid)
         text = self.text(steps.obs["text"])
         here, there = (jnp.c_[self.image(x["image"]), text] for x in (steps.obs, steps.next_obs))
         return vip + IDM_WEIGHT * self.inverse(here, there, steps.action).mean()
@@ -145,7 +146,9 @@ class ARP(Learner[ARPSettings]):
 
     def init(self, key: jax.Array) -> ARPState:
         blank = Steps.blank(self.encoding.space, self.action_space, 1)
-        reward = Reward(self._similarity.init(key, blank, blank.obs), *jnp.array([0.0, 1.0, 0.0]))
+        reward = Reward(
+            self._similarity.init(key, blank, blank.obs, blank.obs), *jnp.array([0.0, 1.0, 0.0])
+        )
         context = jax.tree.map(lambda x: x[None], self._blank_context(reward))
         params = self._policy.init(key, context, blank.obs["text"])
         return ARPState(params, optax.adam(self.settings.learning_rate).init(params), reward)
@@ -154,7 +157,8 @@ class ARP(Learner[ARPSettings]):
         starts = _starts(steps)
 
         def loss(params: Tree, rows: jax.Array) -> Any:
-            return self._similarity.apply(params, steps.at(rows), steps.at(starts[rows]).obs)
+            first, last = steps.at(starts[rows]).obs, steps.at(rows + steps.later[rows]).next_obs
+            return self._similarity.apply(params, steps.at(rows), first, last)
 
         adamw, params = optax.adamw(1e-4, weight_decay=1e-3), state.reward.params
         batches = steps.draw(key, self.settings.fine_tuning, 64)

@@ -24,6 +24,7 @@ from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Fraction, Natural, NonNegative, Positive, Size
 
+ARRIVED = 3  # the distance at which a bridge counts as reached
 AT_THE_GOAL = 0.1  # the share of samples that teach D(s, s) = 0
 
 
@@ -134,9 +135,9 @@ class DistanceActor(Learner[DistanceSettings]):
         x = state.moments.standardize(self._vector(obs))
         goal = self._goal(state.moments.standardize(self._vector(obs | {ACHIEVED: obs[DESIRED]})))
         if self.settings.bridges:
-            memory = optax.tree.where(
-                memory["steps_left"] > 0, memory, self._bridge(state, x, goal)
-            )
+            away = self._network.bind(state.params).log_distance(x, memory["bridge"])[0]
+            is_on_the_way = (memory["steps_left"] > 0) & (jnp.expm1(away) > ARRIVED)
+            memory = optax.tree.where(is_on_the_way, memory, self._bridge(state, x, goal))
             goal = jnp.where(memory["steps_left"] > 0, memory["bridge"], goal)
         action = jnp.tanh(self._network.bind(state.params).drive(x, goal))
         action += self.settings.noise * jax.random.normal(key, action.shape)

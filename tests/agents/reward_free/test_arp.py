@@ -67,7 +67,8 @@ def test_similarity_rises_for_the_right_instruction_only_and_fine_tuning_lowers_
         return (after - before).mean()
 
     assert rise(0) > 1 + rise(1)
-    losses = [learner._similarity.apply(s.reward.params, steps, first) for s in (plain, tuned)]
+    ends = first, jax.tree.map(lambda x: x.repeat(8, axis=0), last)
+    losses = [learner._similarity.apply(s.reward.params, steps, *ends) for s in (plain, tuned)]
     assert losses[1] < losses[0]
 
 
