@@ -35,6 +35,7 @@ FIGURES = (
     *(
         "designed_rewards",
         "imitation",
+        "hindsight",
         "common_sense",
         "reward_free",
         "audit_zoo",

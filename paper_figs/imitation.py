@@ -16,15 +16,14 @@ METHODS = {
 }
 TASKS = dict.fromkeys(["CartPole", "Pendulum"], METHODS)
 RANDOM = learned_rewards.BASE["random"]
-CHANGED = "Pendulum, g = 16"
-HEAVY = ["env=Pendulum", "env.g=16", "eval_episodes=100"]
+CHANGED = {f"Pendulum, g = {g}": f"env.g={g}" for g in (16, 13)}
 SEEDS = 1, 2, 3
 KEY = ["task", "arm", "seed"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    tasks: tuple[str, ...] = (*TASKS, CHANGED)
+    tasks: tuple[str, ...] = (*TASKS, *CHANGED)
     methods: tuple[str, ...] = ()
 
 
@@ -37,7 +36,7 @@ def imitate(folder: Path, task: str, arm: str) -> None:
     measuring.train(folder / task / arm, [*common, *own, "seed=1", f"seeds={len(SEEDS)}"])
 
 
-def transfer(folder: Path) -> None:
+def transfer(folder: Path, task: str) -> None:
     """Each fresh agent has the reward of another seed, or the task's, or that seed's policy."""
     imitate(folder, "Pendulum", "airl")
     for seed in SEEDS:
@@ -49,8 +48,10 @@ def transfer(folder: Path) -> None:
             "the task's reward": [],
         }
         for arm, own in arms.items():
-            path = folder / CHANGED / arm / f"seed-{seed}"
-            measuring.train(path, [*HEAVY, *own, f"seed={seed}"])
+            path = folder / task / arm / f"seed-{seed}"
+            measuring.train(
+                path, ["env=Pendulum", CHANGED[task], "eval_episodes=100", *own, f"seed={seed}"]
+            )
 
 
 def tables() -> dict[str, str]:
@@ -64,10 +65,14 @@ def tables() -> dict[str, str]:
         for arm in ("random", "expert", *METHODS)
     }
     digits = {"task_return": 0, "share_of_the_expert": 2}
-    changed = dict(iter(finals[finals["task"] == CHANGED].groupby("arm")))
+    changed = {
+        f"{task}: {arm}": runs
+        for (task, arm), runs in finals.groupby(["task", "arm"])
+        if task in CHANGED
+    }
     return {
         "imitation": measuring.by_seeds("Task and policy", rows, digits),
-        "imitation.transfer": measuring.by_seeds(CHANGED, changed, {"task_return": 0}),
+        "imitation.transfer": measuring.by_seeds("Task and reward", changed, {"task_return": 0}),
     }
 
 
@@ -83,11 +88,11 @@ def draw() -> Figure:
 
 def retrain(folder: Path, part: Part) -> None:
     for task, arm in measuring.chosen_arms(
-        TASKS, [task for task in part.tasks if task != CHANGED], part.methods
+        TASKS, [task for task in part.tasks if task not in CHANGED], part.methods
     ):
         imitate(folder, task, arm)
-    if CHANGED in part.tasks:
-        transfer(folder)
+    for task in (task for task in part.tasks if task in CHANGED):
+        transfer(folder, task)
     curves, finals = [], []
     for run in measuring.finished(folder, "task", "arm"):
         curves += run.curve("task_return") if run.names["arm"] in METHODS else []

@@ -18,6 +18,7 @@ from experiments.plots.tables import markdown
 from experiments.runs.directories import RunDirectory
 from experiments.trainer import launch
 from experiments.trainer.summaries import interval
+from experiments.trainer.training import SOLVED_EPISODES
 from shaping.utils.errors import ShapingError, choose
 
 
@@ -97,6 +98,16 @@ def finished(folder: Path, *levels: str) -> Iterator[FinishedRun]:
         *parts, seed = file.parent.relative_to(folder).parts
         names = {**dict(zip(levels, parts, strict=True)), "seed": int(seed.removeprefix("seed-"))}
         yield FinishedRun(file.parent, names, json.loads(file.read_text()))
+
+
+def steps_to(rate: float, metrics: pd.DataFrame, recent: int = SOLVED_EPISODES) -> float | None:
+    """Return the first step at which that share of the ``recent`` episodes has succeeded."""
+    ended = metrics[metrics["episodes"] > 0]
+    episodes = np.r_[0, ended["episodes"].cumsum()]
+    successes = np.r_[0, (ended["episodes"] * ended["episode/success"]).cumsum()]
+    since = np.searchsorted(episodes, episodes - recent, side="right") - 1
+    reached = (since >= 0) & (successes - successes[since] >= rate * (episodes - episodes[since]))
+    return float(ended["step"].iloc[reached.argmax() - 1]) if reached.any() else None
 
 
 def mean_and_interval(values: pd.Series, digits: int) -> str:

@@ -5,13 +5,11 @@ import itertools
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.plots import style
 from experiments.plots.tables import markdown
-from experiments.trainer.training import SOLVED_EPISODES
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
 from paper_figs.oni_nethack import ARMS as REWARDS
@@ -37,16 +35,6 @@ class Part:
     tasks: tuple[str, ...] = tuple(TASKS)
     arms: tuple[str, ...] = ()
     seeds: tuple[Seed, ...] = (1, 2, 3)
-
-
-def steps_to(rate: float, metrics: pd.DataFrame) -> float | None:
-    """Return the first step at which that share of the recent episodes has succeeded."""
-    ended = metrics[metrics["episodes"] > 0]
-    episodes = np.r_[0, ended["episodes"].cumsum()]
-    successes = np.r_[0, (ended["episodes"] * ended["episode/success"]).cumsum()]
-    since = np.searchsorted(episodes, episodes - SOLVED_EPISODES, side="right") - 1
-    reached = (since >= 0) & (successes - successes[since] >= rate * (episodes - episodes[since]))
-    return float(ended["step"].iloc[reached.argmax() - 1]) if reached.any() else None
 
 
 def tables() -> dict[str, str]:
@@ -104,7 +92,10 @@ def retrain(folder: Path, part: Part) -> None:
     for run in measuring.finished(folder, "task", "arm"):
         curves += run.curve("success", points=20)
         level = run.summary["eval_statistics"]["dungeon_level"]
-        more = {"dungeon_level": level, "steps_to_milestone": steps_to(MILESTONE, run.metrics)}
+        more = {
+            "dungeon_level": level,
+            "steps_to_milestone": measuring.steps_to(MILESTONE, run.metrics),
+        }
         finals.append(run.row("steps", "eval_episodes", "success_rate") | more)
     write_table("oni_sparse_curves", curves, KEY)
     write_table("oni_sparse_final", finals, KEY)

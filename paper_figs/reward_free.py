@@ -137,5 +137,6 @@ def _on_other_goals(run: measuring.FinishedRun) -> dict[str, float]:
         steps = evaluation.evaluation_steps(task, load_policy(path), seeds)
         return float(sum(step.info["is_success"] for step in steps if step.done) / EPISODES)
 
-    halfway = {"halfway": success(path) for path in RunDirectory(run.path).snapshot_files()[:1]}
+    snapshots = RunDirectory(run.path).snapshot_files()
+    halfway = {"halfway": success(snapshots[0])} if snapshots else {}
     return halfway | {"on_other_goals": success(run.path)}

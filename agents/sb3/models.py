@@ -47,7 +47,8 @@ def build(settings: SB3Settings, envs: Any, seed: int | None, **changes: Any) ->
         measured = isinstance(envs.encoding.space, spaces.Box) and inputs == "Mlp"
         measured |= settings.her and not has_images and {*map(type, parts)} == {spaces.Box}
         limit = np.inf if guaranteed else 10.0  # clipping would void the guarantee
-        envs = VecNormalize(envs, norm_obs=measured, clip_reward=limit, gamma=settings.gamma)
+        scaled = {"norm_obs": measured, "norm_reward": not settings.her}  # HER has other returns
+        envs = VecNormalize(envs, **scaled, clip_reward=limit, gamma=settings.gamma)
     try:
         model = settings.algorithm(f"{inputs}{memory}Policy", envs, seed=seed, **arguments)
     except (AssertionError, ValueError, RuntimeError, MemoryError) as error:

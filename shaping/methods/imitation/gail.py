@@ -16,7 +16,7 @@ from shaping.nn.networks import MLP
 from shaping.storage.steps import Steps
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, Fraction, Positive, Size
+from shaping.utils.settings import Fraction, NonNegative, Positive, Size
 
 
 class StepClassifier(Discriminator):
@@ -63,9 +63,9 @@ class GoalGAIL(Adversarial, stored_as="GoalGAIL"):
     name = "goalgail"
     discriminator = StepClassifier
 
-    weight: Finite = 0.1
-    memory: Annotated[Size, Field(le=2**18)] = static(2**15)
-    relabelled: Fraction = 0.8
+    penalty: NonNegative = 0.01
+    epochs: Annotated[Size, Field(le=64)] = static(16)
+    relabelled: Fraction = 0.5
     half_life: Positive = 1e5
 
     def bind(self, spec: Spec) -> Self:

@@ -98,7 +98,7 @@ def test_a_relabelled_goal_is_achieved_later_in_the_same_episode():
 
     steps = rollout(seen(clock), clock, seen(clock + 0.5), truncated=ends)
     expert = expert_of(steps, Reach.observation_space, Reach.action_space)
-    method = shaping.make("goalgail", demonstrations=expert, batch_size=4096)
+    method = shaping.make("goalgail", demonstrations=expert, batch_size=4096, relabelled=0.8)
     drawn = method.drawn(expert.steps, jax.random.key(0))
     now, goal = drawn.obs["observation"][:, 0], drawn.obs["desired_goal"][:, 0]
     assert np.array_equal(goal, drawn.next_obs["desired_goal"][:, 0])

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from paper_figs.oni_sparse import steps_to
+from paper_figs.measuring import steps_to
 
 
 def test_a_milestone_needs_a_full_window_of_episodes():
