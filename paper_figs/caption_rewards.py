@@ -87,7 +87,7 @@ def shares(run: Path) -> dict[str, float]:
 def tables() -> dict[str, str]:
     finals = read_table("caption_rewards_final")
     played = {"score": 1, "task_return": 1, "dungeon_level": 2, "gold": 1, "kills": 1}
-    costs = {"labels": 0, "positive_labels": 0, "decisive_pairs": 0, "steps_per_second": 0}
+    costs = {"labels": 0, "positive_labels": 0, "decisive_pairs": 0}
     events = {"gold_share": 2, "other_gold_share": 2, "combat_share": 2, "gold": 1, "kills": 1}
     parts = {"play": (METHODS, played), "costs": (METHODS, costs), "goals": (GOALS, events)}
     return {

@@ -21,7 +21,8 @@ from shaping.utils.settings import Seed
 
 HER = "agent=sb3_sac agent.her=true agent.learning_rate=1e-3 agent.hidden=[64,64]"
 SETTINGS = {
-    "FetchReach": "env=gymnasium_robotics:FetchReach-v4 agent.num_envs=4 agent.gamma=0.95 steps=2e4",
+    "FetchReach": "env=gymnasium_robotics:FetchReach-v4 agent.num_envs=4 "
+    "agent.gamma=0.95 steps=2e4",
     "PointMaze_UMaze": "env=gymnasium_robotics:PointMaze_UMaze-v3 agent.num_envs=16 "
     "agent.gamma=0.98 steps=2.5e5",
     "GoalMaze": "env=GoalMaze agent.num_envs=8 agent.gamma=0.98",
@@ -57,7 +58,8 @@ def tables() -> dict[str, str]:
     finals = read_table("hindsight_final")
 
     def row(task: str, arm: str) -> list[str]:
-        runs = finals.query("task == @task and arm == @arm")
+        if (runs := finals.query("task == @task and arm == @arm")).empty:
+            return [task, LABELS[arm], *["unmeasured"] * 3]
         each = ("never" if pd.isna(x) else f"{x / 1e3:.0f}k" for x in runs["steps_to_milestone"])
         success, paid = runs["success_rate"], runs["task_return"]
         means = measuring.mean_and_interval(success, 2), measuring.mean_and_interval(paid, 1)
@@ -71,8 +73,9 @@ def tables() -> dict[str, str]:
 def draw() -> Figure:
     curves = read_table("hindsight_curves")
     title = "Training episodes: a line for each seed"
-    figure, panels = style.panels(1, len(TASKS), title, sharey=True)
-    for axes, task in zip(panels, TASKS, strict=True):
+    tasks = [task for task in TASKS if task in set(curves["task"])]
+    figure, panels = style.panels(1, len(tasks), title, sharey=True)
+    for axes, task in zip(panels, tasks, strict=True):
         for (arm, label), line in zip(LABELS.items(), style.lines(), strict=False):
             own = curves[(curves["task"] == task) & (curves["arm"] == arm)]
             for _, run in own.dropna().groupby("seed"):

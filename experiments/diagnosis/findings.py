@@ -53,7 +53,7 @@ _FURTHER = "longer episodes (env.max_episode_steps), or a higher agent.gamma."
 _REMEDIES = {
     "none": "Try shaping=auto.",
     "auto": f"Give auto an encoder that returns only the position, or try {_FURTHER}",
-    "": f"Try shaping=auto, a larger weight, {_FURTHER}",
+    "": f"Try shaping=auto, another weight, {_FURTHER}",
 }
 
 

@@ -7,7 +7,7 @@ from agents.catalog import AGENTS, Environments
 from agents.interface import Agent, Policy
 from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.settings import PPOSettings
-from agents.reward_free.learner import LearnerSettings
+from agents.reward_free.learner import LearnerSettings, OfflineSettings
 from agents.sb3.settings import SB3Settings
 from envs import catalog
 from envs.task import Task
@@ -16,6 +16,7 @@ from shaping.storage.archives import Archive
 from shaping.utils.errors import choose
 
 AgentSettings: TypeAlias = PPOSettings | SB3Settings | LearnerSettings
+OFFLINE = [settings.name for settings in OfflineSettings.__subclasses__()]
 
 
 def canonical(name: str) -> str:

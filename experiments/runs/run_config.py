@@ -194,6 +194,8 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)
+    if "demonstrations" in method and agent.get("name") in agent_config.OFFLINE:
+        raise ShapingError(f"Give agent={agent['name']} its dataset as agent.demonstrations.")
     reader = SourceReader(folder)
     method_name, shaper, method_settings = _resolve_method(method, task, preset_defaults, reader)
     agent_settings, agent = agent_config.resolve(agent, shaper)

@@ -52,8 +52,9 @@ def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
         return _collect_random_play(task, settings)
     if not (policy or task.expert):
         raise ShapingError(
-            "This task has no expert to demonstrate it. Supply a Minari dataset, or "
-            "collect one from a trained run: python -m experiments.demonstrate run=DIR out=DIR"
+            "This task has no expert to demonstrate it. Supply a Minari dataset, or record one "
+            "with python -m experiments.demonstrate: run=DIR records a trained policy, and "
+            "random=true records random play."
         )
     random = np.random.default_rng(settings.seed)
     with task.make() as env:

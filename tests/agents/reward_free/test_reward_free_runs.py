@@ -42,6 +42,7 @@ def test_a_run_resumes_without_its_dataset_and_its_policy_loads(agent, tmp_path,
         (["env=Hazards", "agent=distance"], "needs Box actions"),
         (["env=GoalMaze", "agent=distance", "shaping=rnd"], "Leave out shaping"),
         (["env=GoalMaze", "agent=pldm"], "Set agent.demonstrations"),
+        (["env=GoalMaze", "agent=pldm", "shaping.demonstrations=a"], "as agent.demonstrations"),
         (["env=GoalMaze", "agent=pldm", "agent.demonstrations=nowhere"], "no Minari dataset"),
     ],
 )
