@@ -26,7 +26,7 @@ def draw() -> Figure:
     figure, (axes,) = style.panels(1, 1)
     style.curves(axes, measuring.split(read_table("common_sense_curves"), "arm", LABELS), "hazards")
     axes.set(title="A fresh agent on unseen goals", ylabel="Hazards in an episode", ylim=(0, 3))
-    return style.legend(figure, axes)
+    return style.legend(figure, axes, columns=2)
 
 
 def retrain(folder: Path) -> None:

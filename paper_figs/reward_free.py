@@ -97,11 +97,12 @@ def tables() -> dict[str, str]:
 def draw() -> Figure:
     curves = read_table("reward_free_curves")
     figure, panels = style.panels(2, 2, sharey=True)
+    figure.set_figheight(7)
     for axes, (name, trial) in zip(panels, TRIALS.items(), strict=True):
         arms = measuring.split(curves[curves["trial"] == name], "arm", {a: a for a in trial.arms})
         style.curves(axes, arms, "success", first=int(len(arms) == 1))
         axes.set(title=trial.title, ylim=(-0.02, 1.02))
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2))
     for axes in panels[::2]:
         axes.set(ylabel="Success rate")
     return figure

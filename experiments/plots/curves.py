@@ -15,9 +15,7 @@ from shaping.core.traits import Metric
 POINTS = 60
 MOST_PANELS, MOST_SHARES = 48, 10
 _FIRST = "episode/task_return", "coverage"
-_SHOWN = (
-    r"^(episode|reward)/|^coverage$|ppo/entropy|sb3/.*loss$|^(distance|pldm|arp)/|steps_per_second"
-)
+_SHOWN = r"^(episode|reward|distance|pldm|arp)/|^coverage$|ppo/entropy|sb3/.*loss$|steps_per_second"
 
 
 def binned(metrics: pd.DataFrame, points: int = POINTS) -> pd.DataFrame:

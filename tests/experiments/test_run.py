@@ -194,7 +194,9 @@ def test_every_preset_resolves_to_a_config_that_resolves_to_itself(preset, metho
         method = method.replace("potential", "episode_judge")
     if preset in ("Chain", "FourRooms"):
         method = method.replace("potential", "exprd")
-    if preset.startswith(("BabyAI", "Navigation")):
+    if preset in ("GoalMaze", "Hazards"):
+        method = method.replace("potential", "goal_distance")
+    if preset.startswith(("BabyAI", "Navigation", "Gallery")):
         method = method.replace("potential", "eager+learn+goal_similarity")
     config = run_config.resolve(
         run_config.compose({"env": preset.lower(), "shaping": method})
