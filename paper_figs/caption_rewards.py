@@ -104,7 +104,7 @@ def draw() -> Figure:
     figure, (axes,) = style.panels(1, 1)
     style.curves(axes, measuring.split(curves, "arm", {m: m for m in METHODS}), "score", first=1)
     axes.set(title="Reward-free NetHack", ylabel="Game score")
-    return style.legend(figure, axes)
+    return style.legend(figure, axes, columns=2)
 
 
 def retrain(folder: Path, part: Part) -> None:
