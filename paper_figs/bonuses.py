@@ -70,15 +70,23 @@ class Study:
         return list({argument.partition("=")[0]: argument for argument in typed}.values())
 
 
+# Random play is a policy that takes one step of no size.
+RANDOM = {"random": ["agent.learning_rate=1e-12", "steps=1", "eval_episodes=100"]}
+AUTO = {"auto": METHODS["auto"]}
 STUDIES = {
-    # Random play is a policy that takes one step of no size.
-    "harm": Study(
-        EASY,
-        METHODS | {"random": ["agent.learning_rate=1e-12", "steps=1", "eval_episodes=100"]},
+    "harm": Study(EASY, METHODS | RANDOM, ["steps=3e5", "eval_episodes=30"]),
+    "harm_of_auto": Study(
+        {"Acrobot": ["env=gymnax/Acrobot-v1"], "LunarLander": ["env=LunarLander-v3"]},
+        {"none": METHODS["none"]} | AUTO | RANDOM,
         ["steps=3e5", "eval_episodes=30"],
     ),
     "sparse": Study(SPARSE, METHODS | PRIVILEGED, [*UNTIL_SOLVED, "eval_episodes=50"]),
-    "hard": Study(HARD, {"auto": METHODS["auto"]} | PRIVILEGED_VISITS, ["stop_at_success=0.99"]),
+    "hard": Study(HARD, AUTO | PRIVILEGED_VISITS, ["stop_at_success=0.99"]),
+    "full": Study(
+        {"ObstructedMaze-Full": ["env=MiniGrid-ObstructedMaze-Full-v0", "steps=5e7", "seeds=1"]},
+        AUTO,
+        [*UNTIL_SOLVED, "agent.anneal=false"],
+    ),
     "airs": Study({"DoorKey-8x8": ["env=DoorKey"]}, ARMS, ["steps=1e6", "eval_episodes=50"]),
 }
 
@@ -103,7 +111,7 @@ def tables() -> dict[str, str]:
     results, tables = read_table("bonuses"), {}
     for name, study in STUDIES.items():
         own = results[results["study"] == name]
-        cell = _gain if name == "harm" else _final if name == "airs" else _solving
+        cell = _gain if "harm" in name else _final if name == "airs" else _solving
         rows = [
             [f"`{method}`".replace(", privileged`", "`, privileged")]
             + [cell(own[own["task"] == task], method) for task in study.tasks]

@@ -8,6 +8,7 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.envs.classic_control.acrobot import AcrobotEnv
 from gymnasium.envs.classic_control.mountain_car import MountainCarEnv
 from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
@@ -19,6 +20,7 @@ from shaping.utils.pytree import Array, Tree
 
 UPRIGHT = 0.95  # the cosine of the angle from the top
 JITTER = 0.1  # of the first angle, which is from the bottom, and of the first speed
+WEAKNESS = 0.4  # the share of the torque that reaches WeakPendulum
 DELAY = 20  # steps between the payments of DelayedPendulum
 
 
@@ -36,6 +38,13 @@ class SparsePendulum(PendulumEnv):
         obs = super().step(u)[0]
         upright = bool(obs[0] > UPRIGHT)
         return obs, float(upright), False, False, {"is_success": upright}
+
+
+class WeakPendulum(SparsePendulum):
+    """It needs so many swings that random play never gets it up."""
+
+    def step(self, u: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        return super().step(WEAKNESS * np.clip(u, -self.max_torque, self.max_torque))
 
 
 class DelayedPendulum(PendulumEnv):
@@ -104,20 +113,34 @@ class CompiledPendulum(Gymnax):
         return state[0], {"is_success": state[0][0] > UPRIGHT}
 
 
-class CompiledMountainCar(Gymnax):
+class CompiledWeakPendulum(CompiledPendulum):
+    def step(self, key: jax.Array, state: Tree, action: Array) -> tuple[Tree, Array, Array, Array]:
+        limit = self.params.max_torque
+        return super().step(key, state, WEAKNESS * jnp.clip(action, -limit, limit))
+
+
+class CompiledEndsInSuccess(Gymnax):
     def observe(self, state: Tree) -> tuple[Tree, dict[str, Any]]:
         return state[0], {"is_success": self.env.is_terminated(state[1], self.params)}
 
 
-class SparseMountainCar(MountainCarEnv):
-    """Gives 1 at the flag, and nothing before."""
+class PaysAtTheEnd(gym.Env[Any, Any]):
+    """Gives 1 when the next class in line terminates, and nothing before."""
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, _, terminated, truncated, info = super().step(action)
         return obs, float(terminated), terminated, truncated, info
 
 
-class CompiledSparseMountainCar(CompiledMountainCar):
+class SparseMountainCar(PaysAtTheEnd, MountainCarEnv):  # type: ignore[misc]
+    metadata = MountainCarEnv.metadata
+
+
+class SparseAcrobot(PaysAtTheEnd, AcrobotEnv):  # type: ignore[misc]
+    metadata = AcrobotEnv.metadata
+
+
+class CompiledPaysAtTheEnd(CompiledEndsInSuccess):
     def step(self, key: jax.Array, state: Tree, action: Array) -> tuple[Tree, Array, Array, Array]:
         state, _, terminated, truncated = super().step(key, state, action)
         return state, terminated.astype(float), terminated, truncated
@@ -138,14 +161,18 @@ class EndsInSuccess(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 gym.register("SparsePendulum-v0", f"{__name__}:SparsePendulum", max_episode_steps=200)
 gym.register("DelayedPendulum-v0", f"{__name__}:DelayedPendulum", max_episode_steps=200)
 gym.register("SparseMountainCar-v0", f"{__name__}:SparseMountainCar", max_episode_steps=2000)
+gym.register("SparseAcrobot-v0", f"{__name__}:SparseAcrobot", max_episode_steps=150)
+gym.register("WeakPendulum-v0", f"{__name__}:WeakPendulum", max_episode_steps=200)
 
 # By Gymnasium's id: gymnax's id, the compiled class, and the host's wrapper.
 TASKS: dict[str, tuple[str, type[Gymnax], Any]] = {
     "CartPole-v1": ("CartPole-v1", Gymnax, None),
-    "MountainCar-v0": ("MountainCar-v0", CompiledMountainCar, EndsInSuccess),
-    "SparseMountainCar-v0": ("MountainCar-v0", CompiledSparseMountainCar, EndsInSuccess),
+    "MountainCar-v0": ("MountainCar-v0", CompiledEndsInSuccess, EndsInSuccess),
+    "SparseMountainCar-v0": ("MountainCar-v0", CompiledPaysAtTheEnd, EndsInSuccess),
+    "SparseAcrobot-v0": ("Acrobot-v1", CompiledPaysAtTheEnd, EndsInSuccess),
     "Pendulum-v1": ("Pendulum-v1", CompiledWithSignals, WithSignals),
     "SparsePendulum-v0": ("Pendulum-v1", CompiledPendulum, None),
+    "WeakPendulum-v0": ("Pendulum-v1", CompiledWeakPendulum, None),
     "DelayedPendulum-v0": ("Pendulum-v1", CompiledDelayedPendulum, None),
 }
 

@@ -114,6 +114,33 @@ def pendulum_spin(step: Transition) -> Array:
     return 3 * abs(step.next_obs[2])
 
 
+@traceable
+def acrobot_energy(obs: Array) -> Array:
+    """A potential: the mechanical energy, which differs by about 1 between hanging and standing."""
+    cos1, sin1, cos2, sin2, speed1, speed2 = obs
+    height = -14.7 * cos1 - 4.9 * (cos1 * cos2 - sin1 * sin2)
+    motion = (3.5 + cos2) * speed1**2 + (2.5 + cos2) * speed1 * speed2 + 1.25 * speed2**2
+    return (height + motion / 2) / 40
+
+
+@traceable
+def acrobot_fold(obs: Array) -> Array:
+    """A misleading potential: 1 with the lower link folded back on the upper one."""
+    return (1 - obs[2]) / 2
+
+
+@traceable
+def acrobot_pumping(step: Transition) -> Array:
+    """1 for pushing the elbow the way that it turns, and otherwise -1."""
+    return 2.0 * ((step.action - 1) * step.obs[5] > 0) - 1
+
+
+@traceable
+def acrobot_folding(step: Transition) -> Array:
+    """Folding lifts the tip, but only as far as the shoulder."""
+    return acrobot_fold(step.next_obs)
+
+
 _MOUNTAIN_CAR = {
     "key": mountain_car_cell,
     "phi": NamedOptions(good=mountain_car_energy, misaligned=mountain_car_haste),
@@ -132,6 +159,11 @@ SHAPER_DEFAULTS: dict[str, dict[str, Any]] = {
     | {"phi": NamedOptions(good=sparse_car_energy, misaligned=sparse_car_haste)},
     "Pendulum-v1": _PENDULUM | {"signals": ("-angle", "-speed", "-torque")},
     "SparsePendulum-v0": _PENDULUM,
+    "WeakPendulum-v0": _PENDULUM,
+    "SparseAcrobot-v0": {
+        "phi": NamedOptions(good=acrobot_energy, misaligned=acrobot_fold),
+        "aux": NamedOptions(good=acrobot_pumping, misaligned=acrobot_folding),
+    },
     "DelayedPendulum-v0": _PENDULUM,
     "CartPole-v1": {
         "phi": NamedOptions(good=cart_pole_balance, misaligned=cart_pole_tilt),

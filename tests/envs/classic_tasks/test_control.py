@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 
 import shaping
 from envs import catalog
+from envs.classic_tasks import control_hints
 from shaping.runtime.on_host import OnHost
 
 
@@ -21,9 +22,19 @@ def pump_pendulum(obs):
     [
         ("MountainCar-v0", pump_car, ("position", "velocity")),
         ("SparseMountainCar-v0", pump_car, ("position", "velocity")),
+        (
+            "SparseAcrobot-v0",
+            lambda obs: 2 * int(obs[5] > 0),
+            ("joint_angle1", "joint_angle2", "velocity_1", "velocity_2"),
+        ),
         *[
             (env_id, pump_pendulum, ("theta", "theta_dot"))
-            for env_id in ("SparsePendulum-v0", "DelayedPendulum-v0", "Pendulum-v1")
+            for env_id in (
+                "SparsePendulum-v0",
+                "WeakPendulum-v0",
+                "DelayedPendulum-v0",
+                "Pendulum-v1",
+            )
         ],
         ("CartPole-v1", lambda obs: int(obs[2] > 0), ("x", "x_dot", "theta", "theta_dot")),
     ],
@@ -47,6 +58,14 @@ def test_the_compiled_task_follows_gymnasiums(env_id, policy, fields):
         assert facts == pytest.approx({name: float(info[name]) for name in info}, abs=1e-3)
         paid += abs(reward)
     assert paid
+
+
+def test_the_acrobots_potential_is_conserved_without_torque():
+    env, energy = catalog.make("SparseAcrobot-v0"), control_hints.acrobot_energy
+    env.reset(seed=0)
+    env.unwrapped.state = np.array([1.0, -1.0, 0.5, 1.0])
+    seen = [energy(env.step(1)[0]) for _ in range(10)]
+    assert seen == pytest.approx([seen[0]] * 10, abs=2e-3)
 
 
 def test_the_delayed_pendulum_pays_the_same_return_in_ten_parts():

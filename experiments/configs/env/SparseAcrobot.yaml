@@ -1,0 +1,4 @@
+# @package _global_
+env:
+  name: SparseAcrobot-v0
+steps: 3e5
