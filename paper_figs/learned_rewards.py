@@ -23,7 +23,8 @@ NAMES = {
     "barfi": "BARFI",
     "bipars": "BiPaRS",
 }
-CROSSED = ("GridWorld", "CartPole", "SparseMountainCar", "Pendulum")
+HARD = ("ShortMountainCar", "SparseAcrobot", "WeakPendulum")  # random play is never paid
+CROSSED = ("GridWorld", "CartPole", "SparseMountainCar", "Pendulum", *HARD)
 # An agent that never learns stands for random play.
 BASE = {"random": ["steps=1", "agent.learning_rate=1e-12"], "none": []}
 ARMS = BASE | {
@@ -40,10 +41,12 @@ HALVES = {
     )
     for arm in (f"{method}, {heuristic}" for heuristic in HEURISTICS)
 }
+LIRPG = {"lirpg": ["shaping=lirpg"]}
 TASKS = dict.fromkeys(CROSSED, ARMS) | {
+    **dict.fromkeys(HARD, ARMS | LIRPG),
     "CartPole": ARMS | HALVES,
     "Pendulum": ARMS | {"heron": ["shaping=heron", "task_weight=0"]},
-    "DelayedPendulum": BASE | {"lirpg": ["shaping=lirpg"]},
+    "DelayedPendulum": BASE | LIRPG,
     "Chain": BASE
     | {
         "explors": ["shaping=explors"],
@@ -94,7 +97,8 @@ def tables() -> dict[str, str]:
     runs = dict(iter(read_table("learned_rewards_final").groupby(["task", "arm"])))
 
     def cell(task: str, arm: str) -> str:
-        digits = {"SparseMountainCar": 2, "CartPole": 0}.get(task, 0 if "Pendulum" in task else 1)
+        size = max(abs(own["task_return"]).max() for (at, _), own in runs.items() if at == task)
+        digits = 2 if size <= 1 else 1 if size < 100 else 0
         return measuring.mean_and_interval(runs[task, arm]["task_return"], digits)
 
     crossed = [

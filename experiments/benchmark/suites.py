@@ -53,10 +53,12 @@ def _until_solved(env: str, steps: str) -> Task:
 def _control(steps: str = "", episodes: int = 20) -> dict[str, Task]:
     """The low end is about random play's return."""
     ends = {"GridWorld": (-5, 99), "CartPole": (22, 500), "SparseMountainCar": (0, 1)}
-    return {
+    ends |= {"Pendulum": (-1200, -150), "ShortMountainCar": (0, 1), "SparseAcrobot": (0, 1)}
+    tasks = {
         env: Task(f"env={env} eval_episodes={episodes} {steps}", "task_return", low, high)
-        for env, (low, high) in (ends | {"Pendulum": (-1200, -150)}).items()
+        for env, (low, high) in (ends | {"WeakPendulum": (0, 50)}).items()
     }
+    return tasks | {"WeakPendulum": tasks["WeakPendulum"]._replace(solvable=False)}
 
 
 def _with_heuristic(heuristic: str) -> dict[str, str]:
