@@ -40,6 +40,7 @@ class Task:
             It takes ``render_mode="rgb_array"``, for an environment that can draw itself.
         encoding: From the raw observation space to what a policy sees.
         shaper_defaults: Settings that the task supplies to shapers, such as ``goal`` and ``key``.
+        search_defaults: Its ``descriptor`` and its ``view``, for a search.
         eval_episodes: The size of the final evaluation.
         why_not_compiled: What to tell a user who might expect ``compiled``, where it is None.
         settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
@@ -56,6 +57,7 @@ class Task:
     make: Callable[..., gym.Env[Any, Any]]
     encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding
     shaper_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    search_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     eval_episodes: int = 100
     compiled: Compiled | None = None
     why_not_compiled: str = ""

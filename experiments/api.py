@@ -20,14 +20,18 @@ import pandas as pd
 from agents.interface import Policy
 from experiments import ablate as ablations
 from experiments import compare as comparisons
+from experiments import search as searches
 from experiments import sweep as sweeps
-from experiments.cli.command_line import GROUPS
+from experiments.cli.command_line import GROUPS, split
 from experiments.runs import directories, load_policy, objects
+from experiments.search.plan import MAY_CHANGE, Plan
 from experiments.trainer import launch
+from experiments.workers.pool import Launcher
 from shaping.core.combinators import Sum
 from shaping.core.contract import Shaper
 from shaping.core.jax_env import JaxEnv
 from shaping.utils.errors import ShapingError
+from shaping.utils.settings import schema_of
 
 Env: TypeAlias = str | Callable[[], gym.Env[Any, Any]] | JaxEnv
 Reward: TypeAlias = str | Shaper | Callable[..., Any] | Mapping[str, Any]
@@ -39,8 +43,8 @@ class Result:
 
     Attributes:
         summary: Its ``summary.json``.
-        metrics: A row for each update of a run, trial of a sweep, term of an ablation, or group of
-            a comparison.
+        metrics: A row for each update of a run, generation of a search, trial of a sweep, term of
+            an ablation, or group of a comparison.
         runs: The directories of the seeds that ``policy`` comes from: those of the run, of the
             sweep's winner, of all terms together, or of the best group on the first task.
     """
@@ -87,6 +91,27 @@ def train(env: Env | None = None, shaping: Reward | None = None, **settings: Any
     seeds = _seeds(path)
     tables = [own.read_metrics().assign(seed=seed) for seed, own in seeds.items()]
     return _result(path, pd.concat(tables, ignore_index=True), [own.path for own in seeds.values()])
+
+
+def search(env: Env | None = None, **settings: Any) -> Result:
+    """Search over behaviours, as ``experiments.search`` does. Pass a ``descriptor`` as a function.
+
+    If ``out`` holds the same search already, it is continued up to the budget.
+    """
+    arguments = _arguments({"env": env} | settings)
+    if "resume" in arguments:  # its config names the objects, which had only to be passed again
+        path = Path(arguments["resume"])
+        arguments = split(arguments, ["env", "descriptor", "view"])[1]
+    else:
+        fresh = directories.fresh_path("searches", str(arguments.get("env")))
+        path = Path(arguments.setdefault("out", str(fresh)))
+        changes, fixed = split(arguments, [*schema_of(Launcher), "out"])
+        if Plan.new(fixed).is_in(path):
+            arguments = {"resume": changes.pop("out")} | changes | split(fixed, MAY_CHANGE)[0]
+    with _script_is_not_run_again():
+        if searches.search(arguments):
+            raise KeyboardInterrupt
+    return _result(path := path.expanduser(), directories.RunDirectory(path).read_metrics(), [path])
 
 
 def sweep(env: Env | None = None, shaping: Reward | None = None, **settings: Any) -> Result:

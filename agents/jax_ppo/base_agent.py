@@ -15,6 +15,7 @@ from agents.jax_ppo.binding import bind, choose_update
 from agents.jax_ppo.iteration import Inputs, IterationReport, RunnerState
 from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.policy import SamplingPolicy, with_policy
+from agents.jax_ppo.update import TrainState
 from shaping.core.contract import Metrics, Shaper, Streams, Transition
 from shaping.memory import growth
 from shaping.runtime.bonus_scale import BonusScaleMonitor
@@ -65,6 +66,20 @@ class BasePPO(abc.ABC):
 
     @abc.abstractmethod
     def _restored(self, run: RunnerState, archive: Archive, bound: BoundShaper) -> RunnerState: ...
+
+    @property
+    def learner(self) -> TrainState:
+        """The weights and the optimiser's state. Others may take their place between rollouts."""
+        return self._runs.learner
+
+    @learner.setter
+    def learner(self, learner: TrainState) -> None:
+        self._runs = self._runs._replace(learner=learner)
+
+    def reweigh(self, shaper: Shaper, task_weight: float) -> None:
+        """Go on with the same reward, but for its numbers."""
+        numbers = self._seed_map.share((shaper, np.float32(task_weight)))
+        self._inputs = self._inputs._replace(shaper=numbers[0], task_weight=numbers[1])
 
     def prepare(self) -> None:
         if not self._prepared and self._method.traits().has_service:

@@ -1,5 +1,6 @@
 """A trained PPO policy, outside training."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from shaping.core.features import traceable
 from shaping.nn.wide_numbers import without_wrapping
 from shaping.storage.archives import Archive
 from shaping.utils.errors import ShapingError
+from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding
 
 
@@ -80,10 +82,25 @@ def with_policy(learner: TrainState, archive: Archive) -> TrainState:
     for path, part in parts.items():
         if len(archive.under(f"learner/weights/{path}")) != len(jax.tree.leaves(part)):
             raise ShapingError(f"{archive.path} holds a network with other layers or statistics.")
-    stored = archive.fill({"learner": {"weights": wanted}})["learner"]["weights"]
+    stored = _widened(archive, acting).fill({"learner": {"weights": wanted}})["learner"]["weights"]
     params = {"params": own | stored["params"]["params"]}
     weights = learner.weights.replace(params=params, observations=stored["observations"])
     return learner.replace(weights=weights)
+
+
+def _widened(archive: Archive, acting: Tree) -> Archive:
+    """Fit narrower layers into those of ``acting``, whose further units get no say at first."""
+    arrays, prefix = dict(archive.arrays), "learner/weights/params/params"
+    dense = {f"Torso_0/{k}": v for k, v in acting["Torso_0"].items() if k.startswith("Dense")}
+    for name, layer in (dense | {"policy": acting["policy"]}).items():
+        kernel, bias = (f"{prefix}/{name}/{part}" for part in ("kernel", "bias"))
+        wide, shape = np.array(layer["kernel"]), np.shape(arrays.get(kernel, ()))
+        fixed = {"Torso_0/Dense_0": [0], "policy": [1]}.get(name, [])  # by the task's spaces
+        room = np.subtract(wide.shape, shape) if len(shape) == 2 else np.full(2, -1)
+        if room.min() >= 0 and not room[fixed].any():
+            wide[:, : shape[1]] = np.pad(arrays[kernel], [(0, room[0]), (0, 0)])
+            arrays |= {kernel: wide, bias: np.pad(arrays[bias], (0, room[1]))}
+    return dataclasses.replace(archive, arrays=arrays)
 
 
 def load_policy(settings: PPOSettings, factory: EnvFactory, archive: Archive) -> SamplingPolicy:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envs.classic_tasks import gridworld
+from envs.classic_tasks import gridworld, search_tasks
 from envs.classic_tasks.tabular import Chain, FourRooms, Tabular
 from envs.task import Compiled, Task
 from shaping.core.jax_env import JaxEnv
@@ -17,6 +17,8 @@ TASKS: dict[str, type[JaxEnv]] = {
     "GridWorld-v0": gridworld.GridWorld,
     "Chain-v0": Chain,
     "FourRooms-v0": FourRooms,
+    "DeceptiveMaze-v0": search_tasks.DeceptiveMaze,
+    "Arm-v0": search_tasks.Arm,
 }
 
 
@@ -44,5 +46,6 @@ def task(
     return Task(
         lambda **more: construct(**kwargs, **more),
         shaper_defaults=shaper_defaults,
+        search_defaults=search_tasks.DEFAULTS.get(env_id, {}),
         compiled=Compiled(lambda: env),
     )

@@ -73,6 +73,8 @@ def finished(paths: Iterable[Path]) -> list[Run]:
         if not (found := list(_directories(path))):
             raise ShapingError(f"{path} holds no run. Name a run directory, or a folder of them.")
         for directory in found:
+            if directory.policies_file.exists():
+                raise ShapingError(f"{directory.path} is a search. Name only training runs.")
             if summary := directory.read_summary():
                 run = Run(directory.path, directory.read_config(), summary)
                 runs.setdefault(directory.path.resolve(), run)

@@ -2,6 +2,7 @@
 
   run          train an agent on a shaped task
   sweep        tune a method's settings
+  search       look for a reward by searching over behaviours
   ablate       find the terms of a reward that harm or do nothing
   compare      compare finished runs
   benchmark    compare methods on a suite of tasks

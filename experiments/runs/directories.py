@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import yaml
 
+from agents.search import stored
 from experiments.cli.command_line import GROUPS
 from shaping.storage import archives
 from shaping.utils.errors import ShapingError, first_line
@@ -26,11 +27,13 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2
+SEARCH = "search"  # the group of settings that only a search's config has
 _ONLY_FOR_RESUMING = ("replay", "episodic", "running", "exploration")
+_POLICIES = "policies.csv"
 _LIBRARIES = (
     *("rl-shaping", "jax", "flax", "optax", "numpy", "gymnasium", "minigrid", "gymnax", "nle"),
     *("minihack", "stable-baselines3", "sb3-contrib", "torch", "transformers"),
-    *("sentence-transformers", "openai", "minari"),
+    *("sentence-transformers", "openai", "minari", "ribs"),
 )
 
 
@@ -80,10 +83,19 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
 
 
 class RunDirectory:
-    """The files of one run."""
+    """The files of one run. ``DIR/policy-N`` stands for a search, with that policy as its own.
+
+    Attributes:
+        given: The path as it was given.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser()
+        self.path = self.given = path.expanduser()
+        self._policy: int | None = None
+        match = re.fullmatch(r"policy-(\d+)", path.name)
+        if match and not self.path.exists() and self.path.with_name(_POLICIES).exists():
+            self.path, self._policy = self.path.parent, int(match[1])
+        self.policies_file = self.path / _POLICIES
         self.config_file = self.path / "config.yaml"
         self.summary_file = self.path / "summary.json"
         self._checkpoints = self.path / "checkpoints"
@@ -121,8 +133,8 @@ class RunDirectory:
             yield
 
     def write_config(self, config: dict[str, Any]) -> None:
-        stored = {"format": FORMAT, **config, "versions": versions()}
-        write_text(self.config_file, yaml.safe_dump(stored, sort_keys=False))
+        whole = {"format": FORMAT, **config, "versions": versions()}
+        write_text(self.config_file, yaml.safe_dump(whole, sort_keys=False))
         method = config["shaping"]
         for name, settings in [(method["name"], method), *method.items()]:
             if isinstance(settings, dict) and isinstance(settings.get("code"), str):
@@ -184,7 +196,12 @@ class RunDirectory:
                 f"{self._checkpoints} holds no checkpoint. Restore it, or start a new run."
             )
         other = f"move it aside to go back to {files[-2].name}" if files[1:] else "start a new run"
-        return archives.load(files[-1], f"Restore it from a copy, or {other}.")
+        return self.checkpoint(files[-1], f"Restore it from a copy, or {other}.")
+
+    def checkpoint(self, file: Path, *remedy: str) -> archives.Archive:
+        archive = archives.load(file, *remedy)
+        is_search = stored.POLICY in archive.document
+        return stored.with_policy(archive, self._policy) if is_search else archive
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(self._checkpoints.glob("step-*.npz"))

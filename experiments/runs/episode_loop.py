@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from agents.interface import Policy
 from shaping.runtime.observations import step_on_a_copy
+
+HELD = 5  # steps for which random play keeps an action, on average
 
 
 class TimeStep(NamedTuple):
@@ -46,6 +49,15 @@ def episode_steps(
         total = step.episode_return + reward
         step = TimeStep(step.t + 1, obs, info, action, reward, terminated, truncated, total)
         yield step
+
+
+def random_play(env: gym.Env[Any, Any], random: np.random.Generator) -> Callable[[TimeStep], Any]:
+    """Return a policy that keeps each random action for a while, so that it gets somewhere."""
+
+    def choose(step: TimeStep) -> Any:
+        return step.action if step.t and random.random() > 1 / HELD else env.action_space.sample()
+
+    return choose
 
 
 def act(policy: Policy | None, env: gym.Env[Any, Any], obs: Any) -> Any:

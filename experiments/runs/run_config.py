@@ -22,6 +22,7 @@ from envs.task import VARIABLES, Task
 from experiments.cli import env_arguments
 from experiments.cli.command_line import GROUPS, nest
 from experiments.runs import agent_config, edits
+from experiments.runs.directories import SEARCH
 from experiments.runs.sources import SourceReader, StoredRun
 from shaping import registry
 from shaping.core.combinators import Member
@@ -191,6 +192,7 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
     rest = dict(config)
     env, method, agent = (dict(rest.pop(group, {})) for group in GROUPS)
     preset_defaults = rest.pop("shaper_defaults", {})
+    rest.pop(SEARCH, None)
     settings = build(RunSettings, rest)
 
     task, env = resolve_task(env)

@@ -38,7 +38,7 @@ class StoredRun:
         is_file = (path := path.expanduser()).suffix == ".npz" and path.is_file()
         directory = directories.RunDirectory(path.absolute().parents[1] if is_file else path)
         config = directory.read_single_config()
-        archive = archives.load(path) if is_file else directory.latest_checkpoint()
+        archive = directory.checkpoint(path) if is_file else directory.latest_checkpoint()
         arrays = directories.for_playing(archive.arrays)
         return cls(path, directory.path, config, dataclasses.replace(archive, arrays=arrays))
 
@@ -48,6 +48,8 @@ class StoredRun:
 
     @functools.cached_property
     def value(self) -> Callable[[Any], Any]:
+        if directories.SEARCH in self.config:
+            raise ShapingError(f"{self.path} is a search, which trains no critic. Name a run.")
         if (policy := self.policy()).has_memory:
             raise ShapingError(
                 f"The critic in {self.path} has memory, so it is not a function of one "

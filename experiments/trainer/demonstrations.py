@@ -14,7 +14,7 @@ from pydantic import Field
 from agents.episodes import STEP_LIMIT, describe_episode
 from agents.interface import TRAINING_SEEDS, Policy
 from envs.task import Task
-from experiments.runs.episode_loop import TimeStep, act, episode_steps
+from experiments.runs.episode_loop import TimeStep, act, episode_steps, random_play
 from shaping.core import words
 from shaping.core.features import Feature, Source
 from shaping.storage import demonstrations
@@ -29,7 +29,6 @@ PATIENCE = 200  # failed episodes in a row
 # The default episodes and noise: a language model needs many, with mistakes, and imitation neither.
 WITH_INSTRUCTIONS, WITHOUT = (5000, True), (50, False)
 RANDOM_EPISODES = 1000
-HELD = 5  # steps for which random play keeps an action, on average, so that it gets somewhere
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,13 +77,12 @@ def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
 
 def _collect_random_play(task: Task, settings: Settings) -> int:
     random, count = np.random.default_rng(settings.seed), settings.episodes or RANDOM_EPISODES
-
-    def choose(step: TimeStep) -> Any:
-        return step.action if step.t and random.random() > 1 / HELD else env.action_space.sample()
-
     with task.make() as env:
         env.action_space.seed(settings.seed)
-        seeds = random.integers(TRAINING_SEEDS, size=count).tolist()
+        choose, seeds = (
+            random_play(env, random),
+            random.integers(TRAINING_SEEDS, size=count).tolist(),
+        )
         episodes = (_recorded(episode_steps(env, choose, seed), seed)[0] for seed in seeds)
         shown = progress_bar("demonstrate", count, "episode", episodes)
         source = {"algorithm_name": "random play"}

@@ -32,7 +32,7 @@ def evaluation_steps(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterat
                 check_finite("In evaluation, the reward stream 'task'", step.reward, step.t)
                 yield step
                 is_long = step.t > 0 and step.t % STEP_LIMIT == 0
-                if is_long and not step.done and step.t > _time_limit(env):
+                if is_long and not step.done and step.t > time_limit(env):
                     raise ShapingError(
                         f"An evaluation episode has not ended after {step.t:,} steps, so it has no "
                         "return. Give the task a time limit with env.max_episode_steps=N, which a "
@@ -40,7 +40,7 @@ def evaluation_steps(task: Task, policy: Policy, seeds: Iterable[int]) -> Iterat
                     )
 
 
-def _time_limit(env: Any) -> float:
+def time_limit(env: Any) -> float:
     """Return the longest limit that the environment or a wrapper states by a usual name, or 0."""
     stated = []
     while env is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from experiments.cli import config_files, jax_setup
 from experiments.cli.command_line import flatten, nest
 from experiments.runs import edits, objects, run_config
-from experiments.runs.directories import RunDirectory, fresh_path, require_unused
+from experiments.runs.directories import SEARCH, RunDirectory, fresh_path, require_unused
 from experiments.trainer import snapshots
 from experiments.trainer.session import TrainingSession
 from shaping.judges.caption_files import Labelled
@@ -72,7 +72,11 @@ def _configured(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, P
 def _resumed_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:
     changes = {key: value for key, value in arguments.items() if key != "accept_edits"}
     directory = RunDirectory(Path(changes.pop("resume")))
-    config = directory.read_config()
+    if SEARCH in (config := directory.read_config()):
+        raise ShapingError(
+            f"{directory.path} holds a search. Resume it with experiments.search, or train its "
+            f"best policy with start={directory.path}"
+        )
     schema, stored = run_config.schema(config["shaping"]), flatten(config)
 
     def may_change(key: str) -> bool:

@@ -25,7 +25,7 @@ def frames_of(
         os.environ.setdefault(driver, "dummy")
     config = run_config.resolve(directory.read_single_config(), directory.path)
     config = pretraining.with_models(config, directory.path)
-    policy, (episode_seed,) = load_policy(directory.path), evaluation.evaluation_seeds(seed, 1)
+    policy, (episode_seed,) = load_policy(directory.given), evaluation.evaluation_seeds(seed, 1)
     task, gamma, frames = config.task, config.agent_settings.gamma, []
     judged = [name for name, stream in config.shaper.traits().streams.items() if stream.has_service]
     with task.make(render_mode="rgb_array") if can_render(task) else task.make() as env:

@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from agents.interface import Agent, Policy
+from agents.search import stored
 from envs.task import Task
 from experiments.runs import agent_config
-from experiments.runs.directories import RunDirectory
+from experiments.runs.directories import SEARCH, RunDirectory
 from experiments.runs.run_config import ResolvedConfig
 from experiments.trainer import evaluation
 from shaping.core.features import Feature
@@ -74,12 +75,16 @@ def _play(task: Task, policy: Policy, seeds: list[int]) -> tuple[float, list[Tra
 
 
 def start_file(path: Path) -> Path:
-    """Return the file that ``start=path`` means. For a run, it is the snapshot of most coverage."""
+    """Return the file that ``start=path`` means. For a run, it is the snapshot of most coverage.
+
+    For a search, it is the name of one policy.
+    """
     path = path.expanduser().absolute()
     if path.is_file():
         return path
     directory = RunDirectory(path)
-    directory.read_single_config()
+    if SEARCH in directory.read_single_config():
+        return directory.path / f"policy-{directory.latest_checkpoint().document[stored.POLICY]}"
     if not (rows := (directory.read_summary() or {}).get("snapshots")):
         raise ShapingError(
             f"{path} is not a finished run with snapshots. Train one with snapshots=10, or set "
@@ -89,7 +94,10 @@ def start_file(path: Path) -> Path:
 
 
 def start_from(agent: Agent, path: Path) -> None:
-    archive = archives.load(path)
+    is_searched = (directory := RunDirectory(path)).path != path
+    archive = directory.latest_checkpoint() if is_searched else archives.load(path)
+    if stored.POLICY in archive.document:
+        archive = stored.with_policy(archive, exploring=True)
     try:
         agent.start_from(archive)
     except ShapingError as error:

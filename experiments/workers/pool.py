@@ -3,17 +3,17 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
 from experiments.cli.jax_setup import usable_cores
 from experiments.runs import objects
 from experiments.workers.local import LocalWorker
-from experiments.workers.worker import Worker, WorkerLost
+from experiments.workers.worker import T, Worker, WorkerLost
 from shaping.utils.errors import ShapingError, require_extra
 from shaping.utils.settings import NonNegative, Size
 
@@ -95,6 +95,43 @@ class Pool:
         with ThreadPoolExecutor(size or 1) as threads, contextlib.closing(shift):
             for thread in as_completed([threads.submit(shift.serve, i) for i in range(size)]):
                 thread.result()
+
+
+class Crew:
+    """A pool's workers, kept for many calls. One that dies is replaced, and its call repeated."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._threads = pool, ThreadPoolExecutor(pool.size)
+        self._workers: dict[int, Worker] = {}
+        self._is_closed = False
+
+    def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
+        """Have each worker make one of the calls."""
+
+        def call(index: int) -> T:
+            for _ in range(ATTEMPTS):
+                try:
+                    return self._worker(index).call(function, *arguments[index])
+                except WorkerLost:
+                    self._workers.pop(index).close()
+            raise ShapingError(f"A job failed. {LOST}")
+
+        return list(self._threads.map(call, range(len(arguments))))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+        self._is_closed = True
+        for worker in list(self._workers.values()):
+            worker.close()
+
+    def _worker(self, index: int) -> Worker:
+        if self._is_closed:
+            raise ShapingError("The workers have been dismissed.")
+        if index not in self._workers:
+            self._workers[index] = self._pool.hire(index, self._pool.size)
+            if self._pool.held:
+                self._workers[index].call(objects.unpack, self._pool.held)
+        return self._workers[index]
 
 
 @dataclasses.dataclass

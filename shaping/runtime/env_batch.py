@@ -103,17 +103,24 @@ class JaxBatch:
         return self._random.integers(2**32, size=(self._size, 2), dtype=np.uint32)
 
     def _split(self, obs: Tree, info: dict[str, Any]) -> list[Raw]:
-        def listed(value: Any) -> Any:
-            if isinstance(value, Choice):
-                return [value.options[i] for i in np.asarray(value.index).tolist()]
-            return np.asarray(value).tolist() if value.ndim == 1 else np.array(value)
+        info = jax.tree.map(_listed, info, is_leaf=lambda value: isinstance(value, Choice))
+        each = on_the_host(self.observation_space, obs, self._size)
+        return list(zip(each, rows(info, self._size), strict=True))
 
-        parts = leaves(self.observation_space)
-        obs = jax.tree.map(
-            lambda part, x: listed(x) if is_text(part) else np.array(x, part.dtype), parts, obs
-        )
-        info = jax.tree.map(listed, info, is_leaf=lambda value: isinstance(value, Choice))
-        return list(zip(rows(obs, self._size), rows(info, self._size), strict=True))
+
+def on_the_host(space: gym.Space[Any], obs: Tree, size: int) -> list[Any]:
+    """Split a compiled environment's batch into the observations that Gymnasium would give."""
+
+    def convert(part: gym.Space[Any], x: Any) -> Any:
+        return _listed(x) if is_text(part) else np.array(x, part.dtype)
+
+    return rows(jax.tree.map(convert, leaves(space), obs), size)
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return [value.options[i] for i in np.asarray(value.index).tolist()]
+    return np.asarray(value).tolist() if value.ndim == 1 else np.array(value)
 
 
 def _keys(bits: Array) -> jax.Array:

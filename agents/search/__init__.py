@@ -1,0 +1,1 @@
+"""Searches over whole policies, for those that behave differently from each other."""
