@@ -31,11 +31,13 @@ from shaping.methods.instructions.similarity import (
 from shaping.methods.learned.bilevel import BARFI, LIRPG, BiPaRS
 from shaping.methods.learned.explors import ExploRS
 from shaping.methods.learned.heron import HERON
+from shaping.methods.learned.multi_fidelity import MultiFidelity
 from shaping.methods.learned.teacher import ExpAdaRD, ExpRD
 from shaping.methods.llm_feedback.baselines import ELLM, DirectScore
 from shaping.methods.llm_feedback.episode_judge import EpisodeJudge
 from shaping.methods.llm_feedback.motif import Motif
 from shaping.methods.llm_feedback.oni import Classification, Ranking, Retrieval
+from shaping.methods.llm_feedback.two_judges import TwoJudges
 from shaping.methods.potentials.goal_distance import GoalDistance
 from shaping.methods.potentials.pldm import PLDM
 from shaping.methods.potentials.potential import Potential
@@ -70,6 +72,7 @@ METHODS: dict[str, type[Shaper] | dict[str, type[Shaper]]] = {
     },
     **{m.name: m for m in (Heuristic, BARFI, BiPaRS, LIRPG, ExploRS, ExpRD, ExpAdaRD, HERON)},
     **{m.name: m for m in (GAIL, AIRL, GoalGAIL, CSIRL)},
+    "multi_fidelity": {"steps": MultiFidelity, "captions": TwoJudges},
 }
 TERMS = "terms"  # the name of a sum whose settings list its terms
 DEFAULT_ARMS = ("none", "re3")

@@ -275,6 +275,7 @@ def every_method(name, **settings):
         "card": {"code": "def reward(x, action): return x, {}", "state": first_entry},
         **{name: {"aux": rise} for name in ("heuristic", "barfi", "bipars")},
         **{name: {"task": frozen_lake} for name in TABULAR},
+        "multi_fidelity": {"low": rise, "high": rise, "share": 0.5},
         "explors": {"capacity": 64},
         "heron": {"signals": ["number"], "margin": 0, "hidden": (), "updates": 2, "capacity": 32},
         "airs": {"arms": ["none", "first_visit"]},

@@ -17,6 +17,7 @@ from agents.jax_ppo.model import PolicyModel
 from agents.jax_ppo.policy import SamplingPolicy, with_policy
 from agents.jax_ppo.update import TrainState
 from shaping.core.contract import Metrics, Shaper, Streams, Transition
+from shaping.core.discounting import at_discount, grown
 from shaping.memory import growth
 from shaping.runtime.bonus_scale import BonusScaleMonitor
 from shaping.runtime.bound_shaper import BoundShaper, check_finite
@@ -53,6 +54,8 @@ class BasePPO(abc.ABC):
         self._model, self._encoding, self._seed_map = model, encoding, SeedMap(len(seeds))
         self._bound = [bind(shaper, model, task_weight) for _ in seeds]
         self._method = self._bound[0].method
+        if (gamma := self._grown_gamma(1)) is not None:
+            at_discount(self._method, gamma)  # a refusal should come before the run starts
         self._update = choose_update(self._method, model)
         self._inputs = self._seed_map.share(Inputs(None, self._method, np.float32(task_weight)))
         self._room = growth.Room(model.settings.num_envs)
@@ -93,6 +96,10 @@ class BasePPO(abc.ABC):
         inputs = self._inputs._replace(
             iteration=np.uint32(self.steps // size), progress=np.float32(self.steps / total_steps)
         )
+        if (gamma := self._grown_gamma(total_steps)) is not None:
+            own = at_discount(self._method, gamma), heads.discounts(self._model.settings, gamma)
+            shaper, discounts = self._seed_map.share(own)
+            inputs = inputs._replace(shaper=shaper, discounts=discounts)
         self._runs = self._runs._replace(shaper=self._room.reserve(self._runs.shaper, 2 * length))
         runs, reports, streams, transitions = self._collect_and_learn(inputs)
         rows = [self._checked_row(i, report, streams, inputs) for i, report in enumerate(reports)]
@@ -105,6 +112,7 @@ class BasePPO(abc.ABC):
         for bound, report, row in zip(self._bound, reports, rows, strict=True):
             metrics = bound.check_metrics(report.shaper, self.steps + size)
             row |= {f"shaping/{name}": value for name, value in metrics.items()}
+            row |= {} if gamma is None else {"gamma": gamma}
         self._runs, self.steps = runs, self.steps + size
         for monitor, report in zip(self._scales, reports, strict=True):
             monitor.add(*report.bonus_scale)
@@ -142,6 +150,12 @@ class BasePPO(abc.ABC):
     def close(self) -> None:
         for bound in self._bound:
             bound.close()
+
+    def _grown_gamma(self, total_steps: int) -> float | None:
+        if (settings := self._model.settings).initial_gamma is None:
+            return None
+        progress = self.steps / (settings.gamma_steps or total_steps)
+        return grown(settings.initial_gamma, settings.gamma, progress)
 
     def _stored(self, run: RunnerState) -> dict[str, Tree]:
         return {"learner": run.learner, "shaper": run.shaper.shared}

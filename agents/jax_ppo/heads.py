@@ -53,8 +53,11 @@ def own_heads(settings: PPOSettings) -> dict[str, Head]:
     return {name: head for name, head in sorted(settings.heads.items()) if head}
 
 
-def discounts(settings: PPOSettings) -> Array:
-    return jnp.array([head.gamma for head in _all(settings)], np.float32)
+def discounts(settings: PPOSettings, gamma: float | None = None) -> Array:
+    """A ``gamma`` takes the place of the task's, in every head that is like the task's."""
+    heads = _all(settings)
+    own = [head.gamma if gamma is None or head != heads[0] else gamma for head in heads]
+    return jnp.array(own, np.float32)
 
 
 def episodic(settings: PPOSettings) -> np.ndarray:

@@ -37,6 +37,7 @@ class Inputs(NamedTuple):
     task_weight: Array
     iteration: Array = np.uint32(0)
     progress: Array = np.float32(0)  # from 0 to 1 over the run
+    discounts: Array | None = None  # of the heads, if they grow
 
 
 class Rollout(NamedTuple):
@@ -58,6 +59,7 @@ class Batch(NamedTuple):
     key: jax.Array
     progress: Array
     exploring: Array | None = None
+    discounts: Array | None = None
 
 
 class IterationReport(NamedTuple):
@@ -88,7 +90,8 @@ def learn_from_rollout(
 
     streams, key = {"task": steps.reward} | bonuses, iteration_keys(run.seed, inputs.iteration)[1]
     exploring = _exploring(shaper.diagnostics(scored))
-    batch = Batch(experience, steps, streams, inputs.task_weight, key, inputs.progress, exploring)
+    schedules = inputs.progress, exploring, inputs.discounts
+    batch = Batch(experience, steps, streams, inputs.task_weight, key, *schedules)
     learner, state, losses = update(model, shaper, run.learner, scored, batch)
 
     step_count = (inputs.iteration + 1) * np.uint32(settings.batch_size)
@@ -111,7 +114,7 @@ def plain_update(
 
 
 def update_policy(
-    model: PolicyModel, learner: TrainState, batch: Batch, discount: Array | None = None
+    model: PolicyModel, learner: TrainState, batch: Batch
 ) -> tuple[TrainState, Metrics]:
     """Run PPO's update on the batch's reward streams."""
     reward = rewards_by_head(model.settings, batch)
@@ -122,7 +125,7 @@ def update_policy(
         reward,
         batch.key,
         batch.progress,
-        discount,
+        batch.discounts,
         batch.exploring,
     )
     streams = batch.streams | {"total": heads.policy_sum(model.settings, reward)}

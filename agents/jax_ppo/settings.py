@@ -22,6 +22,8 @@ class PPOSettings:
         workers: Extra processes that each run the policy, on the CPU, in a share of the
             environments. They change the results only by rounding.
         rollout_steps: Steps of each environment between updates.
+        initial_gamma: If set, the discount grows from this to ``gamma``.
+        gamma_steps: The steps for which it grows, by default all of the run's.
         anneal: Whether the learning rate decays linearly to zero over the run.
         clip: The clipping range of the probability ratio.
         barrier_weight: Of a loss that keeps every discrete action in use, for as long as the
@@ -46,6 +48,8 @@ class PPOSettings:
     minibatch_size: Size = 256
     epochs: Size = 4
     gamma: Fraction = 0.99
+    initial_gamma: Fraction | None = None
+    gamma_steps: Size | None = None
     gae_lambda: Fraction = 0.95
     learning_rate: Positive = 1e-3
     anneal: bool = True

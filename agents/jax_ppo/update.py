@@ -76,17 +76,16 @@ def advantages(
 
 
 def advantages_by_head(
-    settings: PPOSettings, experience: Experience, reward: jax.Array, discount: Array | None = None
+    settings: PPOSettings, experience: Experience, reward: jax.Array, discounts: Array | None = None
 ) -> jax.Array:
-    """Return ``[T, B, heads]``. A ``discount`` replaces the first head's."""
-    gammas = heads.discounts(settings)
+    """Return ``[T, B, heads]``. Any ``discounts`` replace those of the settings."""
     return advantages(
         reward,
         experience.value,
         experience.next_value,
         experience.terminated[..., None] & heads.episodic(settings),
         experience.truncated[..., None] & heads.episodic(settings),
-        gammas if discount is None else jnp.append(discount, gammas[1:]),
+        heads.discounts(settings) if discounts is None else discounts,
         settings.gae_lambda,
     )
 
@@ -129,12 +128,12 @@ def update(
     reward: jax.Array,
     key: jax.Array,
     progress: jax.Array,
-    discount: Array | None = None,
+    discounts: Array | None = None,
     exploring: Array | None = None,
 ) -> tuple[TrainState, Metrics]:
     """Learn from ``experience`` and each head's ``reward``, at ``progress`` from 0 to 1."""
     settings, size = model.settings, experience.first.size
-    by_head = advantages_by_head(settings, experience, reward, discount)
+    by_head = advantages_by_head(settings, experience, reward, discounts)
     policy_advantage, returns = heads.policy_sum(settings, by_head), by_head + experience.value
     moments = learner.weights.returns.update(returns.reshape(size, -1), None, RETURN_HORIZON * size)
     learner = learner.replace(weights=learner.weights.replace(returns=moments))

@@ -15,8 +15,10 @@ from agents.sb3 import checkpoints, models
 from agents.sb3.learner_env import LearnerEnv
 from agents.sb3.settings import SB3Settings
 from shaping.core.contract import Metrics, Shaper
+from shaping.core.discounting import grown
 from shaping.runtime.bound_shaper import check_finite
 from shaping.sb3 import ShapingCallback, recompute_in_replay
+from shaping.sb3.discount import set_discount
 from shaping.storage.archives import Archive
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.spaces import stack
@@ -53,6 +55,11 @@ class SB3Agent:
 
     def iterate(self, total_steps: int) -> list[Metrics]:
         model, size = self._model, self._settings.batch_size
+        values, growth = self._settings.values, {}
+        if values["initial_gamma"] is not None:
+            progress = self.steps / (values["gamma_steps"] or total_steps)
+            growth["gamma"] = grown(values["initial_gamma"], values["gamma"], progress)
+            set_discount(model, growth["gamma"])
         self._tally.begin(until=self.steps + size)
         try:
             # Schedules run over all the steps that `learn` is given, so it gets the whole run's.
@@ -75,7 +82,7 @@ class SB3Agent:
         for name, value in learned.items():
             check_finite(f"The agent's {name}", value, self.steps)
         shaper = {f"shaping/{name}": value for name, value in self._envs.shaper.metrics.items()}
-        return [self._tally.metrics() | learned | shaper]
+        return [self._tally.metrics() | learned | shaper | growth]
 
     def traces(self) -> list[Trace]:
         return [stack(self._tally.traces)]

@@ -27,6 +27,8 @@ _OURS = {
     "hidden": list[_Width] | None,
     "normalize": bool,
     "her": bool,
+    "initial_gamma": Fraction | None,
+    "gamma_steps": Size | None,
     "action_noise": NonNegative,
 }
 # The constructor's arguments that may be set, where the algorithm has them.
@@ -95,7 +97,8 @@ def resolve(name: str, given: Mapping[str, Any]) -> SB3Settings:
     require_extra("sb3", ALGORITHMS[name].partition(":")[0])
     parameters = inspect.signature(SB3Settings(name, {}).algorithm).parameters
     theirs = {key: parameters[key].default for key in parameters if key in _THEIRS}
-    defaults = {"hidden": None} | theirs | (_OFF_POLICY if "buffer_size" in theirs else _ON_POLICY)
+    defaults = dict.fromkeys(["hidden", "initial_gamma", "gamma_steps"]) | theirs
+    defaults |= _OFF_POLICY if "buffer_size" in theirs else _ON_POLICY
     defaults |= _PPO if "clip_range" in theirs else {}
     defaults |= {"action_noise": 0.1} if name == "sb3_td3" else {}  # or else it would not explore
     for key in given.keys() - defaults.keys():

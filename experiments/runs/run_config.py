@@ -200,6 +200,10 @@ def resolve(config: Mapping[str, Any], folder: Path | None = None) -> ResolvedCo
         raise ShapingError(f"Give agent={agent['name']} its dataset as agent.demonstrations.")
     reader = SourceReader(folder)
     method_name, shaper, method_settings = _resolve_method(method, task, preset_defaults, reader)
+    if agent.get("initial_gamma") is not None:  # so that it does not fall if the run is lengthened
+        agent["gamma_steps"] = agent.get("gamma_steps") or settings.steps
+    elif agent.get("gamma_steps"):
+        raise ShapingError("Set agent.initial_gamma too, or leave out agent.gamma_steps.")
     agent_settings, agent = agent_config.resolve(agent, shaper)
     if isinstance(shaper, Frozen):
         shaper = _at_discount(shaper, agent_settings.gamma)

@@ -159,7 +159,7 @@ def begin(trials: Mapping[int, Mapping[str, Any]], seeds: Sequence[int]) -> dict
 
     def add(trial: int) -> None:
         config = pretraining.with_models(run_config.resolve(run_config.compose(trials[trial])))
-        if config.shares_a_program:
+        if config.shares_a_program and _ppo(config).initial_gamma is None:
             settings, weight = _ppo(config), config.settings.task_weight
             numbers = _program(config, (), 1).numbers(settings, config.shaper, weight)
             alike[_program_key(config), jax.tree.structure(numbers)][trial] = config, numbers

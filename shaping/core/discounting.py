@@ -1,6 +1,7 @@
 """What policy-invariant methods must know of the agent: its discount and its bootstrapping."""
 
 import dataclasses
+import math
 import warnings
 
 import jax
@@ -51,6 +52,29 @@ def with_discount(shaper: Shaper, gamma: float) -> Shaper:
     changed: Shaper = jax.tree.map(change, shaper, is_leaf=is_part)
     has_own = any(field.name == "gamma" for field in dataclasses.fields(shaper))
     return changed.replace(gamma=gamma) if has_own else changed
+
+
+def at_discount(shaper: Shaper, gamma: float) -> Shaper:
+    """Do ``with_discount`` during training, or refuse a shaper that cannot follow."""
+    changed = with_discount(shaper, gamma)
+    is_alike = jax.tree.structure(changed) == jax.tree.structure(shaper)
+    if not is_alike or set(changed.traits().discounts) - {gamma}:
+        raise ShapingError(f"{shaper.traits().name} is made for one discount. Use a fixed one.")
+    return changed
+
+
+def grown(initial: float, final: float, progress: float) -> float:
+    r"""The discount at a share ``x`` of its growth, inspired by Khetarpal et al. (2023).
+
+    .. math:: \gamma = 1 - (1 - \gamma_0) / (1 + 100 x)^p
+
+    The power ``p`` makes it arrive at the ``final`` one. From 0.9 to 0.99, it is one half.
+    """
+    if initial > final:
+        raise ShapingError(f"The discount would fall from {initial} to {final}. Start lower.")
+    power = math.log(max(1 - initial, 1e-4) / max(1 - final, 1e-4), 100)
+    gamma = 1 - (1 - initial) / (1 + 100 * progress) ** power
+    return final if progress >= 1 else min(round(gamma, 4), final)
 
 
 def bootstrap_flags(spec: Spec) -> jax.Array:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from shaping.core.contract import Shaper, Spec, Streams, Transition
-from shaping.core.discounting import bind_checked, with_discount
+from shaping.core.discounting import at_discount, bind_checked, with_discount
 from shaping.core.frozen import check_discount, check_task_reward
 from shaping.runtime import forking
 from shaping.runtime.bonus_scale import BonusScaleMonitor, measure
@@ -122,6 +122,12 @@ class StepShaper:
             self._spec = dataclasses.replace(self._spec, gamma=gamma)
             self._use(with_discount(self.stateful.method, gamma).bind(self._spec))
         return self.requirements
+
+    def set_discount(self, gamma: float) -> None:
+        """Follow an agent whose discount has changed."""
+        self._follow_method()
+        self._use(at_discount(self.stateful.method, gamma))
+        self._spec = dataclasses.replace(self._spec, gamma=gamma)
 
     def require_shaped_relabelling(self) -> None:
         if not self.is_relabelled:

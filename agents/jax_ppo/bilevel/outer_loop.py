@@ -30,6 +30,11 @@ def check(shaper: Shaper, model: PolicyModel) -> None:
             f"{member.stream} is learned with the task's reward. "
             f"Leave out agent.heads.{member.stream}."
         )
+    if model.settings.initial_gamma is not None and member.method.learns_discount:
+        raise ShapingError(
+            f"{member.stream} learns its discount. Leave out agent.initial_gamma, or set "
+            "learn_discount=false."
+        )
     if shaper.traits().discounts and member.method.learns_discount:
         raise ShapingError(
             "A potential keeps the optimal policy at one discount only. "
@@ -80,7 +85,7 @@ class Levels:
         """The task's advantages, weighted by the probability ratio under ``theta``."""
         experience, settings = self.batch.experience, self.model.settings
         by_head = rewards_by_head(settings, self.batch)
-        advantage = advantages_by_head(settings, experience, by_head)[..., -1]
+        advantage = advantages_by_head(settings, experience, by_head, self.batch.discounts)[..., -1]
         policy = replay(self.model, self.learner.weights.replace(params=theta), experience)[0]
         ratio = jnp.exp(policy.log_prob(experience.action) - experience.log_prob)
         # Not standardised: once the task is solved, that would steer the reward by noise.
@@ -89,21 +94,24 @@ class Levels:
     def inner(self, theta: Tree, phi: Tree) -> jax.Array:
         """The policy gradient's surrogate under the learned reward, with PPO's entropy bonus."""
         experience, settings = self.batch.experience, self.model.settings
-        batch, discount = self._rescored(phi)
+        batch = self._rescored(phi)
         reward = rewards_by_head(settings, batch)
-        by_head = advantages_by_head(settings, experience, reward, discount)
+        by_head = advantages_by_head(settings, experience, reward, batch.discounts)
         advantage = standardized(heads.policy_sum(settings, by_head))
         policy = replay(self.model, self.learner.weights.replace(params=theta), experience)[0]
         gain = policy.log_prob(experience.action) * advantage
         return (gain + settings.entropy_weight * policy.entropy()).mean()
 
     def update(self, phi: Tree) -> tuple[Tree, tuple[TrainState, Metrics]]:
-        learner, metrics = update_policy(self.model, self.learner, *self._rescored(phi))
+        learner, metrics = update_policy(self.model, self.learner, self._rescored(phi))
         return learner.weights.params, (learner, metrics)
 
-    def _rescored(self, phi: Tree) -> tuple[Batch, jax.Array | None]:
+    def _rescored(self, phi: Tree) -> Batch:
         """Return the batch with the reward that ``phi`` gives, and any learned discount."""
         state, batch = State(self.reward.replace(params=phi)), self.batch
         bonus = self.method.score(state, self.steps, ()).reshape(batch.transitions.reward.shape)
         streams = batch.streams | {self.stream: bonus}
-        return batch._replace(streams=streams), self.method.discount(state)
+        if (learned := self.method.discount(state)) is not None:
+            others = heads.discounts(self.model.settings)[1:]
+            batch = batch._replace(discounts=jnp.append(learned, others))
+        return batch._replace(streams=streams)

@@ -53,7 +53,7 @@ class OnlineBonus(CaptionBonus):
         return super().traits().reporting(backlog=backlog, unlabelled_share=unlabelled)
 
     def start_service(self, seed: int) -> Service:
-        return _LabellingService(self, seed)
+        return LabellingService(self, seed)
 
 
 class LookupBonus(OnlineBonus):
@@ -101,7 +101,7 @@ def with_values(table: ValueTable, values: Mapping[str, float]) -> ValueTable:
 _put = jax.jit(ValueTable.put, donate_argnums=0)
 
 
-class _LabellingService(LabelStore):
+class LabellingService(LabelStore):
     """Sends captions to an annotator, and passes its labels to the method."""
 
     def __init__(self, method: OnlineBonus, seed: int) -> None:
