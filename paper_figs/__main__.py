@@ -32,19 +32,9 @@ FIGURES = (
     *("oni_nethack", "oni_sparse", "caption_rewards", "judge_accuracy", "grid_rewards"),
     *("judged_games", "served_model", "sb3_potential"),
     *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
-    *(
-        "designed_rewards",
-        "imitation",
-        "hindsight",
-        "common_sense",
-        "reward_free",
-        "audit_zoo",
-        "guards",
-        "throughput",
-        "sweeps",
-        "benchmark",
-        "support",
-    ),
+    *("designed_rewards", "imitation", "hindsight", "common_sense", "reward_free"),
+    *("search", "discounts", "multi_fidelity", "two_judges"),
+    *("audit_zoo", "guards", "throughput", "sweeps", "benchmark", "support"),
 )
 
 

@@ -70,11 +70,8 @@ def tables() -> dict[str, str]:
         low, _, high = (own["task_return"].mean() for own in runs.values())
         for arm, own in runs.items():
             calls = own["costly_calls"].fillna(own["steps"] * ("costly" in arm)) / own["steps"]
-            cells = (
-                (own["task_return"], 2 * bool(high > 0)),
-                ((own["task_return"] - low) / (high - low), 2),
-            )
-            shown = [measuring.mean_and_interval(*cell) for cell in cells]
+            gain = measuring.mean_and_interval((own["task_return"] - low) / (high - low), 2)
+            shown = measuring.mean_and_interval(own["task_return"], 2 if high > 0 else 0), gain
             rows.append([task, arm, f"{calls.mean():.0%}", *shown])
     header = ["Task", "Reward", "Costly calls", "Task return", "Share of the gain"]
     return {"multi_fidelity": markdown(header, rows, 2)}

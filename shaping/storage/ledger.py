@@ -56,9 +56,8 @@ class Ledger:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._name, self.labels = bytes.fromhex(snapshot["name"]).hex(), list(snapshot["labels"])
-        self.samples, self.calls, self._credit = map(
-            snapshot.__getitem__, ("samples", "calls", "credit")
-        )
+        self.samples, self.calls = snapshot["samples"], snapshot["calls"]
+        self._credit = snapshot["credit"]
         with self._file() as file:
             self._catch_up(file)
 
