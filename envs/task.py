@@ -40,7 +40,6 @@ class Task:
             It takes ``render_mode="rgb_array"``, for an environment that can draw itself.
         encoding: From the raw observation space to what a policy sees.
         shaper_defaults: Settings that the task supplies to shapers, such as ``goal`` and ``key``.
-        search_defaults: Its ``descriptor`` and its ``view``, for a search.
         eval_episodes: The size of the final evaluation.
         why_not_compiled: What to tell a user who might expect ``compiled``, where it is None.
         settings: Those of ``env.<key>`` that are ours, defaults included, for a run's config.
@@ -48,6 +47,7 @@ class Task:
             code. They take time, so they are there only when asked for.
         expert: Starts to advise on the episode that an environment has just begun.
         noise: The actions that demonstrations take at random, by default all.
+        search_defaults: Its ``descriptor`` and its ``view``, for a search.
 
     On an episode's last step, ``info["is_success"]`` or ``info["success"]`` says whether it
     succeeded and ``info["statistics"]`` holds numbers to log, where the task has such notions. On
@@ -57,7 +57,6 @@ class Task:
     make: Callable[..., gym.Env[Any, Any]]
     encoding: Callable[[gym.Space[Any]], Encoding] = default_encoding
     shaper_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    search_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     eval_episodes: int = 100
     compiled: Compiled | None = None
     why_not_compiled: str = ""
@@ -65,6 +64,7 @@ class Task:
     add_variables: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] = lambda env: env
     expert: Callable[[gym.Env[Any, Any]], Advice] | None = None
     noise: tuple[int, ...] = ()
+    search_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def advised(cls, make: Callable[..., gym.Env[Any, Any]]) -> Self:

@@ -1,6 +1,6 @@
 """MuJoCo's HalfCheetah with the measures of PPGA's paper: how long each foot is on the ground."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -14,9 +14,9 @@ class Cheetah(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self) -> None:
         super().__init__(gym.make("HalfCheetah-v5", max_episode_steps=STEPS))
-        self._body: Any = self.unwrapped
-        self._feet = np.array([self._body.model.geom(name).id for name in FEET])
-        rest = np.full(self._body.observation_space.shape, np.inf)
+        self._body = body = cast(Any, self.unwrapped)
+        self._feet = np.array([body.model.geom(name).id for name in FEET])
+        rest = np.full(body.observation_space.shape, np.inf)
         self.observation_space = gym.spaces.Box(
             np.r_[0, 0, -rest], np.r_[1, 1, rest], dtype=np.float64
         )

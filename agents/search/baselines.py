@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from ribs.emitters import IsoLineEmitter
 
 from agents.search.elites import Elites
 from agents.search.records import Policies
@@ -41,11 +40,6 @@ class MapElites(RandomSearch):
     """Mutates random elites, partly towards each other (Vassiliades and Mouret, 2018)."""
 
     def ask(self, random: np.random.Generator) -> np.ndarray:
-        emitter = IsoLineEmitter(
-            self._elites.grid,
-            iso_sigma=self._settings.mutation,
-            x0=np.zeros(self._shape[1]),
-            batch_size=self._shape[0],
-            seed=int(random.integers(2**32)),
-        )
-        return np.asarray(emitter.ask(), np.float32)
+        parents, others = (self._elites.drawn(self._shape[0], random) for _ in range(2))
+        towards = 0.2 * random.standard_normal((len(parents), 1), np.float32) * (others - parents)
+        return parents + towards + random_genes(*self._shape, self._settings.mutation, random)

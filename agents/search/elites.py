@@ -51,8 +51,9 @@ class Elites:
 
     @property
     def policies(self) -> Policies:
-        data = self.grid.data(["solution", "ids", "objective", "places"], return_type="tuple")
-        return Policies(*data, views=np.zeros((len(self.grid), 0)))
+        data = self.grid.data()
+        no_views = np.zeros((len(self.grid), 0))
+        return Policies(data["solution"], data["ids"], data["objective"], data["places"], no_views)
 
     def new_grid(self, genes: int | None = None, **annealing: float) -> GridArchive:
         """Return an empty grid with these cells. It spans the unit cube, as ``measures`` do."""
@@ -68,6 +69,11 @@ class Elites:
 
     def measures(self, places: np.ndarray) -> np.ndarray:
         return ((places - self.bounds[:, 0]) / self.widths)[:, : len(self.shape)].clip(0, 1)
+
+    def drawn(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Return the genes of random elites."""
+        measures = self.grid.data("measures")[self.grid.data("index").argsort()]
+        return np.asarray(self.grid.retrieve(random.choice(measures, count))[1]["solution"])
 
     def add(self, new: Policies) -> None:
         while not self._stated and (outside := self._outside(new.places)).any():

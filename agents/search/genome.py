@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from agents.jax_ppo.model import PolicyModel, Weights
 from shaping.nn import normalizing
 from shaping.utils.moments import Moments
-from shaping.utils.pytree import Tree
+from shaping.utils.pytree import Array, Tree
 
 SETTLED = 1e9  # the count of statistics that no training will move
 ACTING = ("Torso_0", "policy")
@@ -27,7 +27,7 @@ class Genome(struct.PyTreeNode):
     """
 
     blank: Weights
-    scales: jax.Array
+    scales: Array
 
     @classmethod
     def create(cls, model: PolicyModel, observations: Tree) -> "Genome":

@@ -83,7 +83,7 @@ class PPGA:
             self._search = self._search.updated(self._draws[np.argsort(-gains["value"])])
             self.genes = self._climber.walk(self.genes, _uphill(self._search.mean))
         else:
-            self.genes = random.choice(self._elites.policies.genes)
+            self.genes = self._elites.drawn(1, random)[0]
             self._search = XNES.start(len(self._search.mean))
 
     def state(self) -> Tree:

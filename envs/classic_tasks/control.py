@@ -132,11 +132,11 @@ class PaysAtTheEnd(gym.Env[Any, Any]):
         return obs, float(terminated), terminated, truncated, info
 
 
-class SparseMountainCar(PaysAtTheEnd, MountainCarEnv):  # type: ignore[misc]
+class SparseMountainCar(PaysAtTheEnd, MountainCarEnv):
     metadata = MountainCarEnv.metadata
 
 
-class SparseAcrobot(PaysAtTheEnd, AcrobotEnv):  # type: ignore[misc]
+class SparseAcrobot(PaysAtTheEnd, AcrobotEnv):
     metadata = AcrobotEnv.metadata
 
 

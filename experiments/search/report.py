@@ -47,8 +47,8 @@ def draw_archive(axes: Any, elites: Elites) -> Any:
     best[elites.grid.data("index")] = elites.grid.data("objective")
     best = np.fmax.reduce(best.reshape(*(*elites.shape, 1)[:2], -1), axis=2)
     extent = np.r_[elites.bounds.ravel(), 0, 1][:4]
-    axes.set(xlabel="Descriptor, entry 0")
-    axes.set(**{"ylabel": "Descriptor, entry 1"} if elites.shape[1:] else {"yticks": []})
+    axes.set(xlabel="Descriptor, entry 0", ylabel="Descriptor, entry 1")
+    axes.yaxis.set_visible(len(elites.shape) > 1)
     axes.grid(False)
     return axes.imshow(best.T, origin="lower", extent=extent, aspect="auto", interpolation="none")
 

@@ -125,7 +125,8 @@ class Session:
 
     def _advance(self) -> tuple[float | None, int | None]:
         """Return the evaluations per second after the first generation, and any signal."""
-        search, total, marks = self.search, self.search.settings.evaluations, []
+        search, total = self.search, self.search.settings.evaluations
+        marks: list[tuple[int, float]] = []
         done = min(search.spent["evaluations"], total)
         bar, saved = progress_bar("search", total, "episode", initial=done), time.perf_counter()
         with bar, StopSignals(lambda: None) as stop, contextlib.suppress(Interrupted):
@@ -146,7 +147,10 @@ class Session:
     def _conclude(self, speed: float | None) -> None:
         self._save(best := self.search.best())
         config, directory = self.plan.run, self.directory
-        summary = {"format": directories.FORMAT, "method": self.plan.settings.method}
+        summary: dict[str, Any] = {
+            "format": directories.FORMAT,
+            "method": self.plan.settings.method,
+        }
         summary |= self.search.metrics() | {"best_policy": f"policy-{best}"}
         summary |= {"steps": summary.pop("step"), "evaluations_per_second": speed}
         summary |= {"bounds": self.search.elites.bounds.tolist()}

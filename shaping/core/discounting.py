@@ -57,8 +57,8 @@ def with_discount(shaper: Shaper, gamma: float) -> Shaper:
 def at_discount(shaper: Shaper, gamma: float) -> Shaper:
     """Do ``with_discount`` during training, or refuse a shaper that cannot follow."""
     changed = with_discount(shaper, gamma)
-    is_alike = jax.tree.structure(changed) == jax.tree.structure(shaper)
-    if not is_alike or set(changed.traits().discounts) - {gamma}:
+    fixed: list[object] = [jax.tree.structure(each) for each in (shaper, changed)]
+    if fixed[0] != fixed[1] or set(changed.traits().discounts) - {gamma}:
         raise ShapingError(f"{shaper.traits().name} is made for one discount. Use a fixed one.")
     return changed
 

@@ -18,7 +18,7 @@ def set_discount(model: Any, gamma: float) -> None:
         ask(model.get_env(), StepShaper.set_discount, gamma)
     buffers = (getattr(model, f"{kind}_buffer", None) for kind in ("rollout", "replay"))
     for part in (model, model.get_vec_normalize_env(), *buffers):
-        if hasattr(part, "gamma"):
+        if part is not None and hasattr(part, "gamma"):
             part.gamma = gamma
 
 

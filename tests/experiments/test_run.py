@@ -194,6 +194,8 @@ def test_every_preset_resolves_to_a_config_that_resolves_to_itself(preset, metho
         method = method.replace("potential", "episode_judge")
     if preset in ("Chain", "FourRooms"):
         method = method.replace("potential", "exprd")
+    if preset in ("DeceptiveMaze", "Arm"):
+        method = method.replace("potential", "auto")
     if preset in ("GoalMaze", "Hazards"):
         method = method.replace("potential", "goal_distance")
     if preset.startswith(("BabyAI", "Navigation", "Gallery")):

@@ -99,6 +99,7 @@ NEEDED = {
     ),
     "progress_counts": ("shaping.code=docs/examples/key_corridor_progress.py",),
     "card": ("shaping.code=def reward(state, action):\n    return 0.0, {}",),
+    "multi_fidelity": ("shaping.low=tests.toys:rise", "shaping.high=tests.toys:rise"),
     "motif": ("shaping.captions=tests/data/script-captions.csv",),
 }
 
