@@ -53,6 +53,7 @@ nav:
       - guides/compiled.md
       - guides/writing-a-method.md
       - guides/not-learning.md
+      - guides/search.md
       - guides/audit.md
       - guides/sweeps.md
       - guides/benchmark.md
@@ -72,6 +73,7 @@ nav:
       - methods/generated-code.md
       - methods/language.md
       - methods/learned-rewards.md
+      - methods/multi-fidelity.md
       - methods/imitation.md
       - methods/reward-free.md
       - methods/guards.md
@@ -98,6 +100,7 @@ nav:
       - results/learned-rewards.md
       - results/imitation.md
       - results/reward-free.md
+      - results/search.md
       - results/audit.md
       - results/benchmark.md
       - results/speed.md
