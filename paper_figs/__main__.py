@@ -33,7 +33,7 @@ FIGURES = (
     *("judged_games", "served_model", "sb3_potential"),
     *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
     *("designed_rewards", "imitation", "hindsight", "common_sense", "reward_free"),
-    *("search", "discounts", "multi_fidelity", "two_judges"),
+    *("babyai_levels", "search", "discounts", "multi_fidelity", "two_judges"),
     *("audit_zoo", "guards", "throughput", "sweeps", "benchmark", "support"),
 )
 

@@ -56,6 +56,7 @@ ARMS = {
         "shaping.noveld.key=count_key",
     ],
 }
+GATED = [f"first_visit*{name}" for name in ("rnd", "icm", "e3b", "re3", "revd")]
 UNTIL_SOLVED = ["stop_at_success=0.95"]
 
 
@@ -81,6 +82,11 @@ STUDIES = {
         ["steps=3e5", "eval_episodes=30"],
     ),
     "sparse": Study(SPARSE, METHODS | PRIVILEGED, [*UNTIL_SOLVED, "eval_episodes=50"]),
+    "gated": Study(
+        {"KeyCorridorS3R3": SPARSE["KeyCorridorS3R3"]},
+        {name: [f"shaping={name}"] for name in GATED},
+        [*UNTIL_SOLVED, "eval_episodes=50"],
+    ),
     "hard": Study(HARD, AUTO | PRIVILEGED_VISITS, ["stop_at_success=0.99"]),
     "full": Study(
         {"ObstructedMaze-Full": ["env=MiniGrid-ObstructedMaze-Full-v0", "steps=5e7", "seeds=1"]},

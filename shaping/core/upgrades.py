@@ -51,6 +51,8 @@ def adapted(
             blanks[_name(path)] = np.zeros(leaf.shape, leaf.dtype)
     # What an encoder function returned has gained a level, for its remainders.
     moved = {f"{name}/numbers": x for name, x in arrays.items() if name.endswith("/inputs")}
+    # So have EAGER's two flags.
+    moved |= {f"{name}/endings": x for name, x in arrays.items() if x.dtype == bool and x.size == 2}
     return as_stored(template, arrays), {**blanks, **moved, **arrays}
 
 

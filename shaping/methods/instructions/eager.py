@@ -6,12 +6,14 @@ from typing import Annotated, Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from pydantic import Field
 
 from shaping.core.contract import Checklist, Metrics, Spec, State, Transition, static
 from shaping.core.discounting import agreed_gamma
 from shaping.core.features import NO_OUTCOME, Feature, Source, number
 from shaping.core.traits import Traits
+from shaping.core.upgrades import Addition
 from shaping.core.words import PADDING, Vocabulary, text_of
 from shaping.methods.instructions import answering
 from shaping.methods.instructions.answering import Answerer, Questions
@@ -26,7 +28,21 @@ from shaping.utils.settings import Finite, SweepRange
 
 UNASKED = "a after an and go in next of on open pick put the then to up you your"
 PROTECTED = 0.9  # the share of the demonstrations whose return no failure can reach
+SURE = 0.95  # the probability, among the words, at which an answer counts
 _UNKNOWN = -1.0
+
+
+class Rule(Addition):
+    """Whether the rule is ours. What format 1 stored goes on with the paper's."""
+
+    is_ours: Array
+
+
+class EagerState(struct.PyTreeNode):
+    """``endings`` says whether any episode has ended, and whether one reported its ``success``."""
+
+    rule: Rule
+    endings: Array | None
 
 
 class QuestionState(Checklist):
@@ -66,9 +82,12 @@ class EAGER(Pretrained, stored_as="EAGER"):
     ``b`` is the model's confidence in each right answer that it gives for the first time. The
     second term is the neutralisation: a success's discounted return is the unshaped one.
 
+    By default the model may not decline to answer, but must be sure, and nothing is neutralised.
+
     Attributes:
         weight: ``λ`` times the number of questions, and so the most that a failure can earn. By
             default it is the ``bound``.
+        as_published: Whether it may decline, and a success is neutralised, as in the paper.
         gamma: The agent's discount. By default the runner's or ``wrap``'s, or else 0.99.
         success: A function from one observation to whether the task is done, or the ``info`` key
             of that. By default a success is a termination with a positive reward.
@@ -79,12 +98,13 @@ class EAGER(Pretrained, stored_as="EAGER"):
     pretraining_settings = ("updates", "unasked")
 
     weight: Annotated[Finite | None, SweepRange(0.01, 1, log=True)] = None
+    as_published: bool = static(False)
     gamma: Annotated[float, Field(gt=0, le=1)] | None = None
     success: Source | None = static(None)
     unasked: tuple[str, ...] = static(tuple(UNASKED.split()))
 
     def traits(self) -> Traits:
-        traits = super().traits().assuming(self.gamma, policy_invariant=True)
+        traits = super().traits().assuming(self.gamma, policy_invariant=self.as_published)
         return traits.reporting(awaiting_outcome=NO_OUTCOME)
 
     def pretrain(self, demos: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
@@ -119,7 +139,8 @@ class EAGER(Pretrained, stored_as="EAGER"):
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         blank = jax.tree.map(lambda x: jnp.repeat(x[None], spec.num_envs, 0), self._ask(""))
-        return State(jnp.zeros(2, bool) if self.success else (), self._start(blank))
+        rule, endings = Rule(jnp.array(not self.as_published)), jnp.zeros(2, bool)
+        return State(EagerState(rule, endings if self.success else None), self._start(blank))
 
     def reset(self, state: State, mask: jax.Array, obs: Tree, features: Tree) -> State:
         fresh = self._start(features["questions"])
@@ -128,6 +149,8 @@ class EAGER(Pretrained, stored_as="EAGER"):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         episode: QuestionState = state.episodic
         memory, probabilities = self.answer(episode, transition)
+        is_ours = state.shared.rule.is_ours & (not self.as_published)
+        probabilities = jnp.where(is_ours, _if_sure(probabilities), probabilities)
         answered = episode.open & (probabilities.argmax(axis=-1) == episode.questions.answers)
         count = jnp.maximum((episode.questions.answers != PADDING).sum(axis=-1), 1)
         bonus = (probabilities.max(axis=-1) * answered).sum(axis=-1) / count
@@ -135,9 +158,9 @@ class EAGER(Pretrained, stored_as="EAGER"):
         succeeded = transition.next_features.get("success", transition.reward) > 0
         succeeded &= transition.done if self.success else transition.terminated
         after = episode.replace(open=episode.open & ~answered, memory=memory, debt=debt)
-        endings = self._track_endings(state.shared, transition)
-        state = State(endings, select(transition.valid, after, episode))
-        return state, bonus - jnp.where(succeeded, debt, 0.0)
+        shared = state.shared.replace(endings=self._track_endings(state.shared.endings, transition))
+        state = State(shared, select(transition.valid, after, episode))
+        return state, bonus - jnp.where(succeeded & ~is_ours, debt, 0.0)
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return self.weight * record
@@ -145,7 +168,7 @@ class EAGER(Pretrained, stored_as="EAGER"):
     def diagnostics(self, state: State) -> Metrics:
         if not self.success:
             return {"weight": self.weight}
-        ended, known = state.shared
+        ended, known = state.shared.endings
         return {"weight": self.weight, "awaiting_outcome": ended & ~known}
 
     def answer(self, episode: QuestionState, transition: Transition) -> tuple[jax.Array, jax.Array]:
@@ -155,7 +178,6 @@ class EAGER(Pretrained, stored_as="EAGER"):
         return memory, jax.nn.softmax(logits)
 
     def _track_endings(self, endings: Tree, step: Transition) -> Tree:
-        """Whether any episode has ended, and whether one of them reported its ``success``."""
         if not self.success:
             return endings
         ended, known = step.done & step.valid, step.next_features["success"] != _UNKNOWN
@@ -170,3 +192,13 @@ class EAGER(Pretrained, stored_as="EAGER"):
         exists, size = questions.answers != PADDING, len(questions.answers)
         memory, debt = blank_memory(size), jnp.zeros(size)
         return QuestionState(questions, exists, memory, debt, self.frozen.vocabulary)
+
+
+def _if_sure(probabilities: jax.Array) -> jax.Array:
+    """Share out the probability of declining, and keep only a word that then stands out.
+
+    The model has learned from whole episodes, and so declines until the task is all but done.
+    """
+    words = probabilities.at[..., answering.NO_ANSWER].set(0) + 1e-30
+    words /= words.sum(axis=-1, keepdims=True)
+    return jnp.where(words > SURE, words, 0)

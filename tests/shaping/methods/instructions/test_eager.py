@@ -11,6 +11,7 @@ from shaping.core.words import Vocabulary, split
 from shaping.methods.instructions import answering, eager, fitting
 from shaping.methods.instructions.instructed import PretrainedModel
 from shaping.methods.instructions.trajectories import Batches, blank_memory
+from shaping.storage import archives
 from shaping.utils.spaces import default_encoding
 from tests.toys import JaxScript, Script, counting, counting_model, every_method, play_episode
 
@@ -38,9 +39,8 @@ def script_reader(**settings):
         "returns": [100],
         "unasked": UNASKED,
     }
-    return Scripted(
-        **{"goal": GOAL, "model": PretrainedModel({}, facts), "weight": 4 * 2.4} | settings
-    )
+    own = {"goal": GOAL, "model": PretrainedModel({}, facts), "weight": 4 * 2.4}
+    return Scripted(**own | {"as_published": True} | settings)
 
 
 def scripted(states, ending, gamma=0.99, **settings):
@@ -58,6 +58,31 @@ def test_each_content_word_gives_one_question():
 def test_the_worked_example():
     rewards = scripted([0, 0, 0, 0.8, 0, 0, 0, 1.5, 0, 0, 0], "terminated")
     assert rewards == pytest.approx([0, 0, 1.92, 0, 0, 0, 1.2, 0, 0, -3.296674], abs=1e-5)
+
+
+class Hesitant(Scripted, stored_as="Scripted"):
+    """It mostly declines. Among the words, the observation is the right one's probability."""
+
+    def answer(self, episode, transition):
+        right = jax.nn.one_hot(episode.questions.answers, VOCABULARY.size)
+        sure = transition.next_obs[:, :, None]
+        words = sure * right + (1 - sure) * jnp.roll(right, -1, axis=-1)
+        return episode.memory, (0.01 * words).at[..., answering.NO_ANSWER].set(0.99)
+
+
+def test_by_default_a_sure_answer_pays_though_the_model_would_decline_and_is_never_taken_back():
+    method = Hesitant(**vars(script_reader(as_published=False)))
+    env = shaping.wrap(Script(([0, 0.9, 0.96, 1, 1], "terminated"), reward=1.0), method, gamma=0.99)
+    assert play_episode(env) == pytest.approx([1, 1 + 9.6 * 0.96, 1, 1], abs=1e-4)
+
+
+def test_a_shaper_from_format_1_keeps_the_papers_rule(tmp_path):
+    method = script_reader(as_published=False, success=lambda obs: obs[0] == -1)
+    env = shaping.wrap(Script(([0, 0.5, -1], "terminated")), method, gamma=1)
+    document = {"format": 1, "shaper": env.shaper.document()}
+    archives.save(tmp_path / "old.npz", {"shaper": np.ones(2, bool)}, document)
+    env.shaper.load(tmp_path / "old.npz")
+    assert play_episode(env) == pytest.approx([1.2, -1.2])
 
 
 def test_a_question_pays_once_and_only_for_the_top_answer():
