@@ -19,6 +19,7 @@ ARMS = {
     "auto": ("Our PPO + auto", ["shaping=auto"]),
     "sb3_auto": ("SB3's PPO + auto", ["shaping=auto", "agent=sb3_ppo"]),
 }
+SB3_STEPS = {"Taxi": 1e6}  # where its PPO, which has no log barrier, gets a longer budget
 KEY = ["task", "arm", "seed"]
 
 
@@ -73,6 +74,9 @@ def retrain(folder: Path, part: Part) -> None:
     for name, arm in measuring.chosen_arms(dict.fromkeys(FIELD, ARMS), part.tasks, part.arms):
         for seed in part.seeds:
             arguments = [*FIELD[name].arguments.split(), *ARMS[arm][1], f"seed={seed}"]
+            if arm == "sb3_auto" and name in SB3_STEPS:
+                arguments = [own for own in arguments if not own.startswith("steps=")]
+                arguments.append(f"steps={SB3_STEPS[name]}")
             measuring.train(folder / name / arm / f"seed-{seed}", arguments)
     curves, finals = [], []
     for run in measuring.finished(folder, "task", "arm"):
