@@ -6,6 +6,7 @@
 env=NAME         The task's expert plays. BabyAI's levels have one, as do Navigation, GoalMaze,
                  Hazards and Gallery.
 run=DIR          The latest policy of this run plays instead.
+expert=...       This module:function plays instead. It maps an observation to an action.
 episodes=N       Keep N episodes. The default is 50, or 5,000 if they have instructions.
 noise=true       Mix in random actions. That is the default if the episodes have instructions.
 random=true      Record 1,000 episodes of random play instead, failures included, in any task.

@@ -31,9 +31,9 @@ TASKS: dict[str, tuple[dict[str, Any], dict[str, dict[str, Any]]]] = {
     "Arm": ({"env": "Arm", "evaluations": 5e5}, {"ns": {}, "serene": {}}),
     "Open arm": (
         {"env": _OPEN_ARM, "cells": 400, "steps": 2e6} | _QUALITY,
-        {"map_elites": {"spread": 0.3, "mutation": 0.02}, "ppga": {"hidden": [64, 64]}},
+        {"map_elites": {"spread": 0.3, "mutation": 0.02}, "ppga": {}},
     ),
-    "HalfCheetah": (_CHEETAH | _QUALITY, {"map_elites": {}, "ppga": {"hidden": [64, 64]}}),
+    "HalfCheetah": (_CHEETAH | _QUALITY, {"map_elites": {}, "ppga": {}}),
     "MountainCarContinuous": (
         {"env": _CAR, "descriptor": [0, 1], "evaluations": 100},
         {"serene": {}},

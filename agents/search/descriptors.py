@@ -35,10 +35,14 @@ class Entries:
     traceable = True
 
     def __call__(self, obs: Any) -> Any:
-        return vector(obs)[np.array(self.indices)]
+        if max(self.indices) >= len(entries := vector(obs)):
+            raise ShapingError(
+                f"The observation has {len(entries)} entries. Give descriptor indices below that."
+            )
+        return entries[np.array(self.indices)]
 
     def __str__(self) -> str:
-        return f"that picks the entries {list(self.indices)}"
+        return str(list(self.indices))
 
 
 @dataclasses.dataclass

@@ -39,6 +39,13 @@ class Elites:
                 f"The descriptor has {first.places.shape[1]} entries. Give bounds a pair for each."
             )
         bounds = _likely_bounds(first.places, possible) if stated is None else np.array(stated)
+        inside = (bounds[:, 0] <= first.places) & (first.places <= bounds[:, 1])
+        for entry in np.flatnonzero(~inside.any(axis=0)):
+            seen = first.places[:, entry]
+            raise ShapingError(
+                f"Entry {entry} of the descriptor went from {seen.min():.4g} to {seen.max():.4g}, "
+                f"outside its bounds {bounds[entry].tolist()}. Give them in the descriptor's units."
+            )
         return cls(first.genes.shape[1], cells, bounds, stated is not None)
 
     @property

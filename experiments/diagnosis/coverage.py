@@ -79,6 +79,8 @@ class Regions:
         points = sample.read(self._points)
         weights = np.nan_to_num(np.array(ruler_weights(Ruler.create(self._space), points), float))
         centres, radius = _cover(points.here, weights, FIRST)
+        if len(centres) < FIRST / 2:  # as when a sprite's places are all equally far apart
+            radius = np.maximum(0.9 * radius, SAME)
         was_still = (weights == 0) & (np.ptp(points.here, axis=0) == 0)
         self.arrays |= {"weights": weights, "was_still": was_still, "reach": np.zeros_like(weights)}
         self.arrays |= {"centres": centres, "radius": radius, "worth": np.ones(())}

@@ -44,7 +44,7 @@ def _of_the_search(
     if has_stalled and (has_paid is False or fails):
         since = metrics["step"][metrics["coverage"] * (1 + STALLED) >= last].iloc[0]
         yield "stalled", (
-            f"Coverage has stalled since step {since:,.0f}, so more steps are unlikely to help. "
+            f"Coverage has stalled since step {since:,.0f}, so more steps alone may not help. "
             + _REMEDIES.get(method, _REMEDIES[""])
         )  # fmt: skip
 

@@ -107,9 +107,10 @@ def _draw_maps(
         image = axes.imshow(np.ma.masked_equal(own, 0), colours, scale, **place)
         axes.set_title(f"{min(i * span, steps):,} to {min((i + 1) * span, steps):,}", size=10)
         for axis, label in zip([axes.xaxis, axes.yaxis], labels, strict=True):
-            axis.set_major_locator(MaxNLocator(4 if extent else 6, integer=not extent))
+            axis.set_major_locator(MaxNLocator(3 if extent else 6, integer=not extent))
             axis.set_label_text(label, parse_math=False)
         if extent:
+            axes.tick_params("x", labelrotation=30)
             axes.label_outer()
     figure.colorbar(image, ax=figure.axes, label="visits (grey: none)", shrink=0.8)
     figure.suptitle(title, size=11, parse_math=False)

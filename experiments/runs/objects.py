@@ -31,7 +31,8 @@ class _Module(types.ModuleType):
             return _held[name] if name in _held else super().__getattribute__(name)
         raise ShapingError(
             f"{MODULE}:{name} was passed to experiments.api as an object, which a run does not "
-            "store. Pass it again: to experiments.api.train, or as env= to load_policy."
+            "store. Pass it again: to experiments.api.train, or as env= to load_policy. The "
+            "commands need it in a module."
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from agents.jax_ppo.settings import PPOSettings
 from agents.search.descriptors import Entries
 from agents.search.settings import LEARNING, SearchSettings
 from experiments.cli.command_line import split
@@ -31,7 +32,8 @@ class Plan:
     def of(cls, config: Mapping[str, Any]) -> "Plan":
         own = convert(dict(config[SEARCH]), SearchSettings)
         settings = build(SearchSettings, import_functions(SEARCH, own, SearchSettings))
-        fixed = {"hidden": list(settings.hidden), "memory": 0, "anneal": False, "entropy_weight": 0}
+        hidden = settings.hidden or (PPOSettings.hidden if settings.method == "ppga" else (8, 8))
+        fixed = {"hidden": list(hidden), "memory": 0, "anneal": False, "entropy_weight": 0}
         run = run_config.resolve({**config, "agent": config.get("agent", {}) | fixed})
         settings = _completed(settings, run.task.search_defaults)
         plain = settings_of(settings) | {key: own.get(key) for key in _FUNCTIONS}

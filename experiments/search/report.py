@@ -26,7 +26,7 @@ def list_policies(path: Path, kept: Policies) -> None:
     tables.write_csv(path, pd.DataFrame(columns | places))
 
 
-def draw(directory: RunDirectory, elites: Elites, heading: str) -> None:
+def draw(directory: RunDirectory, elites: Elites, heading: str, has_descriptor: bool) -> None:
     metrics = directory.read_metrics().set_index("evaluations")
     with matplotlib.rc_context(style.RC):
         figure, panels = style.panels(1, 2, heading)
@@ -36,18 +36,20 @@ def draw(directory: RunDirectory, elites: Elites, heading: str) -> None:
             axes.set(xlabel="Evaluations", ylabel=label)
         style.save_png(figure, directory.path / "curves.png")
         figure = Figure(figsize=(6, 5), layout="constrained")
-        image = draw_archive(figure.add_subplot(title=heading), elites)
+        entry = "Descriptor, entry" if has_descriptor else "Principal component"
+        image = _draw_archive(figure.add_subplot(title=heading), elites, entry)
         figure.colorbar(image, label="Best return in the cell. An empty cell is white.")
         style.save_png(figure, directory.path / "archive.png")
 
 
-def draw_archive(axes: Any, elites: Elites) -> Any:
+def _draw_archive(axes: Any, elites: Elites, entry: str) -> Any:
     """Show the first two entries of the descriptor, with the best return over any others."""
     best = np.full(np.prod(elites.shape), np.nan)
     best[elites.grid.data("index")] = elites.grid.data("objective")
     best = np.fmax.reduce(best.reshape(*(*elites.shape, 1)[:2], -1), axis=2)
     extent = np.r_[elites.bounds.ravel(), 0, 1][:4]
-    axes.set(xlabel="Descriptor, entry 0", ylabel="Descriptor, entry 1")
+    axes.set(xlabel=f"{entry} 0", ylabel=f"{entry} 1")
+    axes.ticklabel_format(scilimits=(-3, 4))
     axes.yaxis.set_visible(len(elites.shape) > 1)
     axes.grid(False)
     return axes.imshow(best.T, origin="lower", extent=extent, aspect="auto", interpolation="none")
@@ -55,16 +57,16 @@ def draw_archive(axes: Any, elites: Elites) -> Any:
 
 def text(summary: Mapping[str, Any], path: Path) -> str:
     success = summary["success_rate"]
-    return (
-        "\nAfter {evaluations:,} evaluations, {policies:,} policies cover {coverage:.1%} of the "
-        "cells, and the best return is {best_return:.4g}.\nOn {eval_episodes} further episodes, "
-        "{best_policy} has a mean return of {task_return:.4g}".format(**summary)
-        + ("" if success is None else f", and succeeds in {success:.0%}")
-        + "."
-        + (
-            " Every policy had the same return. Raise evaluations, or try a descriptor that "
+    advice = f"To train that policy further, run with start={path}"
+    if summary["policies"] > 1 and summary["best_return"] - summary["mean_return"] < 1e-9:
+        advice = (
+            "Every kept policy has the same return. Raise evaluations, or try a descriptor that "
             "changes on the way to the reward."
         )
-        * (summary["best_return"] - summary["mean_return"] < 1e-9)
-        + f"\nResults are in {path}. To train that policy further, run with start={path}"
+    return (
+        "\nAfter {evaluations:,} evaluations, the coverage is {coverage:.1%} and the best return "
+        "is {best_return:.4g}.\nOn {eval_episodes} further episodes, {best_policy} has a mean "
+        "return of {task_return:.4g}".format(**summary)
+        + ("" if success is None else f", and succeeds in {success:.0%}")
+        + f".\n{advice}\nResults are in {path}"
     )

@@ -155,7 +155,8 @@ class Session:
         summary |= {"steps": summary.pop("step"), "evaluations_per_second": speed}
         summary |= {"bounds": self.search.elites.bounds.tolist()}
         summary |= summaries.evaluate(config, config.settings.seed, load_policy(directory.path))
-        report.draw(directory, self.search.elites, report.title(self.plan.config))
+        title, has_descriptor = report.title(self.plan.config), bool(self.plan.settings.descriptor)
+        report.draw(directory, self.search.elites, title, has_descriptor)
         directories.write_json(directory.summary_file, summary)
         print(report.text(summary, directory.path))
 

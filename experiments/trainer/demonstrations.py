@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +37,7 @@ class Settings:
     episodes: Annotated[Size, Field(le=10**6)] | None = None
     noise: bool | None = None
     random: bool = False
+    expert: Callable[[Any], Any] | None = None
     seed: Seed = 0
     instruction: Source | None = None
 
@@ -47,13 +48,15 @@ def instruction_feature(source: Source | None) -> Feature:
 
 def collect(task: Task, policy: Policy | None, settings: Settings) -> int:
     """Save episodes of ``policy``, or of the task's expert, but no failures. Return how many."""
+    if settings.expert and (policy or settings.random):
+        raise ShapingError("Only one can play. Leave out expert, or else run and random.")
     if settings.random:
         return _collect_random_play(task, settings)
-    if not (policy or task.expert):
+    if not (policy or settings.expert or task.expert):
         raise ShapingError(
             "This task has no expert to demonstrate it. Supply a Minari dataset, or record one "
-            "with python -m experiments.demonstrate: run=DIR records a trained policy, and "
-            "random=true records random play."
+            "with python -m experiments.demonstrate: run=DIR records a trained policy, "
+            "expert=module:function a script, and random=true random play."
         )
     random = np.random.default_rng(settings.seed)
     with task.make() as env:
@@ -117,7 +120,10 @@ def _attempt(
     noise = random.choice(list(NOISE), p=list(NOISE.values())) * bool(settings.noise)
 
     def choose(step: TimeStep) -> Any:
-        action = act(policy, env, step.obs) if policy else expert(step.action)
+        if settings.expert:
+            action = Feature(settings.expert, lambda action: action).read(step.obs, step.info)
+        else:
+            action = act(policy, env, step.obs) if policy else expert(step.action)
         if action is None or random.random() >= noise:
             return action
         return int(random.choice(harmless)) if is_discrete else space.sample()

@@ -101,8 +101,12 @@ def start_from(agent: Agent, path: Path) -> None:
     try:
         agent.start_from(archive)
     except ShapingError as error:
+        agent_needed = "the agent and the network that saved it"
+        if is_searched:
+            hidden = directory.read_config()["agent"]["hidden"]
+            agent_needed = f"agent=ppo without memory, with agent.hidden={hidden} or wider layers"
         raise ShapingError(
-            f"The policy in {path} does not fit this run. Use the agent and the network that "
-            "saved it, on a task with the same observations and actions."
+            f"The policy in {path} does not fit this run. Use {agent_needed}, on a task with the "
+            "same observations and actions."
         ) from error
     print(f"Starting from the policy in {path}", flush=True)

@@ -16,6 +16,8 @@ def checked_requirements(model: Any) -> LearnerRequirements:
     env = model.get_env()
     if not (own_step_shaper(env) or env.has_attr("shaping_requirements")):
         raise ShapingError("This model's environment is not shaped. Pass it through shaping.wrap.")
+    if hasattr(model, "final_gamma"):  # it may have been saved while its discount grew
+        ask(env, StepShaper.set_discount, model.gamma)
     requirements: LearnerRequirements = ask(env, StepShaper.meet, model.gamma)[0]
     buffer = getattr(model, "replay_buffer", None)
     for gamma in requirements.discounts:

@@ -61,7 +61,7 @@ def test_our_ppo_learns_with_the_grown_discount(tmp_path):
 
 def test_the_callback_moves_a_model_its_buffer_and_its_shaping_together():
     def shaped():
-        return shaping.wrap(gym.make("MountainCar-v0"), shaping.make("potential", phi=one))
+        return shaping.wrap(gym.make("MountainCar-v0"), shaping.Potential(one), gamma=0.99)
 
     model = PPO("MlpPolicy", shaped(), n_steps=64, n_epochs=1).learn(128, GrowingDiscount(640, 0.5))
     assert model.gamma == model.rollout_buffer.gamma == grown(0.5, 0.99, 0.1)
@@ -70,6 +70,18 @@ def test_the_callback_moves_a_model_its_buffer_and_its_shaping_together():
     sample = model.replay_buffer.sample(50)  # most of these steps were stored at a lower discount
     assert sample.discounts.numpy() == pytest.approx(model.gamma)
     assert sample.rewards.numpy() == pytest.approx(model.gamma - 2)
+
+
+def test_a_model_that_was_saved_on_the_way_goes_on_with_the_same_script(tmp_path):
+    def shaped():
+        return shaping.wrap(gym.make("MountainCar-v0"), shaping.Potential(one), gamma=0.99)
+
+    model = PPO("MlpPolicy", shaped(), n_steps=64, n_epochs=1)
+    model.learn(64, GrowingDiscount(64)).save(tmp_path / "a")
+    model = PPO.load(tmp_path / "a", shaped())
+    assert model.gamma == 0.9
+    model.learn(64, GrowingDiscount(64), reset_num_timesteps=False)
+    assert model.rollout_buffer.rewards == pytest.approx(0.99 - 2)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,8 @@ class CSIRL(AIRL, stored_as="CSIRL"):
     def _share(self, own: Curriculum) -> jax.Array:
         shown = self.recorded.steps
         gap = shown.reward.sum() / jnp.maximum((shown.later == 0).sum(), 1) - own.worst
-        return 0.1 + 0.9 * jnp.where(gap > 0, (own.task_return - own.worst) / gap, 1).clip(0, 1)
+        gained = jnp.where(gap > 0, (own.task_return - own.worst) / gap, own.recently[1] > 0)
+        return 0.1 + 0.9 * gained.clip(0, 1) ** 2  # the square keeps early noise from counting
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         if self.demonstrations:

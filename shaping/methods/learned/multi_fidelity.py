@@ -1,7 +1,7 @@
 """A costly reward, learned from a cheap one and from a few calls."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,14 @@ from gymnasium import Space, spaces
 
 from shaping.core.contract import Metrics, Service, Shaper, Spec, State, Streams, Transition, static
 from shaping.core.features import Choice, Feature, Source, number, numbers, traceable
+from shaping.core.heuristic import TermFunction
 from shaping.core.traits import Metric, Traits
 from shaping.memory.coordinates import coordinates
 from shaping.nn.fidelity import FEATURES, Estimate, design
 from shaping.nn.optimize import as_batch
 from shaping.storage.ledger import Ledger
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Finite, Fraction, Natural, NonNegative
+from shaping.utils.settings import Finite, Fraction, Mark, Natural, NonNegative
 from shaping.utils.spaces import zeros
 
 CANDIDATES, MOST_CALLS = 2048, 256  # of one rollout
@@ -63,7 +64,7 @@ class MultiFidelity(Shaper, stored_as="MultiFidelity"):
     low: Source = static(help="the cheap reward, as a function of one step or as an info key")
     high: Callable[[Transition], Any] = static(help="the costly reward, as a function of one step")
     share: Fraction = static(0.05)
-    budget: Natural | None = static(None)
+    budget: Annotated[Natural, Mark.MAY_CHANGE_ON_RESUME] | None = static(None)
     caution: NonNegative = 0.5
     weight: Finite = 1.0
 
@@ -112,7 +113,7 @@ class _Caller(Service):
     """A label is a step's point, its cheap reward and its costly one, as one list."""
 
     def __init__(self, method: MultiFidelity, seed: int) -> None:
-        self._high, self._seed = Feature(method.high, number), seed
+        self._high, self._seed = Feature(TermFunction("high", method.high), number), seed
         self._ledger, self._fitted = Ledger(method.share, method.budget), 0
         self._points = jax.jit(lambda own, rollout: own.points(as_batch(rollout)))
 

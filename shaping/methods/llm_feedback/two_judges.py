@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from shaping.methods.llm_feedback.online import LabellingService, with_values
 from shaping.nn.fidelity import FEATURES, Estimate, design
 from shaping.storage.ledger import Ledger
 from shaping.utils.errors import ShapingError
-from shaping.utils.settings import Fraction, Natural, NonNegative
+from shaping.utils.settings import Fraction, Mark, Natural, NonNegative
 
 MOST_CALLS = 32  # after one rollout, since training waits for them
 
@@ -38,7 +38,7 @@ class TwoJudges(Retrieval, stored_as="TwoJudges"):
 
     high: JudgeSetting | None = static(None)
     share: Fraction = static(0.05)
-    budget: Natural | None = static(None)
+    budget: Annotated[Natural, Mark.MAY_CHANGE_ON_RESUME] | None = static(None)
     caution: NonNegative = 0.5
 
     def traits(self) -> Traits:

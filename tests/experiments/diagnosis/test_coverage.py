@@ -41,6 +41,15 @@ def test_ten_times_the_ground_is_about_ten_times_the_coverage(most, monkeypatch)
     assert found[-1] == pytest.approx(10 * coverage.FIRST, rel=0.25)
 
 
+def test_a_sprite_that_reaches_new_places_adds_to_the_coverage():
+    def frames(side):
+        places = (walk(side, 2) * side).astype(int)
+        return np.uint8(255) * np.eye(144, dtype=np.uint8)[places @ (12, 1)].reshape(T, B, 12, 12)
+
+    first, last = counts([frames(6), frames(12)], spaces.Box(0, 255, (12, 12), np.uint8))
+    assert coverage.FIRST <= first < last / 1.5
+
+
 def test_the_same_ground_adds_little():
     assert counts([walk(i) for i in range(10)])[-1] <= 1.25 * coverage.FIRST
 

@@ -1,6 +1,7 @@
 import shutil
 
 import gymnasium as gym
+import minari
 import numpy as np
 import pytest
 
@@ -87,3 +88,15 @@ def test_her_waits_for_the_end_of_a_first_episode_however_long(tmp_path):
     agent += ["agent.train_freq=64", "agent.batch_size=4", "eval_episodes=1"]
     assert run.main(["env=GoalMaze", "env.far=true", *agent, "steps=1", f"out={tmp_path}/a"]) == 0
     assert "sb3/critic_loss" in rows(tmp_path / "a")[0]
+
+
+def pump(obs):
+    return 2 * int(obs[1] >= 0)
+
+
+def test_a_function_of_the_users_can_be_the_expert(tmp_path):
+    own = ["env=MountainCar-v0", f"expert={__name__}:pump", "episodes=2", f"out={tmp_path}/mine-v0"]
+    assert demonstrate.main(own) == 0
+    for episode in minari.MinariDataset(tmp_path / "mine-v0" / "data"):
+        assert episode.actions.tolist() == [*map(pump, episode.observations[:-1])]
+        assert episode.terminations[-1]
