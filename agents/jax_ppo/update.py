@@ -15,6 +15,7 @@ from shaping.core.contract import Metrics
 from shaping.utils.pytree import Array, Tree
 
 RETURN_HORIZON = 20  # rollouts that the critic's statistics remember
+MOST_LOG_STD = 3.0  # twenty times the half width of the actions' box
 _TINY = 1e-30  # keeps square roots differentiable at zero, for the bi-level methods
 
 
@@ -148,7 +149,7 @@ def update(
         grads, metrics = jax.grad(_loss, has_aux=True)(params, *fixed)
         direction, optimizer = _optimizer(settings).update(grads, learner.optimizer)
         params = jax.tree.map(lambda param, step: param - rate * step, params, direction)
-        return TrainState(learner.weights.replace(params=params), optimizer), metrics
+        return TrainState(learner.weights.replace(params=_capped(params)), optimizer), metrics
 
     count = size // settings.sequence_length
     orders = shuffles(key, count, settings.epochs)
@@ -190,6 +191,13 @@ def _loss(
         "kl": (ratio - 1 - log_ratio).mean(),
         "clip_fraction": (ratio != clipped).mean(),
     }
+
+
+def _capped(params: Tree) -> Tree:
+    """While no reward opposes it, the entropy bonus would widen actions until they overflow."""
+    if "log_std" not in (own := params["params"]):
+        return params
+    return {"params": own | {"log_std": jnp.minimum(own["log_std"], MOST_LOG_STD)}}
 
 
 def _optimizer(settings: PPOSettings) -> optax.GradientTransformation:

@@ -143,3 +143,9 @@ def test_a_notebooks_own_class_and_lambdas_reach_the_workers(tmp_path):
     cells = [nbformat.v4.new_code_cell(textwrap.dedent(cell)) for cell in cells]
     nbclient.execute(nbformat.v4.new_notebook(cells=cells), cwd=str(tmp_path))
     assert len(list(tmp_path.glob("runs/compare-*/curves.png"))) == 1
+
+
+def test_continuous_actions_do_not_overflow_in_a_task_that_never_pays(tmp_path):
+    agent = {"learning_rate": 0.5, "anneal": False}  # as millions of steps would do
+    run = api.train("DeceptiveMaze", agent=agent, steps=16384, eval_episodes=1, out=tmp_path)
+    assert run.metrics["ppo/entropy"].iloc[-1] == pytest.approx(2 * (3 + 1.4189), abs=0.01)

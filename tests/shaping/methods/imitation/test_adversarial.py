@@ -146,6 +146,18 @@ def test_with_one_task_and_no_task_reward_csirl_has_the_loss_of_airl():
     assert np.allclose(model(paid, 0.9), plain.model(agents, 0.9) + 3, atol=1e-5)
 
 
+def test_the_curriculum_follows_the_task_return_from_the_worst_to_the_experts():
+    action, spec = np.zeros((1, 500), int), shaping.Spec(STATES, CHOICES, 500, gamma=0.9)
+    episodes = rollout(action, action, action, terminated=True)
+    shown = expert_of(episodes.replace(reward=episodes.reward + 10))
+    method = shaping.make("csirl", demonstrations=shown, hidden=(), task_keys=()).bind(spec)
+    state, shares = method.init(key := jax.random.key(0), spec), []
+    for paid in (2, 6, 10):
+        state, metrics = method.update(state, episodes.replace(reward=episodes.reward + paid), key)
+        shares.append(float(metrics["curriculum"]))
+    assert shares == pytest.approx([0.1, 0.1 + 0.9 / 4, 1], abs=0.01)
+
+
 def test_the_common_sense_reward_cannot_see_the_goal_and_never_pays(tmp_path):
     path = demonstrated(Reach(), tmp_path / "a", lambda obs: np.float32([1]))
     spec = shaping.Spec(Reach.observation_space, Reach.action_space, 1, gamma=0.9)
