@@ -101,7 +101,7 @@ class AIRL(Adversarial, stored_as="AIRL"):
     name = "airl"
     discriminator = RewardAndPotential
 
-    penalty: NonNegative = 0.0
+    penalty: NonNegative = 0.02  # without it, g has peaks that trap an agent under other dynamics
     # With less, g forgets the states that the agent has left behind, where a fresh agent starts.
     memory: Annotated[Size, Field(le=2**18)] = static(2**17)
 

@@ -16,6 +16,7 @@ from shaping.methods.imitation.airl import AIRL, RewardAndPotential
 from shaping.storage.steps import Steps
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
+from shaping.utils.settings import NonNegative
 
 
 class CommonSense(RewardAndPotential):
@@ -72,6 +73,7 @@ class CSIRL(AIRL, stored_as="CSIRL"):
 
     name = "csirl"
 
+    penalty: NonNegative = 0.0
     task_keys: tuple[str, ...] = static((DESIRED,))
 
     def bind(self, spec: Spec) -> Self:

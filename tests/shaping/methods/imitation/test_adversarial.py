@@ -135,7 +135,7 @@ def test_with_one_task_and_no_task_reward_csirl_has_the_loss_of_airl():
     action, spec = coin(0.2).action, shaping.Spec(STATES, CHOICES, 1, gamma=0.9)
     expert = expert_of(rollout(0 * action, 1 - action, 1 - action))
     agents = expert_of(rollout(0 * action, action, action)).steps
-    airl = shaping.make("airl", demonstrations=expert, hidden=(8,)).bind(spec)
+    airl = shaping.make("airl", demonstrations=expert, hidden=(8,), penalty=0).bind(spec)
     csirl = shaping.make("csirl", demonstrations=expert, hidden=(8,), task_keys=()).bind(spec)
     plain = airl.init(jax.random.key(0), spec).shared
     usual = plain.model.reward(expert.steps).mean()
