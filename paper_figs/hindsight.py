@@ -28,7 +28,7 @@ SETTINGS = {
     "GoalMaze": "env=GoalMaze agent.num_envs=8 agent.gamma=0.98",
 }
 _POTENTIAL = f"shaping=potential shaping.phi={__name__}:nearness shaping.weight="
-_GOALGAIL = "steps=6e4 shaping=goalgail shaping.demonstrations={}"
+_GOALGAIL = "steps=1.5e5 shaping=goalgail shaping.demonstrations={}"
 TASKS = {
     "FetchReach": {"none": "", "potential": f"{_POTENTIAL}30"},
     "PointMaze_UMaze": {"none": "", "potential": f"{_POTENTIAL}5"},

@@ -66,7 +66,7 @@ class Part:
 def tables() -> dict[str, str]:
     finals, rows = read_table("multi_fidelity_final"), []
     for task, (_, arms) in TASKS.items():
-        runs = {arm: finals.query("task == @task and arm == @arm") for arm in arms}
+        runs = measuring.split(finals[finals["task"] == task], "arm", {arm: arm for arm in arms})
         low, _, high = (own["task_return"].mean() for own in runs.values())
         for arm, own in runs.items():
             calls = own["costly_calls"].fillna(own["steps"] * ("costly" in arm)) / own["steps"]

@@ -66,7 +66,7 @@ class GoalGAIL(Adversarial, stored_as="GoalGAIL"):
     penalty: NonNegative = 0.01
     epochs: Annotated[Size, Field(le=64)] = static(16)
     relabelled: Fraction = 0.5
-    half_life: Positive = 1e5
+    half_life: Positive = 2e4
 
     def bind(self, spec: Spec) -> Self:
         if not has_goals(spec.observation_space):
