@@ -1,4 +1,4 @@
-"""EAGER and goal_similarity on three larger BabyAI levels, at their defaults."""
+"""EAGER and goal_similarity on four larger BabyAI levels, at their defaults."""
 
 import dataclasses
 from pathlib import Path
@@ -10,7 +10,7 @@ from experiments.plots.tables import markdown
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table
 
-STEPS = {"PickupLoc": 1e6, "PutNextLocalS6N4": 1.5e6, "PutNextLocal": 2e6}
+STEPS = {"PickupLoc": 1e6, "PutNextLocalS6N4": 1.5e6, "PutNextLocal": 2e6, "PutNextS5N2": 1e6}
 ARMS = {
     "none": ("No shaping", "shaping=none"),
     "eager": ("EAGER", "shaping=eager"),
@@ -40,12 +40,11 @@ def tables() -> dict[str, str]:
 
 def draw() -> Figure:
     curves = read_table("babyai_levels_curves")
-    figure, panels = style.panels(1, len(STEPS), sharey=True)
+    figure, panels = style.panels(2, 2, sharey=True)
     for axes, task in zip(panels, STEPS, strict=True):
         arms = measuring.split(curves[curves["task"] == task], "arm", LABELS)
         style.curves(axes, arms, "task_return")
-        axes.set(title=task)
-    panels[0].set(ylabel="Task return")
+        axes.set(title=task, ylabel="Task return")
     return style.legend(figure, panels[0], columns=2)
 
 

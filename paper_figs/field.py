@@ -19,7 +19,8 @@ ARMS = {
     "auto": ("Our PPO + auto", ["shaping=auto"]),
     "sb3_auto": ("SB3's PPO + auto", ["shaping=auto", "agent=sb3_ppo"]),
 }
-SB3_STEPS = {"Taxi": 1e6}  # where its PPO, which has no log barrier, gets a longer budget
+# Where its PPO, which has no log barrier, gets twice the budget.
+SB3_STEPS = {"Taxi": 1e6, "MiniHack-MultiRoom-N4": 1.2e6}
 KEY = ["task", "arm", "seed"]
 
 
