@@ -89,7 +89,7 @@ STUDIES = {
     ),
     "hard": Study(HARD, AUTO | PRIVILEGED_VISITS, ["stop_at_success=0.99"]),
     "full": Study(
-        {"ObstructedMaze-Full": ["env=MiniGrid-ObstructedMaze-Full-v0", "steps=5e7", "seeds=1"]},
+        {"ObstructedMaze-Full": ["env=MiniGrid-ObstructedMaze-Full-v0", "steps=2e7", "seeds=1"]},
         AUTO,
         [*UNTIL_SOLVED, "agent.anneal=false"],
     ),

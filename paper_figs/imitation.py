@@ -16,7 +16,7 @@ METHODS = {
 }
 TASKS = dict.fromkeys(["CartPole", "Pendulum"], METHODS)
 RANDOM = learned_rewards.BASE["random"]
-CHANGED = {f"Pendulum, g = {g}": f"env.g={g}" for g in (16, 13)}
+CHANGED = {"Pendulum, g = 16": "env.g=16"}
 SEEDS = 1, 2, 3
 KEY = ["task", "arm", "seed"]
 

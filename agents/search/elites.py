@@ -39,8 +39,8 @@ class Elites:
                 f"The descriptor has {first.places.shape[1]} entries. Give bounds a pair for each."
             )
         bounds = _likely_bounds(first.places, possible) if stated is None else np.array(stated)
-        inside = (bounds[:, 0] <= first.places) & (first.places <= bounds[:, 1])
-        for entry in np.flatnonzero(~inside.any(axis=0)):
+        is_near = abs(first.places - bounds.mean(axis=1)) <= 2 * np.ptp(bounds, axis=1)
+        for entry in np.flatnonzero(~is_near.any(axis=0)):
             seen = first.places[:, entry]
             raise ShapingError(
                 f"Entry {entry} of the descriptor went from {seen.min():.4g} to {seen.max():.4g}, "

@@ -15,7 +15,7 @@ def test_the_table_says_no_just_where_a_method_refuses(name, variant, method):
     chosen = {"variant": variant} if variant else {}
     if variant == "trajectory":
         shaper = shaping.make(name, goal="Count.", model=counting_model(name, **chosen), **chosen)
-    elif variant == "image":
+    elif variant in ("image", "captions"):
         shaper = shaping.make(name, goal="Count.", **chosen)
     else:
         shaper = every_method(name, **chosen)

@@ -14,7 +14,7 @@ def test_each_passes_gymnasiums_checker_and_keeps_its_limit(env_id):
     check_env(catalog.make(env_id).unwrapped, skip_render_check=True)
     env = catalog.make(env_id, max_episode_steps=3)
     env.reset(seed=0)
-    assert [env.step(0)[3] for _ in range(3)] == [False, False, True]
+    assert [env.step(0 * env.action_space.sample())[3] for _ in range(3)] == [False, False, True]
     assert catalog.find(env_id, max_episode_steps=3).compiled.make().max_episode_steps == 3
 
 

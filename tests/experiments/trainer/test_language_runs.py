@@ -45,7 +45,9 @@ def test_one_command_collects_pretrains_and_trains_and_the_run_needs_no_cache(tm
 
     (snippet,), names = blocks("docs/methods/language.md", "py"), {"gym": gym, "shaping": shaping}
     exec(snippet.replace("runs/a", str(moved)).replace("PutNextLocalS5N3", "GoToObjS4"), names)
+    # A model that has hardly been trained is never sure, but its likeliest answer may be right.
     env, paid = names["env"], []
+    env.shaper.method = env.shaper.method.replace(as_published=True)
     for seed in range(10):
         env.reset(seed=seed)
         paid.append(env.step(seed % 2)[-1]["shaping"]["eager"])

@@ -16,6 +16,7 @@ from tests.toys import ON_GOALS, TABULAR, Script, every_method, play_episode
 BAD = np.nan, np.inf, -1e30
 # These pay a function of the user's, which here passes the bad entry on as a reward.
 PASS_IT_ON = ("potential", "heuristic", "barfi", "bipars", "card", "progress_counts")
+PASS_IT_ON += ("multi_fidelity",)
 
 
 def test_moments_leave_out_an_entry_and_keep_the_rest_of_its_row():
