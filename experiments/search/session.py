@@ -125,10 +125,10 @@ class Session:
 
     def _advance(self) -> tuple[float | None, int | None]:
         """Return the evaluations per second after the first generation, and any signal."""
-        search, total = self.search, self.search.settings.evaluations
-        marks: list[tuple[int, float]] = []
-        done = min(search.spent["evaluations"], total)
-        bar, saved = progress_bar("search", total, "episode", initial=done), time.perf_counter()
+        search, marks = self.search, list[tuple[int, float]]()
+        budget = "steps" if search.settings.steps else "evaluations"
+        total, saved = getattr(search.settings, budget), time.perf_counter()
+        bar = progress_bar("search", total, budget[:-1], initial=min(search.spent[budget], total))
         with bar, StopSignals(lambda: None) as stop, contextlib.suppress(Interrupted):
             while not search.is_over and not stop.received:
                 with stop.interruptible():
@@ -136,7 +136,7 @@ class Session:
                 self._log.write(row := search.metrics())
                 status = "coverage {coverage:.1%}, best return {best_return:.4g}".format(**row)
                 bar.set_postfix_str(status, refresh=False)
-                bar.update(min(row["evaluations"], total) - bar.n)
+                bar.update(min(search.spent[budget], total) - bar.n)
                 marks[1:] = [(row["evaluations"], now := time.perf_counter())]
                 if stop.received or now - saved >= self.plan.run.settings.checkpoint_seconds:
                     self._save()

@@ -34,9 +34,13 @@ def require_the_same(path: Path, arguments: dict[str, Any]) -> bool:
     if not (directory := RunDirectory(path)).config_file.exists():
         return False
     stored, asked = flatten(directory.read_config()), _configured(arguments)[0].config
-    differing = {key: value for key, value in flatten(asked).items() if stored.get(key) != value}
-    differing.pop("tracker", None)
-    if changed := [k for k, v in differing.items() if not isinstance(v, dict)] or [*differing]:
+    wanted = flatten(asked)
+    # A run that is older than an optional setting lacks it, which is the same as leaving it unset.
+    if changed := [
+        key
+        for key in wanted | stored
+        if key != "tracker" and _leaf(stored.get(key)) != _leaf(wanted.get(key))
+    ]:
         is_edited = any(str(stored.get(key)).startswith(f"{objects.MODULE}:") for key in changed)
         raise ShapingError(
             f"{path} holds a run with other settings ({', '.join(changed[:5])}). "
@@ -50,6 +54,10 @@ def require_the_same(path: Path, arguments: dict[str, Any]) -> bool:
         edit = str(error).partition(" Undo that edit")[0]
         raise ShapingError(f"{edit} Undo that edit, or choose another folder.") from None
     return True
+
+
+def _leaf(value: Any) -> Any:
+    return {} if isinstance(value, dict) else value
 
 
 def _new_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, RunDirectory]:

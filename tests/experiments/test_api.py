@@ -149,3 +149,12 @@ def test_continuous_actions_do_not_overflow_in_a_task_that_never_pays(tmp_path):
     agent = {"learning_rate": 0.5, "anneal": False}  # as millions of steps would do
     run = api.train("DeceptiveMaze", agent=agent, steps=16384, eval_episodes=1, out=tmp_path)
     assert run.metrics["ppo/entropy"].iloc[-1] == pytest.approx(2 * (3 + 1.4189), abs=0.01)
+
+
+def test_a_run_that_is_older_than_an_optional_setting_is_still_the_same_run(tmp_path):
+    own = {"env": "CartPole", "steps": 1, "eval_episodes": 1, "out": tmp_path}
+    first, config = api.train(**own), tmp_path / "config.yaml"
+    older = config.read_text().replace("  initial_gamma: null\n", "")
+    assert older != config.read_text()
+    config.write_text(older)
+    assert api.train(**own).summary == first.summary
