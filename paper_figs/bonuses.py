@@ -110,7 +110,8 @@ def planned(folder: Path, part: Part) -> Iterator[tuple[Path, list[str]]]:
         study = STUDIES[name]
         for method, task in itertools.product(study.methods, study.tasks):
             if method in methods:
-                yield folder / name / task / method, study.arguments(task, method)
+                path, arguments = folder / name / task / method, study.arguments(task, method)
+                yield path / "seed-1" if "seeds=1" in arguments else path, arguments
 
 
 def tables() -> dict[str, str]:
