@@ -18,13 +18,13 @@ import numpy as np
 import pandas as pd
 
 from agents.interface import Policy
-from experiments import ablate as ablations
-from experiments import compare as comparisons
-from experiments import search as searches
-from experiments import sweep as sweeps
 from experiments.cli.command_line import GROUPS, split
+from experiments.commands import ablate as ablations
+from experiments.commands import compare as comparisons
 from experiments.runs import directories, load_policy, objects
+from experiments.search import command as searches
 from experiments.search.plan import MAY_CHANGE, Plan
+from experiments.sweep import command as sweeps
 from experiments.trainer import launch
 from experiments.workers.pool import Launcher
 from shaping.core.combinators import Sum

@@ -16,29 +16,9 @@ instruction=...  Read instructions from this info key, or from this module:funct
 out=DIR          Create the dataset in this folder.
 """
 
-import dataclasses
-import functools
-from typing import Any
+from experiments.cli.entry import Command
 
-from experiments.cli import jax_setup
-from experiments.cli.command_line import run_command
-from experiments.runs import directories
-from experiments.trainer import demonstrations
-from experiments.trainer.players import player_of
-from shaping.utils.settings import build
-
-
-def demonstrate(arguments: dict[str, Any]) -> int:
-    jax_setup.configure()
-    _, task, policy, own = player_of(arguments, "its expert")
-    settings = build(demonstrations.Settings, own, also=["env", "run"])
-    settings = dataclasses.replace(settings, out=directories.new_file(settings.out))
-    count = demonstrations.collect(task, policy, settings)
-    print(f"Saved {count:,} episodes in {settings.out}")
-    return 0
-
-
-main = functools.partial(run_command, demonstrate, __doc__)
+main = Command("experiments.commands.demonstrate:demonstrate", __doc__)
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -26,12 +26,9 @@ resume=DIR        continue a run; steps=N may lengthen it
 accept_edits=true resume although your environment or reward has been edited
 """
 
-import functools
+from experiments.cli.entry import Command
 
-from experiments.cli.command_line import run_command
-from experiments.trainer.launch import train
-
-main = functools.partial(run_command, train, __doc__)
+main = Command("experiments.trainer.launch:train", __doc__)
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -13,87 +13,23 @@ out=DIR        write the figures and tables.md here, and leave the manual alone.
 With retrain, the lists named here pick a part, and the stored results of the rest are kept:
 """
 
-import dataclasses
-import importlib
+import ast
 from pathlib import Path
-from typing import Any
 
-import matplotlib
-
-from experiments.cli.command_line import run_command, split
-from experiments.plots import style
-from paper_figs import manual
-from shaping.utils.errors import ShapingError, choose
-from shaping.utils.files import write_text
-from shaping.utils.settings import build, checked, schema_of
-
-# Each module has `tables`. It may have `draw`, `export`, `retrain`, and the `Part` to retrain.
-FIGURES = (
-    *("oni_nethack", "oni_sparse", "caption_rewards", "judge_accuracy", "grid_rewards"),
-    *("judged_games", "served_model", "sb3_potential"),
-    *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
-    *("designed_rewards", "imitation", "hindsight", "common_sense", "reward_free"),
-    *("babyai_levels", "search", "discounts", "multi_fidelity", "two_judges"),
-    *("audit_zoo", "guards", "throughput", "sweeps", "benchmark", "support"),
-)
+from experiments.cli.entry import Command
+from paper_figs import FIGURES
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    figure: str | None = None
-    retrain: bool = False
-    runs: Path | None = None
-    out: Path | None = None
+def _describe(name: str) -> str:
+    """Read a figure's docstring and its ``Part`` from the source, since an import takes seconds."""
+    module = ast.parse(Path(__file__).with_name(f"{name}.py").read_text("utf-8"))
+    parts = (node for node in module.body if isinstance(node, ast.ClassDef) and node.name == "Part")
+    fields = (line for part in parts for line in part.body if isinstance(line, ast.AnnAssign))
+    lists = "".join(f" {ast.unparse(field.target)}=[...]" for field in fields)
+    return f"  {name}{lists}\n      {ast.get_docstring(module)}\n"
 
 
-def module(name: str) -> Any:
-    return importlib.import_module(f"paper_figs.{name}")
-
-
-def redraw(arguments: dict[str, Any]) -> int:
-    own, part = split(arguments, schema_of(Settings))
-    retrain = checked("retrain", own.get("retrain", False), bool)
-    settings = build(Settings, own if retrain else arguments)
-    names = [choose("figure", settings.figure, FIGURES)] if settings.figure else FIGURES
-    if settings.runs and not settings.retrain:
-        raise ShapingError("runs is for training. Add retrain=true, or leave it out.")
-    if settings.retrain:
-        if not settings.figure:
-            raise ShapingError(f"Set figure to the one to train: {', '.join(FIGURES)}.")
-        chosen, folder = module(names[0]), settings.runs or Path("runs", names[0])
-        if not hasattr(chosen, "retrain"):
-            raise ShapingError(f"{names[0]} has no runs of its own. Leave out retrain.")
-        parts = [build(chosen.Part, part)] if hasattr(chosen, "Part") else []
-        if part and not parts:
-            raise ShapingError(f"{names[0]} is trained as a whole. Leave out {min(part)}.")
-        chosen.retrain(folder.expanduser(), *parts)
-    in_manual = manual.exists() and not settings.out
-    out = manual.DOCS / "figures" if in_manual else (settings.out or Path("figures")).expanduser()
-    out.mkdir(parents=True, exist_ok=True)
-    tables: dict[str, str] = {}
-    for name in names:
-        tables |= module(name).tables()
-        getattr(module(name), "export", lambda _: None)(out)
-        if hasattr(module(name), "draw"):
-            with matplotlib.rc_context(style.RC):
-                style.save(module(name).draw(), out / name)
-    text = "".join(f"{name}\n\n{table}\n\n" for name, table in tables.items())
-    if in_manual:
-        manual.update(tables)
-    else:
-        write_text(out / "tables.md", text)
-    print(f"{text}The figures are in {out}")
-    return 0
-
-
-def usage() -> str:
-    def describe(name: str) -> str:
-        parts = dataclasses.fields(module(name).Part) if hasattr(module(name), "Part") else ()
-        lists = "".join(f" {field.name}=[...]" for field in parts)
-        return f"  {name}{lists}\n      {module(name).__doc__}"
-
-    return __doc__ + "\n".join(map(describe, FIGURES))
-
+main = Command("paper_figs.redrawing:redraw", __doc__ + "".join(map(_describe, FIGURES)), bare=True)
 
 if __name__ == "__main__":
-    raise SystemExit(run_command(redraw, usage(), bare=True))
+    raise SystemExit(main())

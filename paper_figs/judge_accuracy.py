@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.judge import agreement
+from experiments.commands.judge import agreement
 from experiments.plots.tables import markdown
 from paper_figs.data_files import read_table, write_table
 from shaping.judges.judge import FORBIDDEN, LocalJudge, ask_all

@@ -10,7 +10,7 @@ from typing import Any, Literal, cast, get_args
 from envs.classic_tasks.games import USERS, Ultimatum
 from experiments import design
 from experiments.plots.tables import markdown
-from experiments.serve import DEFAULT_MODEL
+from experiments.serve.command import DEFAULT_MODEL
 from paper_figs import grid_rewards, judge_accuracy, judged_games, measuring
 from paper_figs.data_files import read_table, write_table
 from shaping import registry

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from experiments import speed
 from experiments.plots import style
 from experiments.plots.tables import markdown
+from experiments.speed import command as speed
 from experiments.speed.suites import SUITES
 from paper_figs import measuring
 from paper_figs.data_files import read_table, write_table

@@ -39,8 +39,7 @@ def test_each_snippet_runs(code):
 def test_each_command_has_the_settings_shown(module, arguments, monkeypatch, tmp_path):
     arguments = parse([a for a in arguments if module != "experiments.compare" or "=" in a])
     command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
-    usage = command.usage() if module == "paper_figs" else command.__doc__
-    usage += getattr(getattr(command, "pool", None), "USAGE", "")
+    usage = command.main.usage
     assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
     chosen = {key: value for key, value in arguments.items() if key != "out"}
     if module == "experiments.run" and not OF_THE_READER.search(str(chosen)):

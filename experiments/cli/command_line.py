@@ -16,7 +16,6 @@ from shaping.utils.errors import Remedy, ShapingError
 from shaping.utils.settings import Text
 
 GROUPS = ("env", "shaping", "agent")  # settings that have a name, and further settings inside
-Command = Callable[[dict[str, Any]], int]  # returns the exit status
 
 
 class HydraText(Text):
@@ -45,14 +44,8 @@ def as_typed(text: Text) -> str:
     return f"'{text}'" if text.quoted else str(text)
 
 
-def run_command(
-    command: Command, usage: str, argv: Sequence[str] | None = None, bare: bool = False
-) -> int:
-    """Call ``command`` with the parsed arguments, which only a ``bare`` command may lack."""
-    argv = sys.argv[1:] if argv is None else argv
-    if not (argv or bare) or {"-h", "--help"} & set(argv):
-        print(usage.strip())
-        return 0 if argv else 2
+def run_command(command: Callable[[dict[str, Any]], int], argv: Sequence[str]) -> int:
+    """Call ``command`` with the parsed arguments, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a caption may hold any character
     warn_briefly()

@@ -27,8 +27,6 @@ import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-from shaping.utils.errors import unknown
-
 COMMANDS = re.findall(r"^  (\w+)", __doc__, re.MULTILINE)
 
 
@@ -56,6 +54,8 @@ def main() -> int:
         print(__doc__.strip())
         return 0
     if name not in COMMANDS:
+        from shaping.utils.errors import unknown
+
         print(f"Error: {unknown('command', name, COMMANDS)}", file=sys.stderr)
         return 2
     status: int = importlib.import_module(f"experiments.{name}").main(arguments)

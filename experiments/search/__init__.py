@@ -17,20 +17,7 @@ out=DIR           by default a new folder under searches/
 resume=DIR        continue a search; evaluations=N may lengthen it
 """
 
-import functools
-from typing import Any
+from experiments import run
+from experiments.cli.entry import WORKERS, Command
 
-from experiments.cli.command_line import run_command
-from experiments.workers import pool
-from shaping.utils.errors import require_extra
-
-
-def search(arguments: dict[str, Any]) -> int:
-    """Do what the command does with these settings, and return its exit status."""
-    require_extra("search", "ribs")
-    from experiments.search import session
-
-    return session.run(arguments)
-
-
-main = functools.partial(run_command, search, __doc__.rstrip() + pool.USAGE)
+main = Command("experiments.search.command:search", __doc__ + WORKERS, inherits=run.main.usage)

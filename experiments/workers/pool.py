@@ -19,12 +19,6 @@ from shaping.utils.settings import NonNegative, Size
 
 ATTEMPTS = 3
 LOST = f"Its worker died {ATTEMPTS} times. Check for a crash, or for a lack of memory."
-USAGE = """
-workers=N         how many runs go at once: 1, or on a cluster as many as fit
-launcher=ray      use a running Ray cluster, at address=HOST:PORT, with cpus=N and gpus=X for
-                  each worker; ship=DIR sends a folder, in which the workers then run
-"""
-
 Job = TypeVar("Job")
 
 

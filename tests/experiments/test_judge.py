@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from experiments.judge import agreement, main
+from experiments.commands.judge import agreement
+from experiments.judge import main
 from shaping import ShapingError
 from shaping.judges import caption_files
 

@@ -5,15 +5,14 @@ import shutil
 import pandas as pd
 import pytest
 
-from experiments.cli.command_line import run_command
 from experiments.runs import directories, run_config
-from paper_figs import __main__ as command
-from paper_figs import data_files, manual, measuring
+from paper_figs import FIGURES, data_files, manual, measuring, redrawing
+from paper_figs.__main__ import main
 from shaping.utils.errors import ShapingError
 
 
 def redraw(*arguments):
-    return run_command(command.redraw, "", list(arguments), bare=True)
+    return main(arguments)
 
 
 def test_deleted_figures_and_tables_come_back_as_they_are_committed(tmp_path, monkeypatch):
@@ -59,7 +58,7 @@ def test_rows_that_are_stored_in_turn_keep_their_values(tmp_path, monkeypatch):
 @pytest.mark.parametrize("table", sorted(data_files.DATA.glob("*.csv")), ids=lambda path: path.stem)
 def test_each_table_records_how_it_was_measured(table):
     record = json.loads(table.with_suffix(".json").read_text())
-    assert re.match(r"python -m paper_figs figure=(\w+)", record["command"])[1] in command.FIGURES
+    assert re.match(r"python -m paper_figs figure=(\w+)", record["command"])[1] in FIGURES
     assert record["command"] == data_files.retraining(table.stem)
     assert all(record[key] for key in ("format", "versions", "hardware"))
     assert re.fullmatch(r"[0-9a-f]{7,}", record["stored_at_commits"][-1])
@@ -68,5 +67,5 @@ def test_each_table_records_how_it_was_measured(table):
 def test_the_manual_shows_each_table_exactly_once():
     pages = "".join(page.read_text("utf-8") for page in manual.DOCS.rglob("*.md"))
     shown = [name for _, name, _ in manual.MARKED.findall(pages)]
-    made = [table for name in command.FIGURES for table in command.module(name).tables()]
+    made = [table for name in FIGURES for table in redrawing.module(name).tables()]
     assert sorted(shown) == sorted(made)

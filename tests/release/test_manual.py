@@ -98,7 +98,7 @@ def test_the_snippets_that_need_files_run_on_stored_ones(folder, fetch, monkeypa
 @pytest.mark.parametrize(("folder", "module", "arguments"), COMMANDS)
 def test_a_command_takes_the_settings_shown(folder, module, arguments, fetch, monkeypatch):
     command = importlib.import_module(module.replace("paper_figs", "paper_figs.__main__"))
-    usage = command.__doc__ + getattr(getattr(command, "pool", None), "USAGE", "")
+    usage = command.main.usage
     assert {key.partition(".")[0] for key in arguments} <= {*re.findall(r"\b(\w+)[.=]", usage)}
     if module != "experiments.run" or "resume" in arguments or arguments in RESOLVED_TODAY:
         return

@@ -65,7 +65,7 @@ def test_a_missing_extra_gives_one_line():
 def test_heavy_packages_are_imported_lazily_and_the_library_needs_nothing_that_windows_lacks():
     code = (
         "import sys; sys.modules['resource'] = None; import shaping; del sys.modules['resource'];"
-        "import experiments.run, experiments.judge;"
+        "import experiments.trainer.launch, experiments.commands.judge;"
         "print({'torch', 'transformers', 'nle', 'stable_baselines3'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -8,6 +8,7 @@ from experiments import sweep, visits
 from experiments.diagnosis.findings import findings
 from experiments.run import main
 from experiments.runs import directories, run_config
+from experiments.sweep.folder import Folder
 from experiments.workers import pool
 from tests.experiments.run_files import SMALL, interrupted, rows, summary
 from tests.experiments.sweep.sweeps import InThisProcess, trials
@@ -80,7 +81,7 @@ def test_a_resumed_run_has_the_same_coverage(tmp_path):
 @pytest.mark.parametrize("objective", ["final", "coverage"])
 def test_a_sweep_that_is_never_paid_picks_the_widest_trial(objective, tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "LocalWorker", InThisProcess)
-    monkeypatch.setattr(sweep.Folder, "draw", lambda *_: None)
+    monkeypatch.setattr(Folder, "draw", lambda *_: None)
     run = [*CAR, *SMALL[:3], "steps=1280", "agent.learning_rate=tag(log,interval(1e-3,1))"]
     own = ["trials=4", "seeds=1", "confirm=0", f"objective={objective}", f"out={tmp_path}"]
     assert sweep.main([*run, *own]) == 0

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from experiments import benchmark
+from experiments.benchmark import command as benchmark
 from experiments.benchmark.plan import Plan
 from experiments.benchmark.suites import Task
 from experiments.runs import user_code
