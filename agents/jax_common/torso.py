@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from gymnasium import Space
 
 from shaping.nn.encoders import Encoder
+from shaping.nn.products import Dense
 from shaping.nn.text_encoders import MissionEncoder, is_instructed
 from shaping.utils.pytree import Tree
 
@@ -30,7 +31,7 @@ class Torso(nn.Module):
         )
         x = encoder(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), obs))
         for width in self.hidden:
-            x = nn.tanh(nn.Dense(width, kernel_init=nn.initializers.orthogonal(2**0.5))(x))
+            x = nn.tanh(Dense(width, kernel_init=nn.initializers.orthogonal(2**0.5))(x))
         x = x.reshape(*first.shape, -1)
         if not self.memory:
             return carry, x

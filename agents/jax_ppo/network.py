@@ -15,6 +15,7 @@ from agents.jax_common.torso import Torso
 from agents.jax_ppo.heads import discounts
 from agents.jax_ppo.settings import PPOSettings
 from shaping.nn.encoders import holds_pixels
+from shaping.nn.products import Dense
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import leaves
 
@@ -45,12 +46,12 @@ class ActorCritic(nn.Module):
         carries, features = zip(*outputs, strict=True)
         # Starting at zero, the critic invents no advantages before the first reward.
         heads = len(discounts(self.settings))
-        value = nn.Dense(heads, kernel_init=nn.initializers.zeros, name="value")(features[-1])
+        value = Dense(heads, kernel_init=nn.initializers.zeros, name="value")(features[-1])
         return jnp.stack(carries, axis=1), self._distribution(features[0]), value
 
     def _distribution(self, x: jax.Array) -> Categorical | Gaussian:
         def head(size: int) -> jax.Array:
-            return nn.Dense(size, kernel_init=orthogonal(0.01), name="policy")(x)
+            return Dense(size, kernel_init=orthogonal(0.01), name="policy")(x)
 
         space = self.action_space
         if isinstance(space, spaces.Box):

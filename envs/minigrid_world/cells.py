@@ -7,6 +7,7 @@ out the objects that the task is about.
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
@@ -50,8 +51,11 @@ def door_state(cell: Array) -> Array:
 
 def appearance(cell: Array) -> Array:
     """Return minigrid's three bytes for each cell, on a new last axis."""
-    shifts, masks = np.array([[0, _COLOUR, _STATE], [15, 7, 3]], np.int32)
-    return (cell[..., None] >> shifts & masks).astype(np.uint8)
+    every = np.arange(SYMBOLS)
+    table = np.stack([kind(every), colour(every), door_state(every)], axis=-1).astype(np.uint8)
+    return (
+        jnp.asarray(table).at[(cell & SYMBOLS - 1).astype(np.uint32)].get(mode="promise_in_bounds")
+    )
 
 
 def is_marked(cell: Array, mark: Array = 0) -> Array:

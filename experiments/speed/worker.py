@@ -13,11 +13,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from experiments.cli.entry import collect_garbage_rarely
+
 Iterate = Callable[[], object]  # collects one rollout and learns from it
 
 
 @contextlib.contextmanager
 def _ours(config: Mapping[str, Any]) -> Iterator[Iterate]:
+    collect_garbage_rarely()  # as every command does
     from experiments.cli import jax_setup
     from experiments.runs import run_config
     from experiments.trainer import pretraining

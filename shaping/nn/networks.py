@@ -12,6 +12,7 @@ from gymnasium import Space, spaces
 from pydantic import Field
 
 from shaping.nn.encoders import Encoder, from_start, numbered, symbol_ranges
+from shaping.nn.products import Dense
 from shaping.utils.moments import or_zero
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Width
@@ -29,9 +30,9 @@ class MLP(nn.Module):
         for width in self.hidden:
             # With no biases, a random network would embed x and 2x in one direction.
             start = nn.initializers.he_uniform()
-            x = nn.Dense(width, kernel_init=start, bias_init=_small_biases)(x)
+            x = Dense(width, kernel_init=start, bias_init=_small_biases)(x)
             x = nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
-        return nn.Dense(size, kernel_init=nn.initializers.lecun_uniform())(x)
+        return Dense(size, kernel_init=nn.initializers.lecun_uniform())(x)
 
 
 def _small_biases(key: jax.Array, shape: Any, dtype: Any = float) -> jax.Array:

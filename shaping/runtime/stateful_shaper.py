@@ -13,6 +13,7 @@ from shaping.core.contract import Extras, Metrics, Shaper, Spec, State, Streams,
 from shaping.core.features import Served
 from shaping.memory.growth import Room
 from shaping.runtime import forking
+from shaping.runtime.batched_scan import batched_scan
 from shaping.runtime.bound_shaper import MAX_REWARD, BoundShaper
 from shaping.runtime.observations import ObsBatch
 from shaping.runtime.programs import Compiled
@@ -21,6 +22,7 @@ from shaping.storage import archives
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
 
+BATCH = 256  # transitions that a method's networks read at once
 SPOILED = (
     "The shaper's {} at step {} would have left a NaN or an infinity in its state, and was "
     "undone. Check the environment's observations, and the shaper's learning rate."
@@ -45,7 +47,7 @@ def shape_rollout(
         state, (streams, _) = advance(shaper, state, transition, transition.done, view)
         return state, streams
 
-    state, streams = jax.lax.scan(step, state, (rollout, views))
+    state, streams = batched_scan(step, state, (rollout, views), BATCH // rollout.valid.shape[1])
     return shaper.relabel(state, rollout, streams, extras)
 
 
