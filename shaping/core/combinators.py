@@ -58,6 +58,10 @@ class Sum(Composite):
 
     members: dict[str, Shaper]
 
+    @property
+    def _runs_in_numpy(self) -> bool:
+        return type(self) is Sum and all(member._runs_in_numpy for member in self.members.values())
+
     def traits(self) -> Traits:
         named = {name: member.traits() for name, member in self._sorted()}
         each = named.values()

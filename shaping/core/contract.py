@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from shaping.core.traits import Head, Traits
+from shaping.utils.batching import where
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, PyTreeDataclass, Tree
 
@@ -210,6 +211,11 @@ class Shaper(PyTreeDataclass):
         """Declares ``Traits.head``."""
         return None
 
+    @property
+    def _runs_in_numpy(self) -> bool:
+        """Whether ``step`` keeps the state, and takes NumPy arrays without calling JAX."""
+        return False
+
     def traits(self) -> Traits:
         """Return the facts about the method. By default they follow from the hooks that it has."""
         has_service = type(self).start_service is not Shaper.start_service
@@ -281,12 +287,12 @@ class Shaper(PyTreeDataclass):
     def streams(self, state: State, transition: Transition, record: Tree) -> Streams:
         """Return ``score`` under its name, and zero where there was no transition."""
         reward = self.score(state, transition, record)
-        if jnp.shape(reward) != jnp.shape(transition.reward):
+        if np.shape(reward) != np.shape(transition.reward):
             raise ShapingError(
-                f"{type(self).__name__}.score returned shape {jnp.shape(reward)}, which would "
-                f"broadcast. Return one reward per environment: {jnp.shape(transition.reward)}."
+                f"{type(self).__name__}.score returned shape {np.shape(reward)}, which would "
+                f"broadcast. Return one reward per environment: {np.shape(transition.reward)}."
             )
-        return {self.name: jnp.where(transition.valid, reward, 0.0)}
+        return {self.name: where(transition.valid, reward, 0.0)}
 
     def step(self, state: State, transition: Transition) -> tuple[State, Streams, Tree]:
         """Remember ``[B]`` transitions and score them; return the state, rewards and record."""

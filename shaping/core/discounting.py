@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from shaping.core.contract import DEFAULT_GAMMA, Shaper, Spec, Transition
+from shaping.utils.batching import where
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array
 
@@ -83,9 +84,9 @@ def bootstrap_flags(spec: Spec) -> jax.Array:
 
 def is_final(transition: Transition, bootstraps: jax.Array) -> jax.Array:
     """Whether the agent values ``s'`` at zero: at termination, or if it does not bootstrap."""
-    return jnp.where(bootstraps, transition.terminated, transition.done)
+    return where(bootstraps, transition.terminated, transition.done)
 
 
 def difference(here: Array, there: Array, final: Array, gamma: Array) -> jax.Array:
     r""":math:`\gamma (1 - d) \Phi(s') - \Phi(s)`."""
-    return jnp.where(final, 0.0, gamma * there) - here
+    return where(final, 0.0, gamma * there) - here

@@ -58,5 +58,9 @@ class Heuristic(ReadsHeuristic, stored_as="Heuristic"):
 
     weight: Finite = 1.0
 
+    @property
+    def _runs_in_numpy(self) -> bool:
+        return type(self) is Heuristic
+
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         return self.weight * transition.next_features["aux"]

@@ -8,10 +8,10 @@ from rounding ``gamma``. A potential that JAX itself computes has no more digits
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from shaping.core.features import number, numbers
+from shaping.utils.batching import where
 from shaping.utils.pytree import Array
 
 DIGITS = 3  # the parts that add up to the potential
@@ -54,4 +54,4 @@ def difference(here: Array, there: Array, final: Array, gamma: Array) -> jax.Arr
     change = there - here
     gain = change[..., 0] + change[..., 1] + change[..., 2]
     onward = gamma * gain - (1 - gamma) * here[..., 0] + there[..., DIGITS]
-    return jnp.where(final, -here[..., 0], onward)
+    return where(final, -here[..., 0], onward)

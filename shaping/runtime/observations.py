@@ -29,6 +29,8 @@ def snapshot(value: Any) -> Any:
 
 def info_snapshot(info: Any) -> Any:
     """The same for the arrays and containers of an ``info``, whose other objects may not copy."""
+    if type(info) is np.ndarray:
+        return info.copy()
     if isinstance(info, dict):
         return {key: info_snapshot(value) for key, value in info.items()}
     if type(info) in (list, tuple):
@@ -167,13 +169,14 @@ class FeatureReader:
         raws: Mapping[int, Raw],
         outcome: StepOutcome | None,
     ) -> Iterator[Raw]:
+        may_change = callable(feature.source) and not getattr(feature.source, "only_reads", False)
         for i in rows:
             subject, info = raws[i]
             if feature.of_transition and outcome:
                 action, reward, *endings = (entries[i] for entries in outcome)
                 parts = self._last_obs[i], action, reward, subject, *endings, True, (), ()
                 subject = Transition(*info_snapshot(parts))
-            elif callable(feature.source) and not getattr(feature.source, "only_reads", False):
+            elif may_change:
                 subject = info_snapshot(subject)  # the user's function may change it in place
             yield subject, info
 

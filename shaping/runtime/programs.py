@@ -24,11 +24,18 @@ _lock = threading.Lock()
 
 
 class Compiled:
-    """A shaper whose numbers are on the device. Those that differ only in numbers share code."""
+    """A shaper whose numbers are on the device. Those that differ only in numbers share code.
+
+    Attributes:
+        in_numpy: The shaper with the same numbers on the host, if it can step there. A call of JAX
+            takes many times as long as the few operations of a potential.
+    """
 
     def __init__(self, shaper: Shaper) -> None:
         numbers, structure = jax.tree.flatten(shaper)
         self.shaper, self._numbers = shaper, jax.device_put(numbers)
+        on_host = shaper._runs_in_numpy
+        self.in_numpy = structure.unflatten(jax.device_get(self._numbers)) if on_host else None
         with _lock:
             found = next((each for each in _in_use if each.structure == structure), None)
             self._programs = found or _Programs(structure)

@@ -1,5 +1,6 @@
 """Runs a pure shaper from the host, for wrappers and for learners on host environments."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -87,6 +88,7 @@ class StatefulShaper(BoundShaper):
         self.frozen = frozen
         self._seed = np.uint32(seed)
         self._compiled: Compiled | None = None
+        self._on_host: State | None = None
         self._room = Room(spec.num_envs)
         self._served = any(isinstance(f, Served) for f in jax.tree.leaves(self.method.features()))
         self._prepared = frozen
@@ -137,7 +139,8 @@ class StatefulShaper(BoundShaper):
 
     def reset(self, mask: np.ndarray, view: ObsBatch) -> None:
         """Start episodes where ``mask``."""
-        self._call(_reset, 1, mask, view)
+        if not self._programs().in_numpy:  # which has no memory to clear
+            self._call(_reset, 1, mask, view)
 
     def step(
         self, transition: Transition, starts: np.ndarray, view: ObsBatch
@@ -145,9 +148,9 @@ class StatefulShaper(BoundShaper):
         """Do ``advance``, in two calls, since most steps start no episode."""
         try:
             ready = self._ready(transition)
-            if not abs(transition.reward).sum() <= MAX_REWARD:
+            if not _size(transition.reward) <= MAX_REWARD:
                 self.check_rewards({"task": transition.reward})
-            streams, record, spoiled = self._call(_step, 1, ready)
+            streams, record, spoiled = self._step(ready)
         finally:  # those episodes have begun, whether or not this step counts
             if np.count_nonzero(starts):
                 self.reset(starts, view)
@@ -177,10 +180,21 @@ class StatefulShaper(BoundShaper):
         self, function: Callable[..., Any], *fixed: Any, donate: bool = False
     ) -> Callable[..., Any]:
         """Return ``function(*fixed, method, ...)``, compiled for while the method is in use."""
+        return self._programs().function(function, *fixed, donate=donate)
+
+    def _programs(self) -> Compiled:
         forking.require_usable_jax()
         if self._compiled is None or self._compiled.shaper is not self.method:
             self._compiled = Compiled(self.method)
-        return self._compiled.function(function, *fixed, donate=donate)
+        return self._compiled
+
+    def _step(self, transition: Transition) -> tuple[Streams, Tree, Array]:
+        if (method := self._programs().in_numpy) is None:
+            return self._call(_step, 1, transition)
+        if not self._on_host:  # it never changes
+            self._on_host = jax.tree.map(np.array, self.state)
+        with np.errstate(all="ignore"):  # `_accept` names a reward that is not finite
+            return *method.step(self._on_host, transition)[1:], False
 
     def _ready(self, steps: Transition) -> Transition:
         self.prepare()
@@ -189,7 +203,7 @@ class StatefulShaper(BoundShaper):
     def _accept(self, transition: Transition, streams: Streams, spoiled: Array) -> Streams:
         """Bring rewards to the host, and stop at the first that is of no use."""
         on_host: dict[str, Any] = {name: np.asarray(reward) for name, reward in streams.items()}
-        if not np.abs([*on_host.values()]).sum() <= MAX_REWARD:
+        if not sum(map(_size, on_host.values())) <= MAX_REWARD:
             if spoiled:
                 raise ShapingError(SPOILED.format("work", self.steps + 1))
             self.check_rewards(on_host)
@@ -211,6 +225,11 @@ def copy_of(state: State) -> State:
     """Return a state that outlasts the calls which overwrite ``state``."""
     copied: State = jax.device_put(state, may_alias=False)
     return copied
+
+
+def _size(rewards: np.ndarray) -> float:
+    """Return their norm, or NaN. For one step's few numbers, Python is quicker than NumPy."""
+    return math.hypot(*rewards.ravel().tolist())
 
 
 def _keeping(function: Any, frozen: bool, shaper: Shaper, state: State, *arguments: Any) -> Any:

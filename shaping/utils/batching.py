@@ -2,9 +2,16 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_batching import custom_vmap
 
-from shaping.utils.pytree import Tree
+from shaping.utils.pytree import Array, Tree
+
+
+def where(mask: Array, chosen: Array, other: Array) -> Array:
+    """Do ``jnp.where``, but in NumPy if no argument is JAX's."""
+    on_host = all(isinstance(x, np.ndarray | float) for x in (mask, chosen, other))
+    return (np if on_host else jnp).where(mask, chosen, other)
 
 
 def select(mask: jax.Array, new: Tree, old: Tree) -> Tree:

@@ -57,11 +57,14 @@ def with_rewards(infos: Any, task: np.ndarray, streams: dict[str, np.ndarray]) -
     if isinstance(infos, Mapping):
         parts = {"task_reward": task, "shaping": _for_all(streams, len(task))}
         return {**infos, **_for_all(parts, len(task))}
-    bonuses = {name: stream.tolist() for name, stream in streams.items()}
-    return [
-        {**info, "task_reward": reward, "shaping": {name: b[i] for name, b in bonuses.items()}}
-        for i, (info, reward) in enumerate(zip(infos, task.tolist(), strict=True))
+    each = [
+        {**info, "task_reward": r, "shaping": {}}
+        for info, r in zip(infos, task.tolist(), strict=True)
     ]
+    for name, stream in streams.items():
+        for info, bonus in zip(each, stream.tolist(), strict=True):
+            info["shaping"][name] = bonus
+    return each
 
 
 def _for_all(entries: dict[str, Any], size: int) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
 
     def step_wait(self) -> Any:
         obs, reward, dones, infos = self.venv.step_wait()
-        each, ended = self._each(obs), np.flatnonzero(dones).tolist()
+        each, ended = self._each(obs), np.asarray(dones).nonzero()[0].tolist()
         terminated, truncated = [False] * self.num_envs, [False] * self.num_envs
         for i in ended:
             (truncated if infos[i].get("TimeLimit.truncated") else terminated)[i] = True
@@ -110,14 +110,16 @@ class ShapedVecEnv(VecEnvWrapper):  # type: ignore[misc]
     def _successors(self, each: list[Any], ended: list[int], infos: Any) -> Mapping[int, Raw]:
         if self._raw:
             return dict(self._raw.raw_successors)
+        successors = dict(enumerate(zip(each, infos, strict=True)))
+        if not ended:
+            return successors
         finals = {i: infos[i].get("terminal_observation") for i in ended}
         if any(final is None for final in finals.values()):
             raise ShapingError(
                 "This VecEnv ended an episode without info['terminal_observation'], so the last "
                 "step cannot be shaped. Put the episode's true last observation there."
             )
-        finals = {i: as_batched(final, each[i]) for i, final in finals.items()}
-        return {i: (finals.get(i, obs), infos[i]) for i, obs in enumerate(each)}
+        return successors | {i: (as_batched(obs, each[i]), infos[i]) for i, obs in finals.items()}
 
     def _starts(self, each: list[Any], started: Iterable[int]) -> Mapping[int, Raw]:
         if self._raw:

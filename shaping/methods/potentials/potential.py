@@ -34,6 +34,10 @@ class Potential(Shaper, stored_as="Potential"):
     gamma: Fraction | None = None
     weight: Finite = 1.0
 
+    @property
+    def _runs_in_numpy(self) -> bool:
+        return type(self) is Potential
+
     def traits(self) -> Traits:
         return super().traits().assuming(self.gamma, policy_invariant=True)
 
