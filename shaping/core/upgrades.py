@@ -1,4 +1,4 @@
-"""Opening what format 1 stored: other identifiers, fewer arrays, dense layers over frames."""
+"""Opening what format 1 stored: other identifiers, fewer arrays, dense layers over more."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,14 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import struct
+from flax import struct, traverse_util
 
 from shaping.core.combinators import Composite
 from shaping.core.contract import Shaper
 from shaping.utils.moments import Moments
 from shaping.utils.pytree import Tree
 
-FRAMES = "FramesEncoder_"
+LATER_MODULE = re.compile(r"(Frames|Compact)Encoder_\d+")  # those that format 1 lacks
 # The keys of features that format 1 lacks. Zeros stand in for them.
 REMAINDERS, ALSO_SUCCESS = "remainders", "also_success"
 
@@ -63,16 +63,23 @@ def replay_order(step: Tree) -> list[int]:
 
 
 def as_stored(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
-    """Where the stored networks read pixels as plain numbers, make those of ``template`` do so.
+    """Where the stored networks read arrays as they are, make those of ``template`` do so.
 
-    They lack the convolutions, have a wider layer in their place, and standardise the pixels.
+    They lack the module that reads frames or a large array, have wider layers in its place, and
+    standardise the frames.
     """
     names = (_name(path) for path, _ in jax.tree.leaves_with_path(template))
-    if all(FRAMES not in name or name in arrays for name in names):
+    if all(not LATER_MODULE.search(name) or name in arrays for name in names):
         return template
 
     def is_leaf(part: Any) -> bool:
-        return part is None or (isinstance(part, dict) and f"{FRAMES}0" in part)
+        keys = map(str, part) if isinstance(part, dict) else ()
+        return part is None or any(map(LATER_MODULE.fullmatch, keys))
+
+    def under(name: str) -> dict[str, np.ndarray]:
+        return {
+            k.removeprefix(f"{name}/"): x for k, x in arrays.items() if k.startswith(f"{name}/")
+        }
 
     def stored(path: Any, part: Any) -> Any:
         name = _name(path)
@@ -80,12 +87,11 @@ def as_stored(template: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
             mean = arrays.get(f"{name}/mean")
             return None if mean is None else Moments.create(mean.shape)
         if isinstance(part, dict):
-            network = [each for each in arrays if each.startswith(f"{_name(path[:-1])}/")]
-            kept = not network or any(each.startswith(f"{name}/{FRAMES}") for each in network)
-            return {key: each for key, each in part.items() if kept or FRAMES not in key}
+            is_there = under(_name(path[:-1]))  # as a critic is not, in a stored policy
+            return traverse_util.unflatten_dict(under(name), sep="/") if is_there else part
         array = arrays.get(name, part)
         wider = name.endswith("/kernel") and array.shape[1:] == part.shape[1:]
-        return array if wider else part
+        return array if wider or "/dynamics/" in name else part  # SelMo's predicts its inputs
 
     return jax.tree.map_with_path(stored, template, is_leaf=is_leaf)
 

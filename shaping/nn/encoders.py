@@ -17,6 +17,9 @@ from shaping.utils.spaces import leaves
 MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often a table.
 EMBEDDING = 16
 FEW_CHANNELS = 16
+WIDEST = 2**13  # the features of one array of symbols or integers, before it is made compact
+ALPHABET = 32  # up to this many values, a symbol is hardly longer one-hot than embedded
+FOLDED = 1021  # a prime, so that the entries of a sum lie in different columns of a grid
 
 
 class EmbeddedGrid(spaces.MultiDiscrete):
@@ -150,12 +153,48 @@ class FramesEncoder(nn.Module):
         return ImageEncoder(channels_last=True, name="ImageEncoder_0")(x.reshape(*x.shape[:3], -1))
 
 
+def is_large(space: Space[Any]) -> bool:
+    """Whether ``space`` holds symbols or integers, and too many for a dense layer to read."""
+    if ranges := symbol_ranges(space):
+        return bool(ranges[1].sum(dtype=float) > WIDEST and ranges[1].max() > ALPHABET)
+    is_integer = np.issubdtype(space.dtype, np.integer)
+    return is_integer and math.prod(space.shape or ()) > WIDEST and not holds_pixels(space)
+
+
+class CompactEncoder(nn.Module):
+    """Maps the entries ``[N, K]`` of a space that ``is_large`` to few features.
+
+    A symbol gets a vector, which in a huge alphabet is the sum of one for each of its digits.
+    Integers, such as the bytes of a text, are added in groups with alternating signs, in the manner
+    of feature hashing (Weinberger et al., 2009).
+    """
+
+    space: Space[Any]
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if ranges := symbol_ranges(self.space):
+            size, symbols = int(ranges[1].max()), from_start(x, ranges[0]).astype(jnp.uint32)
+            width = np.clip(WIDEST // x.shape[1], 4, ALPHABET).item()
+            places = [WIDEST**i for i in range(3) if WIDEST**i < size]
+            vectors = (
+                nn.Embed(min(-(-size // place), WIDEST), width)(symbols // place % WIDEST)
+                for place in places
+            )
+            return jnp.asarray(sum(vectors)).reshape(len(x), -1)
+        rows = -(-x.shape[1] // FOLDED)
+        x = jnp.pad(x, [(0, 0), (0, rows * FOLDED - x.shape[1])]).reshape(len(x), rows, FOLDED)
+        folded = jnp.einsum("r,nrk->nk", (-1.0) ** np.arange(rows), x.astype(jnp.float32))
+        unit = math.sqrt(rows) * (64 if x.dtype.itemsize == 1 else 1)  # bytes are not standardised
+        return self.param("scale", nn.initializers.ones, (FOLDED,)) * folded / unit
+
+
 class Encoder(nn.Module):
     """Maps observations ``[N, ...]`` to ``[N, features]``.
 
     Pixels are convolved, if ``convolve``. Symbols (Discrete, and MultiDiscrete of any shape, such
     as a grid) become one-hot vectors, unless they are an ``EmbeddedGrid``. Other arrays are
-    flattened. The parts are joined.
+    flattened. What would be too long is made compact. The parts are joined.
     """
 
     space: Space[Any]
@@ -163,18 +202,26 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Tree) -> jax.Array:
-        images, frames = numbered("ImageEncoder"), numbered("FramesEncoder")
-        # Format 1 stored no FramesEncoder, so its weights still read those pixels as numbers.
-        has_frames = self.is_initializing() or self.has_variable("params", "FramesEncoder_0")
+        images, frames, compact = map(numbered, ("ImageEncoder", "FramesEncoder", "CompactEncoder"))
+
+        def has(module: str) -> bool:
+            """The weights of format 1 lack some modules, and read those arrays as they are."""
+            return self.is_initializing() or self.has_variable("params", f"{module}_0")
+
+        compacts = any(map(is_large, jax.tree.leaves(leaves(self.space)))) and has("CompactEncoder")
 
         def encode(space: Space[Any], x: jax.Array) -> jax.Array:
-            if self.convolve and is_image(space):
+            # Beside a large array of symbols, a flat grid of bytes holds characters.
+            convolve = self.convolve and not (compacts and x.ndim == 3 and x.size < len(x) * WIDEST)
+            if convolve and is_image(space):
                 return ImageEncoder(name=next(images))(x)
-            if self.convolve and has_frames and holds_pixels(space):
+            if convolve and holds_pixels(space) and has("FramesEncoder"):
                 return FramesEncoder(name=next(frames))(x)
             x = x.reshape(len(x), -1)
             if isinstance(space, EmbeddedGrid):
                 return nn.Embed(int(space.nvec.max()), EMBEDDING)(x).reshape(len(x), -1)
+            if compacts and is_large(space):
+                return CompactEncoder(space, name=next(compact))(x)
             if ranges := symbol_ranges(space):
                 return one_hot(from_start(x, ranges[0]), ranges[1])
             return x.astype(jnp.float32)

@@ -12,6 +12,8 @@ from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding, leaves, zeros
 
+MOST_INPUTS = 2**20  # a rollout of more would take tens of gigabytes
+
 
 def flattened(encoding: Encoding) -> Encoding:
     """Join everything but images into one vector, with symbols one-hot.
@@ -19,7 +21,8 @@ def flattened(encoding: Encoding) -> Encoding:
     The result is that vector, or a lone image, or else a Dict of them.
     """
     parts = jax.tree.leaves(leaves(encoding.space))
-    if any(isinstance(part, EmbeddedGrid) for part in parts):
+    inputs = sum(ranges[1].sum(dtype=float) for ranges in map(symbol_ranges, parts) if ranges)
+    if inputs > MOST_INPUTS or any(isinstance(part, EmbeddedGrid) for part in parts):
         raise ShapingError(
             "This observation needs a learned embedding, which only agent=ppo has. Use that agent, "
             "or another env.view."

@@ -106,7 +106,7 @@ class Networks(nn.Module):
 
     def raw(self, obs: Tree) -> jax.Array:
         """Flatten observations, or apply the user's module if there is one."""
-        return self.random(obs) if self.encoder else self.flat(obs)
+        return self.random(obs) if self.encoder else jax.lax.stop_gradient(self.flat(obs))
 
     def distillation_error(self, obs: Tree) -> jax.Array:
         """Return the predictor's error on the random network, ``[N, dimension]``."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
-from shaping.nn.encoders import holds_pixels
+from shaping.nn.encoders import holds_pixels, is_large
 from shaping.nn.optimize import as_batch
 from shaping.utils.moments import Moments, is_present, or_zero
 from shaping.utils.pytree import Tree
@@ -19,7 +19,8 @@ def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False
 
     def of(part: Space[Any]) -> Moments | None:
         fits = isinstance(part, spaces.Box) and (images or not holds_pixels(part))
-        return Moments.create(part.shape or ()) if wanted and fits else None
+        is_text = is_large(part) and np.dtype(part.dtype).itemsize == 1  # too long to be floats
+        return Moments.create(part.shape or ()) if wanted and fits and not is_text else None
 
     return jax.tree.map(of, leaves(space))
 

@@ -1,12 +1,17 @@
+import itertools
+
 import flax.linen as nn
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
 
+import shaping
 from shaping.core import upgrades
-from shaping.nn import normalizing
+from shaping.nn import encoders, normalizing
 from shaping.nn.encoders import Convolution, Encoder, holds_pixels
+from shaping.utils.spaces import stack
 
 
 def pixels(*shape):
@@ -82,3 +87,57 @@ def test_the_convolution_equals_xlas(shape, size, stride):
     same = {"kernel": dense["kernel"].reshape(*patch, -1, 5), "bias": dense["bias"]}
     expected = nn.Conv(5, patch, stride, "VALID").apply({"params": same}, x)
     np.testing.assert_allclose(layer.apply(params, x), expected, atol=1e-4)
+
+
+GLYPHS = spaces.MultiDiscrete(np.full((21, 79), 5976))
+TEXT = spaces.Box(0, 127, (21, 79, 8), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("space", "features"),
+    [
+        (GLYPHS, 21 * 79 * 4),
+        (spaces.Discrete(2**30, start=-5), 32),
+        (TEXT, 1021),
+        (spaces.Dict(chars=pixels(21, 79), text=TEXT), 21 * 79 + 1021),
+        (spaces.Discrete(500), 500),
+    ],
+)
+def test_large_arrays_of_symbols_get_few_features_that_tell_them_apart(space, features):
+    space.seed(0)
+    obs = stack([space.sample() for _ in range(4)])
+    encoded, params = Encoder(space).init_with_output(jax.random.key(0), obs)
+    assert encoded.shape == (4, features)
+    assert len(np.unique(encoded, axis=0)) == 4
+    assert sum(map(np.size, jax.tree.leaves(params))) < 10**6
+
+
+def test_symbols_that_share_a_digit_get_different_vectors():
+    symbols = np.array([7, 7 + 2**13, 7 + 2**26])
+    encoded = Encoder(spaces.Discrete(2**30)).init_with_output(jax.random.key(0), symbols)[0]
+    assert len(np.unique(encoded, axis=0)) == 3
+
+
+@pytest.mark.parametrize("method", ["rnd", "selmo"])
+def test_a_shaper_that_read_large_arrays_as_they_are_still_loads(method, monkeypatch, tmp_path):
+    space = spaces.Dict(chars=pixels(9, 9), state=spaces.Discrete(9000), text=TEXT)
+    space.seed(0)
+    seen = itertools.cycle([space.sample(), space.sample()])
+
+    def shaped():
+        env = gym.wrappers.TransformObservation(
+            gym.make("CartPole-v1"), lambda _: next(seen), space
+        )
+        return shaping.wrap(env, shaping.make(method, hidden=[4], center=False, normalize="none"))
+
+    def first_bonus(env):
+        env.reset(seed=0)
+        return env.step(0)[4]["shaping"][method]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(encoders, "WIDEST", 2**20)
+        (old := shaped()).shaper.save(tmp_path / "old.npz")
+        expected = first_bonus(old)
+    (new := shaped()).shaper.load(tmp_path / "old.npz")
+    jax.clear_caches()
+    assert first_bonus(new) == pytest.approx(expected)
