@@ -9,8 +9,7 @@ from typing import Annotated, Any
 import gymnasium as gym
 from pydantic import Field
 
-from envs.adapters import gymnax_env
-from envs.adapters.factory import Factory
+from envs.adapters import factory, gymnax_env
 from envs.classic_tasks import control, gallery, games, goal_maze, hazards, navigation, small_tasks
 from envs.task import Compiled, Task
 from shaping.core.jax_env import JaxEnv
@@ -130,7 +129,7 @@ def _own_task(name: str, own: Any, kwargs: dict[str, Any]) -> Task:
         return _compiled_only(build(type(own), kwargs, "env.", fixed=kept))
     if isinstance(own, type) and issubclass(own, JaxEnv):
         return _compiled_only(build(own, kwargs, "env."))
-    return Task(Factory(name, own, kwargs))
+    return factory.task(name, own, kwargs)
 
 
 def _compiled_only(env: JaxEnv) -> Task:

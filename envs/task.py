@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from shaping.core.jax_env import JaxEnv
 from shaping.core.words import MISSION, Vocabulary, with_mission
+from shaping.runtime.env_batch import EnvBatch
 from shaping.utils.errors import ShapingError
 from shaping.utils.spaces import Encoding, default_encoding
 
@@ -47,6 +48,7 @@ class Task:
             code. They take time, so they are there only when asked for.
         expert: Starts to advise on the episode that an environment has just begun.
         noise: The actions that demonstrations take at random, by default all.
+        batch: Makes many environments that step in one call, if the task has such a version.
         search_defaults: Its ``descriptor`` and its ``view``, for a search.
 
     On an episode's last step, ``info["is_success"]`` or ``info["success"]`` says whether it
@@ -64,6 +66,7 @@ class Task:
     add_variables: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] = lambda env: env
     expert: Callable[[gym.Env[Any, Any]], Advice] | None = None
     noise: tuple[int, ...] = ()
+    batch: Callable[[int], EnvBatch] | None = None
     search_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod

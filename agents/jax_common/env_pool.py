@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from agents.episodes import Episode, cell_of, describe_episode
-from shaping.runtime.env_batch import GymnasiumBatch
+from shaping.runtime.env_batch import EnvBatch, GymnasiumBatch
 from shaping.runtime.observations import FeatureReader, ObsBatch, StepOutcome
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding
@@ -16,11 +16,12 @@ from shaping.utils.spaces import Encoding
 
 @dataclasses.dataclass(frozen=True)
 class EnvFactory:
-    """How to build one environment, and what to read from it."""
+    """How to build one environment, or a native ``batch`` of them, and what to read from it."""
 
     make: Callable[[], gym.Env[Any, Any]]
     encoding: Callable[[gym.Space[Any]], Encoding]
     features: Tree = ()
+    batch: Callable[[int], EnvBatch] | None = None
 
 
 class PoolStep(NamedTuple):
@@ -41,14 +42,14 @@ class PoolStep(NamedTuple):
 
 
 class LocalPool:
-    """Reads observations, features and episode statistics from a ``GymnasiumBatch``.
+    """Reads observations, features and episode statistics from an ``EnvBatch``.
 
     Args:
         first: The index that error messages give to the first environment.
     """
 
     def __init__(self, factory: EnvFactory, size: int, first: int = 0) -> None:
-        self._batch = GymnasiumBatch(factory.make, size)
+        self._batch = factory.batch(size) if factory.batch else GymnasiumBatch(factory.make, size)
         encoding = factory.encoding(self._batch.observation_space)
         self._reader = FeatureReader(encoding.encode, factory.features, size, first)
 
@@ -74,5 +75,4 @@ class LocalPool:
         return PoolStep(successor, view, *step.arrays(), cells), episodes
 
     def close(self) -> None:
-        for env in self._batch.envs:
-            env.close()
+        self._batch.close()

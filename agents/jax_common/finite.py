@@ -34,7 +34,8 @@ def check_first(obs: Tree, steps: int, offset: int = 0) -> None:
 
 
 def _check(what: str, obs: Tree, steps: int, offset: int) -> None:
-    for path, x in jax.tree.leaves_with_path(obs):
+    is_array = isinstance(obs, np.ndarray)  # this runs in every step
+    for path, x in [((), obs)] if is_array else jax.tree.leaves_with_path(obs):
         if x.dtype.kind == "f" and not np.isfinite(x).all():
             env, *entry = np.argwhere(~np.isfinite(x))[0].tolist()
             raise ShapingError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from agents.jax_common.env_pool import EnvFactory
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
 from agents.jax_ppo.heads import with_heads
+from agents.jax_ppo.host_collector import Collected
 from agents.jax_ppo.iteration import Inputs, RunnerState, iteration_keys, learn_from_rollout
 from agents.jax_ppo.model import compiled
 from agents.jax_ppo.policy import build_model
@@ -26,12 +28,14 @@ from shaping.runtime.observations import ObsBatch
 from shaping.runtime.rollback import only_if, stays_finite
 from shaping.runtime.stateful_shaper import first_state
 from shaping.storage.archives import Archive
+from shaping.utils.pytree import Array
 
 
 class HostPPO(BasePPO):
     """Trains one seed. Its environments cannot be saved, so a restored run starts new episodes."""
 
     _env_steps: int
+    _ahead: Collected | None  # the next rollout, if it was collected during an update
 
     def __init__(
         self,
@@ -64,8 +68,7 @@ class HostPPO(BasePPO):
         if self._env_steps != self.steps:  # the last iteration failed after the environments moved
             run = self._with_new_episodes(run, self.steps)
         self._env_steps = self.steps + self._model.settings.batch_size
-        key = iteration_keys(run.seed, inputs.iteration)[0]
-        rollout, ended, cells = self._collector.collect(run.learner.weights, key, self.steps)
+        rollout, ended, cells = self._ahead or self._collect(run, self.steps)
         self._trace = Trace.of(rollout.transitions, cells)
         if self._annotates:
             annotated = self._bound[0].service.annotate(rollout.transitions)
@@ -73,10 +76,20 @@ class HostPPO(BasePPO):
         if self._method.traits().has_service:
             state = self._bound[0].service.preview(run.shaper, rollout.transitions)
             self._runs = run = run._replace(shaper=state)  # the old state may have been donated
-        run, report, streams = self._learn(run, rollout, inputs)
+        if self._model.settings.overlap:
+            with ThreadPoolExecutor(1) as thread:  # environments stay in the one that made them
+                learning = thread.submit(self._learn, run, rollout, inputs)
+                self._ahead = self._collect(run, self._env_steps)
+            run, report, streams = learning.result()
+        else:
+            run, report, streams = self._learn(run, rollout, inputs)
         averages = means(list(ended.values()))
         report = jax.device_get(report)._replace(episodes=len(ended), episode_means=averages)
         return run, [report], streams, rollout.transitions
+
+    def _collect(self, run: RunnerState, steps: int) -> Collected:
+        key = _rollout_key(run.seed, np.uint32(steps // self._model.settings.batch_size))
+        return self._collector.collect(run.learner.weights, key, steps)
 
     def _restored(self, run: RunnerState, archive: Archive, bound: BoundShaper) -> RunnerState:
         learner = archive.fill({"learner": run.learner})["learner"]
@@ -86,10 +99,15 @@ class HostPPO(BasePPO):
     def _with_new_episodes(self, run: RunnerState, steps: int) -> RunnerState:
         size, rng = self._model.settings.num_envs, np.random.default_rng([int(run.seed), steps])
         view = self._collector.reset(rng.integers(TRAINING_SEEDS, size=size).tolist())
-        self._env_steps = steps
+        self._env_steps, self._ahead = steps, None
         self._room.forget()
         state = Room(size).reserve(run.shaper, 1)
         return run._replace(shaper=_reset(self._method, state, np.ones(size, bool), view))
+
+
+@jax.jit
+def _rollout_key(seed: Array, iteration: Array) -> jax.Array:
+    return iteration_keys(seed, iteration)[0]
 
 
 @jax.jit

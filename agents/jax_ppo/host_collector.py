@@ -59,10 +59,10 @@ class HostCollector:
             return [*map(np.asarray, self._act(weights, carry, self._read(obs), first, noise[t]))]
 
         check_first(self._view.obs, steps_before, offset)
-        rows = []
+        rows, views = [], [self._view]
         episodes: dict[tuple[int, int], Episode] = {}
         for t in range(settings.rollout_steps):
-            before = self._carry, self._view, self._first
+            before = self._carry, self._first
             steps = steps_before + t * settings.num_envs
             self._carry, sampled, log_prob, value = act(self._carry, self._view.obs, self._first, t)
             action = to_space(self._network.action_space, sampled)
@@ -73,10 +73,15 @@ class HostCollector:
             if step.truncated.any():
                 final_value = act(self._carry, step.successor.obs, continuing)[-1]
             self._view, self._first = step.view, step.terminated | step.truncated
-            rows.append((before, sampled, action, log_prob, value, final_value, step))
+            rows.append(
+                (before, sampled, action, log_prob, value, final_value, step._replace(view=None))
+            )
+            views.append(step.view)
             episodes |= {(t, offset + i): episode for i, episode in ended.items()}
 
-        (carry, view, first), sampled, action, log_prob, value, final_value, step = stack(rows)
+        (carry, first), sampled, action, log_prob, value, final_value, step = stack(rows)
+        seen = stack(views)
+        view, after = jax.tree.map(lambda x: x[:-1], seen), jax.tree.map(lambda x: x[1:], seen)
         last_value = act(self._carry, self._view.obs, self._first)[-1]
         following = np.concatenate([value[1:], last_value[None]])
         endings = {"terminated": step.terminated, "truncated": step.truncated}
@@ -93,7 +98,7 @@ class HostCollector:
             valid=np.ones_like(first),
             **endings,
         )
-        return Collected(Rollout(experience, transitions, step.view), episodes, step.cell)
+        return Collected(Rollout(experience, transitions, after), episodes, step.cell)
 
 
 def _noise_of_rollout(model: PolicyModel, weights: Weights, key: jax.Array) -> jax.Array:

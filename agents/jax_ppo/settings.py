@@ -21,6 +21,8 @@ class PPOSettings:
         num_envs: Environments stepped together.
         workers: Extra processes that each run the policy, on the CPU, in a share of the
             environments. They change the results only by rounding.
+        overlap: Whether host environments collect the next rollout during an update. The policy
+            that collects is then one update old.
         rollout_steps: Steps of each environment between updates.
         initial_gamma: If set, the discount grows from this to ``gamma``.
         gamma_steps: The steps for which it grows, by default all of the run's.
@@ -44,6 +46,7 @@ class PPOSettings:
 
     num_envs: Annotated[Size, NOT_HUGE] = 16
     workers: Natural = 0
+    overlap: bool = False
     rollout_steps: Size = 128
     minibatch_size: Size = 256
     epochs: Size = 4

@@ -1,6 +1,7 @@
 """Rollouts collected by several processes, each with its own environments and copy of the policy.
 
 They exchange one message in each direction per rollout, and so never wait for each other's steps.
+A rollout's arrays travel through shared memory.
 """
 
 import atexit
@@ -8,10 +9,12 @@ import contextlib
 import itertools
 import multiprocessing
 import signal
+import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -19,6 +22,7 @@ import jax
 import numpy as np
 
 from agents.jax_common.env_pool import EnvFactory
+from agents.jax_common.mailbox import Letter
 from agents.jax_ppo.host_collector import Collected, HostCollector
 from agents.jax_ppo.model import PolicyModel, Weights
 from shaping.runtime.observations import ObsBatch
@@ -86,7 +90,7 @@ class SplitCollector:
                 self._awaited.append(pipe)
         own = getattr(self._own, method)(*arguments)
         with _reporting_dead_workers():
-            results = self._receive()
+            results = [letter.read() for letter in self._receive()]
         for result in results:
             if isinstance(result, Exception):
                 raise result
@@ -128,7 +132,7 @@ def _serve(pipe: Connection, options: dict[str, Any], arguments: bytes) -> None:
     for name, value in (options | on_cpu).items():
         jax.config.update(name, value)
     collector = None
-    with contextlib.suppress(EOFError, ConnectionError):
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, given = pipe.recv()
             try:
@@ -138,6 +142,6 @@ def _serve(pipe: Connection, options: dict[str, Any], arguments: bytes) -> None:
                 result = error
             except Exception:
                 result = RuntimeError(f"In an environment's worker:\n{traceback.format_exc()}")
-            pipe.send(result)
+            pipe.send(Letter.write(result, Path(folder, "arrays")))
     if collector:
         collector.close()

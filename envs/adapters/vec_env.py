@@ -25,11 +25,11 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
     """
 
     def __init__(self, task: Task, size: int, compiled: bool, goals: bool = False) -> None:
-        self._batch: EnvBatch = (
-            JaxBatch(task.compiled.make(), size)
-            if compiled and task.compiled
-            else GymnasiumBatch(task.make, size)
-        )
+        self._batch: EnvBatch
+        if compiled and task.compiled:
+            self._batch = JaxBatch(task.compiled.make(), size)
+        else:
+            self._batch = task.batch(size) if task.batch else GymnasiumBatch(task.make, size)
         self._envs: list[gym.Env[Any, Any]] = getattr(self._batch, "envs", [])
         self.encoding = task.encoding(self._batch.observation_space)
         if goals and not (has_goals(self.encoding.space) and self._computes_rewards()):
@@ -57,7 +57,7 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
     def step_wait(self) -> Any:
         step = self._batch.step(self._actions)
         successors, ended = step.successors, step.ended
-        for i in ended if self._envs else ():  # a reset may overwrite these
+        for i in () if isinstance(self._batch, JaxBatch) else ended:  # a reset may overwrite these
             successors[i] = snapshot(successors[i][0]), info_snapshot(successors[i][1])
         starts = self._batch.restart(ended)
         reward, terminated, truncated = step.arrays()
@@ -74,8 +74,7 @@ class TaskVecEnv(VecEnv):  # type: ignore[misc]
         return bool(self._envs) and self._envs[0].has_wrapper_attr("compute_reward")
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self._batch.close()
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         if not self._envs and attr_name != "render_mode":

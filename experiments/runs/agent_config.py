@@ -50,7 +50,7 @@ def load_policy(settings: AgentSettings, task: Task, checkpoint: Archive) -> Pol
 
 def _envs(task: Task, compiled: bool) -> Environments:
     return Environments(
-        EnvFactory(task.make, task.encoding),
+        EnvFactory(task.make, task.encoding, batch=task.batch),
         task.compiled.make if compiled and task.compiled else None,
         lambda size, goals: catalog.vectorized(task, size, compiled, goals),
     )

@@ -5,6 +5,8 @@
 suite=minigrid   our compiled PPO against stable-baselines3's, on minigrid and on envpool; one core
 suite=wrap       stable-baselines3's PPO with and without a shaper, and on our compiled MiniGrid
 suite=bonuses    ours with RND, ICM, E3B and RIDE, against stable-baselines3's with RLeXplore's
+suite=atari      stable-baselines3's PPO alone, with our RND and with RLeXplore's; one core
+suite=hopper     our PPO against stable-baselines3's on the host; also suite=lunar_lander
 suite=scaling    ours with 10 and 100 times the environments, and with 8 seeds; one core
 suite=language   ours on BabyAI, with and without EAGER; one core
 suite=gpu        ours with thousands of environments, and a check of the GPU against the CPU

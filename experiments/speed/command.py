@@ -23,6 +23,7 @@ from shaping.utils.progress import progress_bar
 from shaping.utils.settings import Positive, Size, build
 
 _INSTALL = {
+    "cv2": "opencv-python-headless",
     "rllte": "--no-deps rllte-core==1.0.1 termcolor pynvml==11.5.0",
     "envpool": "envpool==1.2.7  # on Python 3.12 or later",
 }

@@ -1,4 +1,4 @@
-"""The baseline for bonuses: stable-baselines3 on minigrid, with RLeXplore's at their defaults."""
+"""The baseline for bonuses: stable-baselines3 with RLeXplore's at their defaults."""
 
 import functools
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from rllte.xplore import reward
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from experiments.speed.sb3_host import atari_frames
 from experiments.speed.sb3_minigrid import flat_minigrid
 from experiments.speed.sb3_ppo import equivalent_ppo
 
@@ -28,6 +29,8 @@ class Bonus(BaseCallback):  # type: ignore[misc]
     def _on_step(self) -> bool:
         names = "obs_tensor", "actions", "rewards", "dones", "dones", "new_obs"
         self._steps.append([torch.as_tensor(self.locals[name]) for name in names])
+        for place in (0, -1):  # it takes no observations of bytes
+            self._steps[-1][place] = self._steps[-1][place].float()
         self._module.watch(*self._steps[-1])
         return True
 
@@ -42,11 +45,18 @@ def on_minigrid(config: Mapping[str, Any]) -> Any:
     def make() -> gym.Env[Any, Any]:
         return gym.wrappers.DtypeObservation(flat_minigrid(config["env"]["name"]), np.float32)
 
-    settings, method = config["agent"], config["shaping"]
-    envs = DummyVecEnv([make] * settings["num_envs"])
-    module = getattr(reward, method["name"].upper())(
-        envs, beta=method["weight"], latent_dim=method["dimension"], batch_size=method["batch_size"]
-    )
-    model = equivalent_ppo("MlpPolicy", envs, settings, net_arch=settings["hidden"])
+    envs = DummyVecEnv([make] * config["agent"]["num_envs"])
+    model = equivalent_ppo("MlpPolicy", envs, config["agent"], net_arch=config["agent"]["hidden"])
+    return _with_bonus(model, config["shaping"])
+
+
+def on_atari(config: Mapping[str, Any]) -> Any:
+    model = equivalent_ppo("CnnPolicy", atari_frames(config), config["agent"])
+    return _with_bonus(model, config["shaping"])
+
+
+def _with_bonus(model: Any, method: Mapping[str, Any]) -> Any:
+    sizes = {"latent_dim": method["dimension"], "batch_size": method["batch_size"]}
+    module = getattr(reward, method["name"].upper())(model.env, beta=method["weight"], **sizes)
     model.learn = functools.partial(model.learn, callback=Bonus(module))
     return model

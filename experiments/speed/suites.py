@@ -28,6 +28,7 @@ class Suite(NamedTuple):
 
 
 _SB3 = ("stable_baselines3",)
+_ATARI = (*_SB3, "ale_py", "cv2")
 _PEERED = ("rnd", "icm", "e3b", "ride")
 _BONUS = {"shaping": "first_visit", "shaping.key": "count_key"}
 _DOOR_KEY = {
@@ -46,6 +47,18 @@ def _wide(envs: int) -> Entry:
     """Many environments, with the 8 minibatches of the others, and a table that fits an episode."""
     shape = {"agent.num_envs": envs, "agent.minibatch_size": 16 * envs}
     return Entry(_BONUS | shape | {"shaping.capacity": 1024})
+
+
+def _on_the_host(env: str, package: str) -> Suite:
+    """Our PPO at its defaults and with a worker, and stable-baselines3's at the same settings."""
+    entries = {
+        "ours": Entry(needs=(package,)),
+        "worker": Entry({"agent.workers": 1}, needs=(package,)),
+        "sb3": Entry({}, "sb3_host:in_one_process", (*_SB3, package)),
+        "sb3_subproc": Entry({}, "sb3_host:in_subprocesses", (*_SB3, package)),
+    }
+    ratios = [("ours", "sb3"), ("worker", "sb3"), ("sb3_subproc", "sb3")]
+    return Suite({"env": env}, entries, ratios)
 
 
 SUITES = {
@@ -84,6 +97,20 @@ SUITES = {
         [(name, f"rlexplore_{name}") for name in _PEERED],
         cores=1,
     ),
+    "atari": Suite(
+        {"env": "ale_py:MontezumaRevengeNoFrameskip-v4", "agent.num_envs": 8},
+        {
+            "sb3": Entry({}, "sb3_host:on_atari", _ATARI),
+            "rnd": Entry({"shaping": "rnd"}, "sb3_host:on_atari", _ATARI),
+            "rlexplore_rnd": Entry(
+                {"shaping": "rnd"}, "sb3_rlexplore:on_atari", (*_ATARI, "rllte")
+            ),
+        },
+        [("rnd", "sb3"), ("rlexplore_rnd", "sb3")],
+        cores=1,
+    ),
+    "lunar_lander": _on_the_host("LunarLander-v3", "Box2D"),
+    "hopper": _on_the_host("Hopper-v5", "mujoco"),
     "scaling": Suite(
         _DOOR_KEY | _BONUS,
         {f"envs_{envs}": Entry({"agent.num_envs": envs}) for envs in (16, 160, 1600)}

@@ -48,6 +48,8 @@ class EnvBatch(Protocol):
     def restart(self, ended: list[int]) -> dict[int, Raw]:
         """Reset these environments, which may overwrite what their last step returned."""
 
+    def close(self) -> None: ...
+
 
 class GymnasiumBatch:
     """An ``EnvBatch`` that steps Gymnasium environments in turn."""
@@ -69,6 +71,10 @@ class GymnasiumBatch:
 
     def restart(self, ended: list[int]) -> dict[int, Raw]:
         return {i: self.envs[i].reset() for i in ended}
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
 
 
 class JaxBatch:
@@ -98,6 +104,9 @@ class JaxBatch:
         self._state, observed = _restart(self._env, self._draw_keys(), self._state, mask)
         starts = self._split(*observed)
         return {i: starts[i] for i in ended}
+
+    def close(self) -> None:
+        """It holds nothing to release."""
 
     def _draw_keys(self) -> np.ndarray:
         return self._random.integers(2**32, size=(self._size, 2), dtype=np.uint32)

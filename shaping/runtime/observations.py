@@ -40,6 +40,8 @@ def info_snapshot(info: Any) -> Any:
 
 def one_reward(reward: Any) -> float:
     """Return an environment's reward, which may be an array of one number."""
+    if isinstance(reward, float):
+        return float(reward)
     try:
         return float(reward.item() if hasattr(reward, "item") else np.asarray(reward).item())
     except (TypeError, ValueError, RuntimeError) as error:

@@ -45,8 +45,7 @@ def entries_at(infos: Any, i: int, keys: Iterable[str]) -> dict[str, Any]:
         if key in infos and (f"_{key}" not in infos or infos[f"_{key}"][i]):
             value = infos[key]
             if isinstance(value, Mapping):
-                names = [name for name in value if not _is_mask(name, value)]
-                entries[key] = entries_at(value, i, names)
+                entries[key] = entries_at(value, i, names_in(value))
             else:
                 entries[key] = value[i]
     return entries
@@ -72,5 +71,7 @@ def _for_all(entries: dict[str, Any], size: int) -> dict[str, Any]:
     return entries | {f"_{key}": np.ones(size, bool) for key in entries}
 
 
-def _is_mask(name: Any, batch: Mapping[Any, Any]) -> bool:
-    return any(name == f"_{other}" for other in batch)
+def names_in(batch: Mapping[Any, Any]) -> list[Any]:
+    """Return the keys of a batched info, but for those of its masks."""
+    masks = {f"_{name}" for name in batch}
+    return [name for name in batch if name not in masks]

@@ -199,3 +199,14 @@ def test_a_loss_that_is_not_finite_stops_the_run():
     make = functools.partial(Script, ([1, 2, 3], "truncated"), reward=1.0)
     with pytest.raises(shaping.ShapingError, match=r"loss is (nan|inf) at step 128"):
         train(make, 1, learning_rate=1e38)
+
+
+def test_with_overlap_a_rollout_comes_from_the_policy_before_the_last_update():
+    cues = [np.zeros(1, np.float32), np.ones(1, np.float32)]
+    make = functools.partial(CueTask, spaces.Box(0, 1, (1,)), cues, spaces.Discrete(2), [1, 0])
+    agent, overlapped = train(make, 16, overlap=True)
+    in_turn, untrained = train(make, 2)[1], train(make, 2, learning_rate=1e-12)[1]
+    assert overlapped[0] == in_turn[0]
+    returns = [history[1]["episode/task_return"] for history in (overlapped, untrained, in_turn)]
+    assert returns[0] == returns[1] != returns[2]
+    assert success(agent, make) > 0.9
