@@ -7,5 +7,6 @@ FIGURES = (
     *("field", "exploration", "bonus_tuning", "bonuses", "language_goals", "learned_rewards"),
     *("designed_rewards", "imitation", "hindsight", "common_sense", "reward_free"),
     *("babyai_levels", "search", "discounts", "multi_fidelity", "two_judges"),
-    *("audit_zoo", "guards", "throughput", "sweeps", "benchmark", "support"),
+    *("audit_zoo", "guards", "throughput", "raw_nethack", "gpu"),
+    *("sweeps", "benchmark", "support"),
 )

@@ -24,7 +24,11 @@ _BASELINES = ("envpool", "rllte-core", "optuna")
 
 def retraining(table: str) -> str:
     """Return the command that measures a table, which is named after its figure."""
-    figure = "throughput" if table.startswith("speed_") else re.sub("_(curves|final)$", "", table)
+    figure = (
+        "throughput"
+        if table.startswith("speed_")
+        else re.sub("_(curves|final|program)$", "", table)
+    )
     return f"python -m paper_figs figure={figure} retrain=true"
 
 

@@ -50,14 +50,14 @@ def chosen_arms(
     ]
 
 
-def train(path: Path, arguments: Sequence[str]) -> None:
+def train(path: Path, arguments: Sequence[str], seconds: float | None = None) -> None:
     """Start or continue a run, unless it has finished or another process has claimed it."""
     run = RunDirectory(path)
     launch.require_the_same(path, parse(arguments))
     with claim(path) as ours:
         if ours and not run.summary_file.exists():
             chosen = [f"resume={path}"] if run.config_file.exists() else [*arguments, f"out={path}"]
-            command("run", chosen)
+            command("run", chosen, seconds)
 
 
 def demonstrate(path: Path, arguments: Sequence[str]) -> None:
@@ -67,8 +67,14 @@ def demonstrate(path: Path, arguments: Sequence[str]) -> None:
         command("demonstrate", [*arguments, f"out={path}"])
 
 
-def command(name: str, arguments: Sequence[str]) -> None:
-    if subprocess.run([sys.executable, "-m", f"experiments.{name}", *arguments]).returncode:
+def command(name: str, arguments: Sequence[str], seconds: float | None = None) -> None:
+    """After ``seconds`` it is asked to stop, at which a run saves a checkpoint."""
+    with subprocess.Popen([sys.executable, "-m", f"experiments.{name}", *arguments]) as process:
+        try:
+            process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+    if process.wait():
         raise ShapingError(f"experiments.{name} stopped, as shown above. Run this again to resume.")
 
 

@@ -15,7 +15,7 @@ from agents.jax_ppo.update import Experience
 from shaping.core.contract import Transition
 from shaping.core.jax_env import JaxEnv
 from shaping.runtime.observations import ObsBatch
-from shaping.utils.batching import anywhere, select
+from shaping.utils.batching import if_any, select
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import Encoding
 
@@ -96,16 +96,14 @@ class CompiledCollector:
         after = CollectorState(state, successor, carry, task_return, now.length + 1)
         episode = jax.vmap(describe_episode)(after.task_return, after.length, info)
 
-        def restart(after: CollectorState) -> tuple[CollectorState, jax.Array]:
+        def restart() -> tuple[CollectorState, jax.Array]:
             final_value = self.model.value(weights, carry, successor.obs, after.length == 0)
             return select(transition.done, self.reset(keys[1]), after), final_value
 
-        after, final_value = jax.lax.cond(
-            anywhere(transition.done), restart, lambda after: (after, value), after
-        )
+        onward, final_value = if_any(transition.done, restart, (after, value))
         acted = sampled, log_prob, value, final_value
         cells = jax.vmap(lambda _, info: jnp.asarray(cell_of(info)))(action, info)
-        return after, (now._replace(state=()), acted, transition, episode, cells)
+        return onward, (now._replace(state=()), acted, transition, episode, cells)
 
     def _advance(self, key: jax.Array, before: Tree, action: jax.Array) -> Any:
         """Step one environment; return its state, the outcome, what is seen, and the ``info``."""

@@ -107,7 +107,7 @@ def _race(
     contenders, launches, rows = {}, {}, []
     with contextlib.ExitStack() as stack:
         for name, entry in progress_bar("launch", len(entries), "contender", entries.items()):
-            config = _config(suite, entry, folder / f"{name}.sqlite")
+            config = configured(suite, entry, folder / f"{name}.sqlite")
             if config.settings.compiled and config.task.compiled:
                 config.task.compiled.make()  # generates the levels, which no launch should wait for
             pretraining.with_models(config)  # nor for this
@@ -127,7 +127,7 @@ def _race(
     return pd.DataFrame(rows)
 
 
-def _config(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.ResolvedConfig:
+def configured(suite: Suite, entry: Entry, labels: Path | None = None) -> run_config.ResolvedConfig:
     arguments = {**suite.arguments, **entry.arguments}
     if arguments.get("shaping") == "oni":
         arguments["shaping.cache"] = str(labels)
@@ -138,13 +138,7 @@ def _check_against_cpu(suite: Suite) -> None:
     if jax.default_backend() == "cpu":
         print('JAX found no GPU, so these are the CPU\'s figures. Run: pip install ".[cuda]"')
         return
-    config = _config(suite, Entry({"shaping": "first_visit"}))
-    differences = agreement.compare(config, jax.devices()[0], jax.devices("cpu")[0])
-    print("Against the CPU, after one rollout and its update:")
-    for name, value in differences.items():
-        print(f"  {name}: {value:.2g}, where {agreement.TOLERANCES[name]} is tolerated")
-    if not all(value <= agreement.TOLERANCES[name] for name, value in differences.items()):
-        raise ShapingError("The GPU and the CPU disagree. Train with JAX_PLATFORMS=cpu.")
+    agreement.check(configured(suite, Entry({"shaping": "first_visit"})))
 
 
 @contextlib.contextmanager

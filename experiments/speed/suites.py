@@ -43,7 +43,7 @@ _DOOR_KEY = {
 }
 
 
-def _wide(envs: int) -> Entry:
+def wide(envs: int) -> Entry:
     """Many environments, with the 8 minibatches of the others, and a table that fits an episode."""
     shape = {"agent.num_envs": envs, "agent.minibatch_size": 16 * envs}
     return Entry(_BONUS | shape | {"shaping.capacity": 1024})
@@ -124,7 +124,7 @@ SUITES = {
         [("eager", "unshaped")],
         cores=1,
     ),
-    "gpu": Suite(_DOOR_KEY, {f"envs_{envs}": _wide(envs) for envs in (1024, 4096, 16384)}, []),
+    "gpu": Suite(_DOOR_KEY, {f"envs_{envs}": wide(envs) for envs in (1024, 4096, 16384)}, []),
     "nethack": Suite(
         {"env": "NetHack"},
         {

@@ -38,7 +38,7 @@ def _baseline(config: Mapping[str, Any], builder: str) -> Iterator[Iterate]:
         yield lambda: model.learn(model.n_steps * model.n_envs, reset_num_timesteps=False)
 
 
-def _peak_memory() -> dict[str, float]:
+def peak_memory() -> dict[str, float]:
     """Return the most that this process has held on Linux, and on its accelerator, in MB."""
     peaks = {}
     with contextlib.suppress(FileNotFoundError):  # `getrusage` would include the parent's peak
@@ -60,7 +60,7 @@ def main() -> None:
                 iterate()
                 rollouts += 1
             turn = {"rollouts": rollouts, "seconds": time.perf_counter() - start}
-            print(json.dumps(turn | _peak_memory()), file=answers, flush=True)
+            print(json.dumps(turn | peak_memory()), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
+from shaping.nn.convolution import Convolution
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.spaces import leaves
 
 MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often a table.
 EMBEDDING = 16
-FEW_CHANNELS = 16
+CACHED = 2**18  # pixels, whose convolutions still fit a processor's cache
 WIDEST = 2**13  # the features of one array of symbols or integers, before it is made compact
 ALPHABET = 32  # up to this many values, a symbol is hardly longer one-hot than embedded
 FOLDED = 1021  # a prime, so that the entries of a sum lie in different columns of a grid
@@ -69,61 +70,6 @@ def symbol_ranges(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-class Filters(nn.Module):
-    """The kernel and the bias of a dense layer, for a caller that multiplies by them itself."""
-
-    @nn.compact
-    def __call__(self, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
-        kernel = self.param("kernel", nn.initializers.he_uniform(), (inputs, outputs))
-        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
-
-
-class Convolution(nn.Module):
-    """An unpadded convolution of ``[N, *positions, C]``, as matrix products.
-
-    Inside a ``scan`` on the CPU, XLA's own convolution trains ten times more slowly. A sum of
-    products over shifted blocks is quickest, unless the blocks do not fit or have few channels.
-    """
-
-    channels: int
-    size: int
-    stride: int = 1
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        patch = (self.size,) * (x.ndim - 2) + x.shape[-1:]
-        kernel, bias = Filters(name="Dense_0")(math.prod(patch), self.channels)
-        sides = [(side - self.size) // self.stride + 1 for side in x.shape[1:-1]]
-        if self.size % self.stride or x.shape[-1] * self.stride**2 < FEW_CHANNELS:
-            return _patches(x, self.size, self.stride) @ kernel + bias
-        x, kernel = (_in_blocks(y, self.stride) for y in (x, kernel.T.reshape(-1, *patch)))
-
-        def product(offset: tuple[int, ...]) -> jax.Array:
-            window = (slice(start, start + side) for start, side in zip(offset, sides, strict=True))
-            return x[:, *window].reshape(-1, x.shape[-1]) @ kernel[:, *offset].T
-
-        total = sum(map(product, np.ndindex(kernel.shape[1:-1])), bias)
-        return total.reshape(len(x), *sides, self.channels)
-
-
-def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
-    for axis in range(x.ndim - 2, 0, -1):
-        span = x.shape[axis] - size + 1
-        x = jnp.concatenate(
-            [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)], axis=-1
-        )
-    return x
-
-
-def _in_blocks(x: jax.Array, size: int) -> jax.Array:
-    """Make each block of ``size`` positions a side into one position, with all their channels."""
-    blocks = [side // size for side in x.shape[1:-1]]
-    x = x[:, *(slice(count * size) for count in blocks)]
-    x = x.reshape(len(x), *(n for count in blocks for n in (count, size)), x.shape[-1])
-    x = x.transpose(0, *range(1, x.ndim - 1, 2), *range(2, x.ndim, 2), x.ndim - 1)
-    return x.reshape(len(x), *blocks, math.prod(x.shape[1 + len(blocks) :]))
-
-
 class ImageEncoder(nn.Module):
     """Maps pixels ``[N, H, W]``, ``[N, H, W, C]`` or ``[N, C, H, W]`` to ``[N, features]``."""
 
@@ -138,9 +84,19 @@ class ImageEncoder(nn.Module):
         # Large images get the network of Mnih et al. (2015), whose kernels do not fit small ones.
         large = min(x.shape[1:3]) >= 36
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1), (32, 3, 2)]
-        for i, (channels, size, stride) in enumerate(layers):
-            x = nn.relu(Convolution(channels, size, stride, name=f"Convolution_{i}")(x))
-        return x.reshape(len(x), -1)
+
+        def convolve(_: nn.Module, carry: None, x: jax.Array) -> tuple[None, jax.Array]:
+            for i, (channels, size, stride) in enumerate(layers):
+                x = nn.relu(Convolution(channels, size, stride, name=f"Convolution_{i}")(x))
+            return carry, x.reshape(len(x), -1)
+
+        few = max(n for n in range(1, max(CACHED // x[0].size, 1) + 1) if len(x) % n == 0)
+        if few == len(x) or jax.default_backend() != "cpu":
+            return convolve(self, None, x)[1]
+        # Images that stay in the cache train twice as fast, even though they are convolved again.
+        again = nn.remat(convolve, prevent_cse=False)
+        in_turn = nn.scan(again, variable_broadcast="params", split_rngs={"params": False})
+        return in_turn(self, None, x.reshape(-1, few, *x.shape[1:]))[1].reshape(len(x), -1)
 
 
 class FramesEncoder(nn.Module):

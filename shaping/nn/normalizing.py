@@ -13,6 +13,8 @@ from shaping.utils.moments import Moments, is_present, or_zero
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import leaves
 
+LARGE_ROLLOUT = 2**22  # numbers, which are read step by step so as not to hold them all as floats
+
 
 def init_statistics(space: Space[Any], wanted: bool = True, images: bool = False) -> Tree:
     """Return a pytree like an observation, with ``Moments`` or None for each part."""
@@ -55,9 +57,14 @@ def standardize(obs: Tree, statistics: Tree, limit: float = 10) -> Tree:
 
 def observe(obs: Tree, statistics: Tree, valid: jax.Array | None = None) -> Tree:
     """Add observations ``[T, B]`` to the statistics."""
-    mask = None if valid is None else valid.ravel()
 
     def part(x: jax.Array, moments: Moments | None) -> Moments | None:
-        return None if moments is None else moments.update(as_batch(x), mask)
+        if moments is None:
+            return None
+        if x.size <= LARGE_ROLLOUT:
+            return moments.update(as_batch(x), None if valid is None else valid.ravel())
+        return jax.lax.scan(lambda moments, now: (moments.update(*now), None), moments, (x, valid))[
+            0
+        ]
 
     return jax.tree.map(part, obs, statistics)

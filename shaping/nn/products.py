@@ -16,8 +16,8 @@ def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _backward(factors: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, jax.Array]:
     x, kernel = factors
     rows = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
-    of_kernel = jax.lax.platform_dependent(*rows, cpu=_by_a_copy, default=lambda x, g: x.T @ g)
-    return g @ kernel.T, of_kernel
+    on_cpu = jax.default_backend() == "cpu"
+    return g @ kernel.T, _by_a_copy(*rows) if on_cpu else rows[0].T @ rows[1]
 
 
 def _by_a_copy(x: jax.Array, g: jax.Array) -> jax.Array:

@@ -1,5 +1,7 @@
 """Control flow over a batch of environments, which stays cheap when it is mapped over seeds."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +19,16 @@ def where(mask: Array, chosen: Array, other: Array) -> Array:
 def select(mask: jax.Array, new: Tree, old: Tree) -> Tree:
     """Take the rows of ``new`` where ``mask``, and elsewhere those of ``old``."""
     return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(mask, new, old), new, old)
+
+
+def if_any(mask: jax.Array, work: Callable[[], Tree], otherwise: Tree) -> Tree:
+    """Return ``work()``, which matters only where ``mask``. A CPU skips it if that is nowhere.
+
+    A GPU always does it, because to choose a branch it would wait for the host.
+    """
+    if jax.default_backend() != "cpu":
+        return work()
+    return jax.lax.cond(anywhere(mask), work, lambda: otherwise)
 
 
 @custom_vmap

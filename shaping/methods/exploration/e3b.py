@@ -7,7 +7,7 @@ from shaping.core.contract import Spec, State
 from shaping.memory.embeddings import require_room
 from shaping.methods.exploration.episodic import Episodic
 from shaping.methods.exploration.neural import Nets
-from shaping.utils.batching import anywhere
+from shaping.utils.batching import if_any
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive
 
@@ -30,11 +30,11 @@ class E3B(Episodic, stored_as="E3B"):
         return State(episodic=jnp.zeros(shape))
 
     def restart_memory(self, nets: Nets, memory: Tree, mask: jax.Array, first: jax.Array) -> Tree:
-        def restart(inverse: jax.Array) -> jax.Array:
-            inverse = jnp.where(mask[:, None, None], jnp.eye(first.shape[1]) / self.ridge, inverse)
+        def restart() -> jax.Array:
+            inverse = jnp.where(mask[:, None, None], jnp.eye(first.shape[1]) / self.ridge, memory)
             return _include(inverse, first, mask)[0]
 
-        return jax.lax.cond(anywhere(mask), restart, lambda same: same, memory)
+        return if_any(mask, restart, memory)
 
     def observe(self, state: State, there: jax.Array, valid: jax.Array) -> tuple[State, jax.Array]:
         inverse, bonus = _include(state.episodic, there, valid)

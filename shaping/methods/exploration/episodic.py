@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from shaping.core.contract import Spec, State, Transition
 from shaping.methods.exploration.neural import Controllable, Nets
-from shaping.utils.batching import anywhere
+from shaping.utils.batching import if_any
 from shaping.utils.pytree import Tree
 
 
@@ -35,9 +35,7 @@ class Episodic(Controllable):
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:
         (starting, memory), (nets, step) = state.episodic, self.prepare(state, transition)
         there, starts = self.embed(nets, step.next_obs), starting & step.valid
-        first = jax.lax.cond(  # most steps start no episode
-            anywhere(starts), lambda: self.embed(state.shared.nets, step.obs), lambda: there
-        )
+        first = if_any(starts, lambda: self.embed(state.shared.nets, step.obs), there)
         memory = self.restart_memory(nets, memory, starts, first)
         state, bonus = self.observe(state.replace(episodic=memory), there, step.valid)
         return state.replace(episodic=(starting & ~starts, state.episodic)), bonus

@@ -18,7 +18,7 @@ from shaping.memory.tables import OVERFLOWS, Capacity, CountTable
 from shaping.methods.exploration.neural import Nets, NetworkState, Neural, with_shared
 from shaping.nn.networks import Networks
 from shaping.nn.optimize import as_batch
-from shaping.utils.batching import anywhere
+from shaping.utils.batching import if_any
 from shaping.utils.moments import Moments, is_present, mean_square, or_zero, present_in
 from shaping.utils.pytree import Tree
 from shaping.utils.spaces import leaves
@@ -91,7 +91,7 @@ class SimHash(Neural, stored_as="SimHash"):
             return optax.tree.where(fresh, (statistics, _centred_on(projected, projections)), old)
 
         old = model.statistics, projections
-        statistics, projections = jax.lax.cond(anywhere(fresh), at_first_observation, lambda: old)
+        statistics, projections = if_any(fresh, at_first_observation, old)
         return with_shared(state, statistics=statistics, memory=(counts, projections, grid))
 
     def remember(self, state: State, transition: Transition) -> tuple[State, Tree]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from shaping.judges.captions import CAPTION_BYTES
-from shaping.nn.encoders import Convolution
+from shaping.nn.convolution import Convolution
 from shaping.nn.preferences import Scorer
 
 NetworkName = Literal["ngram", "convolution"]

@@ -9,8 +9,9 @@ from gymnasium import spaces
 
 import shaping
 from shaping.core import upgrades
-from shaping.nn import encoders, normalizing
-from shaping.nn.encoders import Convolution, Encoder, holds_pixels
+from shaping.nn import convolution, encoders, normalizing
+from shaping.nn.convolution import Convolution
+from shaping.nn.encoders import Encoder, holds_pixels
 from shaping.utils.spaces import stack
 
 
@@ -80,13 +81,23 @@ def test_dense_weights_over_frames_go_on_as_they_were():
         ((9, 32), 3, 1),
     ],
 )
-def test_the_convolution_equals_xlas(shape, size, stride):
-    x, layer = np.random.default_rng(0).normal(size=(2, *shape)), Convolution(5, size, stride)
+def test_the_convolution_and_its_gradients_equal_xlas(shape, size, stride, monkeypatch):
+    monkeypatch.setattr(convolution, "CACHED", 2 * np.prod(shape))
+    x, layer = np.random.default_rng(0).normal(size=(4, *shape)), Convolution(5, size, stride)
     params = jax.tree.map(lambda p: p + 0.1, layer.init(jax.random.key(0), x))
-    dense, patch = params["params"]["Dense_0"], (size,) * (len(shape) - 1)
-    same = {"kernel": dense["kernel"].reshape(*patch, -1, 5), "bias": dense["bias"]}
-    expected = nn.Conv(5, patch, stride, "VALID").apply({"params": same}, x)
-    np.testing.assert_allclose(layer.apply(params, x), expected, atol=1e-4)
+    patch = (size,) * (len(shape) - 1)
+
+    def flaxs(params, x):
+        dense = params["params"]["Dense_0"]
+        same = {"kernel": dense["kernel"].reshape(*patch, -1, 5), "bias": dense["bias"]}
+        return nn.Conv(5, patch, stride, "VALID").apply({"params": same}, x)
+
+    def with_gradients(apply):
+        y, pull_back = jax.vjp(apply, params, x)
+        return jax.tree.leaves((y, pull_back(jax.numpy.sin(y))))
+
+    for ours, expected in zip(*map(with_gradients, (layer.apply, flaxs)), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-3)
 
 
 GLYPHS = spaces.MultiDiscrete(np.full((21, 79), 5976))
