@@ -74,7 +74,15 @@ class HostCollector:
                 final_value = act(self._carry, step.successor.obs, continuing)[-1]
             self._view, self._first = step.view, step.terminated | step.truncated
             rows.append(
-                (before, sampled, action, log_prob, value, final_value, step._replace(view=None))
+                (
+                    before,
+                    sampled,
+                    action,
+                    log_prob,
+                    value,
+                    final_value,
+                    step._replace(view=ObsBatch((), ())),
+                )
             )
             views.append(step.view)
             episodes |= {(t, offset + i): episode for i, episode in ended.items()}

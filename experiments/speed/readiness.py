@@ -21,7 +21,7 @@ def trace(config: ResolvedConfig) -> Any:
     """Trace one iteration as it would be traced for a GPU."""
     model, encoding, inputs = program_parts(config)
     update = choose_update(inputs.shaper, model)
-    with mock.patch("jax.default_backend", lambda: "gpu"):
+    with mock.patch("jax.default_backend", return_value="gpu"):
         first = jax.eval_shape(functools.partial(start, model, encoding), np.uint32(0), inputs)
         return jax.jit(functools.partial(iterate, model, encoding, update)).trace(first, inputs)
 

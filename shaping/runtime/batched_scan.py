@@ -50,7 +50,8 @@ def batched_scan(step: Callable[[Tree, Tree], Tree], carry: Tree, xs: Tree, most
     state, ys = jax.lax.scan(
         some_steps, start, [x.reshape(-1, count, *x.shape[1:]) for x in inputs]
     )
-    return jax.tree.structure(outputs).unflatten([*state, *(jax.lax.collapse(y, 0, 2) for y in ys)])
+    results = [*state, *(jax.lax.collapse(y, 0, 2) for y in ys)]
+    return jax.tree.unflatten(jax.tree.structure(outputs), results)
 
 
 def _depending(jaxpr: Jaxpr, found: set[Var]) -> set[Var]:

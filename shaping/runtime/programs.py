@@ -35,7 +35,9 @@ class Compiled:
         numbers, structure = jax.tree.flatten(shaper)
         self.shaper, self._numbers = shaper, jax.device_put(numbers)
         on_host = shaper._runs_in_numpy
-        self.in_numpy = structure.unflatten(jax.device_get(self._numbers)) if on_host else None
+        self.in_numpy = (
+            jax.tree.unflatten(structure, jax.device_get(self._numbers)) if on_host else None
+        )
         with _lock:
             found = next((each for each in _in_use if each.structure == structure), None)
             self._programs = found or _Programs(structure)

@@ -194,7 +194,8 @@ class StatefulShaper(BoundShaper):
         if not self._on_host:  # it never changes
             self._on_host = jax.tree.map(np.array, self.state)
         with np.errstate(all="ignore"):  # `_accept` names a reward that is not finite
-            return *method.step(self._on_host, transition)[1:], False
+            _, streams, record = method.step(self._on_host, transition)
+        return streams, record, False
 
     def _ready(self, steps: Transition) -> Transition:
         self.prepare()

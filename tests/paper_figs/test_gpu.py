@@ -27,12 +27,12 @@ def test_without_a_gpu_nothing_is_stored_as_its_result(data, tmp_path):
 @pytest.mark.integration
 def test_pieces_store_their_results_once(data, tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(gpu, "MAZE", [*TINY, "steps=2048"])
+    monkeypatch.setattr(gpu, "MAZE", [*TINY, "steps=4096"])
     monkeypatch.setattr(
         gpu, "SWEEP", [*gpu.SWEEP[1:3], *TINY, "steps=2048", "trials=2", "confirm=0"]
     )
     gpu.retrain(tmp_path, gpu.Part(("maze", "sweep")))
-    assert "| ObstructedMaze-Full: steps | cpu | 2,048 |" in gpu.tables()["gpu.results"]
+    assert "| ObstructedMaze-Full: steps | cpu | 4,096 |" in gpu.tables()["gpu.results"]
     assert pd.read_csv(data / "gpu.csv")["piece"].tolist() == ["maze"] * 3 + ["sweep"] * 2
     monkeypatch.delattr(measuring, "command")
     gpu.retrain(tmp_path, gpu.Part(("maze", "sweep")))

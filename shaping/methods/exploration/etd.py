@@ -70,6 +70,9 @@ class ETD(Episodic, stored_as="etd"):
         )
         return super().update(state, rollout.replace(next_obs=obs, next_features=features), key)
 
+    def minibatch_size(self, steps: int) -> int:
+        return self.batch_size  # the loss compares every pair
+
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
         x, y = nets.phi(step.obs), nets.phi(step.next_obs)
         logits = nets.commonness(y, 1).T - quasimetric(x[:, None], y)

@@ -24,6 +24,7 @@ from shaping.utils.settings import Positive, Size
 from shaping.utils.spaces import zeros
 
 LIMIT = 5  # standardised observations are clipped at this
+MOST_MINIBATCHES = 128  # in one pass
 
 Nets: TypeAlias = Any  # a method's ``Networks``, bound to their weights
 
@@ -158,6 +159,10 @@ class Trained(Neural):
         """Return the loss ``[N]`` of prepared transitions."""
         raise NotImplementedError
 
+    def minibatch_size(self, steps: int) -> int:
+        """Minibatches grow with a huge rollout, since a GPU takes each one's step in turn."""
+        return max(self.batch_size, steps // MOST_MINIBATCHES)
+
     def init(self, key: jax.Array, spec: Spec) -> State:
         state = super().init(key, spec)
         optimizer = optax.adam(self.learning_rate).init(state.shared.params)
@@ -174,7 +179,7 @@ class Trained(Neural):
             return jnp.where(step.valid, self.loss(nets, step, key), 0.0).mean()
 
         drawn = math.ceil(self.passes * rollout.valid.size)
-        size = min(self.batch_size, drawn)
+        size = min(self.minibatch_size(rollout.valid.size), drawn)
         keys = jax.random.split(key, drawn // size + 1)
         rows = jax.random.bits(keys[0], (drawn // size, size)) % rollout.valid.size
         adam, start = optax.adam(self.learning_rate), (model.params, model.optimizer)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import shaping
 from shaping.core import upgrades
-from shaping.nn import convolution, encoders, normalizing
+from shaping.nn import encoders, normalizing
 from shaping.nn.convolution import Convolution
 from shaping.nn.encoders import Encoder, holds_pixels
 from shaping.utils.spaces import stack
@@ -81,8 +81,7 @@ def test_dense_weights_over_frames_go_on_as_they_were():
         ((9, 32), 3, 1),
     ],
 )
-def test_the_convolution_and_its_gradients_equal_xlas(shape, size, stride, monkeypatch):
-    monkeypatch.setattr(convolution, "CACHED", 2 * np.prod(shape))
+def test_the_convolution_and_its_gradients_equal_xlas(shape, size, stride):
     x, layer = np.random.default_rng(0).normal(size=(4, *shape)), Convolution(5, size, stride)
     params = jax.tree.map(lambda p: p + 0.1, layer.init(jax.random.key(0), x))
     patch = (size,) * (len(shape) - 1)
@@ -98,6 +97,20 @@ def test_the_convolution_and_its_gradients_equal_xlas(shape, size, stride, monke
 
     for ours, expected in zip(*map(with_gradients, (layer.apply, flaxs)), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
+def test_images_that_are_convolved_in_pieces_give_the_same_gradients(monkeypatch):
+    x, encoder = np.random.default_rng(0).random((6, 9, 9, 2)), encoders.ImageEncoder()
+    params = encoder.init(jax.random.key(0), x)
+
+    def gradients():
+        return jax.tree.leaves(jax.grad(lambda p: (encoder.apply(p, x) ** 2).mean())(params))
+
+    whole = gradients()
+    monkeypatch.setattr(encoders, "CACHED", 2 * x[0].size)
+    assert "scan" in str(jax.make_jaxpr(gradients)())
+    for in_pieces, expected in zip(gradients(), whole, strict=True):
+        np.testing.assert_allclose(in_pieces, expected, atol=1e-5)
 
 
 GLYPHS = spaces.MultiDiscrete(np.full((21, 79), 5976))
