@@ -21,6 +21,9 @@ TURNS = {
     "language": ["rounds=8", "seconds=1"],
     "scaling": ["rounds=3", "seconds=1", "contenders=[envs_16,envs_160,envs_1600]"],
     "wrap": ["rounds=36", "seconds=1"],
+    "atari": ["rounds=5", "seconds=1"],
+    "lunar_lander": ["rounds=8", "seconds=1", "contenders=[ours,worker,sb3]"],
+    "hopper": ["rounds=8", "seconds=1", "contenders=[ours,worker,envpool,sb3]"],
     "nethack": ["rounds=8", "seconds=2"],
 }
 DRAWN = {

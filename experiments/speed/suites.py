@@ -49,7 +49,7 @@ def wide(envs: int) -> Entry:
     return Entry(_BONUS | shape | {"shaping.capacity": 1024})
 
 
-def _on_the_host(env: str, package: str) -> Suite:
+def _on_the_host(env: str, package: str, **more: Entry) -> Suite:
     """Our PPO at its defaults and with a worker, and stable-baselines3's at the same settings."""
     entries = {
         "ours": Entry(needs=(package,)),
@@ -57,8 +57,13 @@ def _on_the_host(env: str, package: str) -> Suite:
         "sb3": Entry({}, "sb3_host:in_one_process", (*_SB3, package)),
         "sb3_subproc": Entry({}, "sb3_host:in_subprocesses", (*_SB3, package)),
     }
-    ratios = [("ours", "sb3"), ("worker", "sb3"), ("sb3_subproc", "sb3")]
-    return Suite({"env": env}, entries, ratios)
+    ratios = [
+        ("ours", "sb3"),
+        ("worker", "sb3"),
+        ("sb3_subproc", "sb3"),
+        *((name, "sb3") for name in more),
+    ]
+    return Suite({"env": env}, entries | more, ratios)
 
 
 SUITES = {
@@ -110,7 +115,13 @@ SUITES = {
         cores=1,
     ),
     "lunar_lander": _on_the_host("LunarLander-v3", "Box2D"),
-    "hopper": _on_the_host("Hopper-v5", "mujoco"),
+    "hopper": _on_the_host(
+        "Hopper-v5",
+        "mujoco",
+        envpool=Entry(
+            {"env": "envpool:make_gymnasium", "env.task_id": "Hopper-v5"}, needs=("envpool",)
+        ),
+    ),
     "scaling": Suite(
         _DOOR_KEY | _BONUS,
         {f"envs_{envs}": Entry({"agent.num_envs": envs}) for envs in (16, 160, 1600)}

@@ -70,6 +70,12 @@ def symbol_ranges(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
+def at_once(images: int, pixels: int) -> int:
+    """Return how many images to convolve together: on the CPU, a divisor that stays in cache."""
+    most = max(CACHED // pixels, 1) if pixels and jax.default_backend() == "cpu" else images
+    return max(n for n in range(1, min(most, images) + 1) if images % n == 0)
+
+
 class ImageEncoder(nn.Module):
     """Maps pixels ``[N, H, W]``, ``[N, H, W, C]`` or ``[N, C, H, W]`` to ``[N, features]``."""
 
@@ -90,8 +96,7 @@ class ImageEncoder(nn.Module):
                 x = nn.relu(Convolution(channels, size, stride, name=f"Convolution_{i}")(x))
             return carry, x.reshape(len(x), -1)
 
-        few = max(n for n in range(1, max(CACHED // x[0].size, 1) + 1) if len(x) % n == 0)
-        if few == len(x) or jax.default_backend() != "cpu":
+        if (few := at_once(len(x), x[0].size)) == len(x):
             return convolve(self, None, x)[1]
         # Images that stay in the cache train twice as fast, even though they are convolved again.
         again = nn.remat(convolve, prevent_cse=False)

@@ -44,6 +44,7 @@ class DEIR(Episodic, stored_as="DEIR"):
     """
 
     name = "deir"
+    compares_steps = True
 
     capacity: Size = static(512)
 

@@ -43,6 +43,7 @@ class ETD(Episodic, stored_as="etd"):
     """
 
     name = "etd"
+    compares_steps = True
 
     continuation: Annotated[float, Field(gt=0, lt=1)] = 0.99
     capacity: Size = static(512)
@@ -69,9 +70,6 @@ class ETD(Episodic, stored_as="etd"):
             lambda x: jnp.asarray(x)[later], (rollout.next_obs, rollout.next_features)
         )
         return super().update(state, rollout.replace(next_obs=obs, next_features=features), key)
-
-    def minibatch_size(self, steps: int) -> int:
-        return self.batch_size  # the loss compares every pair
 
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
         x, y = nets.phi(step.obs), nets.phi(step.next_obs)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -15,13 +15,14 @@ from pydantic import Field
 from shaping.core.contract import Metrics, Spec, State, Transition, static
 from shaping.methods.exploration.reader import Reader, raw_inputs
 from shaping.nn import normalizing
+from shaping.nn.encoders import at_once, holds_pixels
 from shaping.nn.networks import Networks, Widths
 from shaping.nn.optimize import as_batch, minimize
 from shaping.nn.wide_numbers import Origin
 from shaping.utils.errors import ShapingError, first_line
 from shaping.utils.pytree import Tree
 from shaping.utils.settings import Positive, Size
-from shaping.utils.spaces import zeros
+from shaping.utils.spaces import leaves, zeros
 
 LIMIT = 5  # standardised observations are clipped at this
 MOST_MINIBATCHES = 128  # in one pass
@@ -148,8 +149,11 @@ class Trained(Neural):
     """A bonus whose networks learn from each rollout, by Adam on a ``loss``.
 
     Attributes:
+        compares_steps: Whether the loss relates the steps of a minibatch to each other.
         passes: How often a step is drawn for learning, on average.
     """
+
+    compares_steps: ClassVar[bool] = False
 
     learning_rate: Positive = 1e-3
     passes: Annotated[Positive, Field(le=1000)] = static(1.0)
@@ -158,10 +162,6 @@ class Trained(Neural):
     def loss(self, nets: Nets, step: Transition, key: jax.Array) -> jax.Array:
         """Return the loss ``[N]`` of prepared transitions."""
         raise NotImplementedError
-
-    def minibatch_size(self, steps: int) -> int:
-        """Minibatches grow with a huge rollout, since a GPU takes each one's step in turn."""
-        return max(self.batch_size, steps // MOST_MINIBATCHES)
 
     def init(self, key: jax.Array, spec: Spec) -> State:
         state = super().init(key, spec)
@@ -179,12 +179,22 @@ class Trained(Neural):
             return jnp.where(step.valid, self.loss(nets, step, key), 0.0).mean()
 
         drawn = math.ceil(self.passes * rollout.valid.size)
-        size = min(self.minibatch_size(rollout.valid.size), drawn)
+        # Minibatches grow with a huge rollout, since a GPU takes each one's step in turn.
+        least = 0 if self.compares_steps else rollout.valid.size // MOST_MINIBATCHES
+        size = min(max(self.batch_size, least), drawn)
         keys = jax.random.split(key, drawn // size + 1)
         rows = jax.random.bits(keys[0], (drawn // size, size)) % rollout.valid.size
+        images = filter(holds_pixels, jax.tree.leaves(leaves(model.networks.space)))
+        pixels = (
+            0 if self.compares_steps or self.module else sum(image.low.size for image in images)
+        )
+        batches, pieces = (rows, keys[1:]), size // at_once(size, pixels)
+        if pieces > 1:
+            split = jax.vmap(lambda key: jax.random.split(key, pieces))
+            batches = rows.reshape(len(rows), pieces, -1), split(keys[1:])
         adam, start = optax.adam(self.learning_rate), (model.params, model.optimizer)
         (params, optimizer), losses = minimize(
-            loss, adam, start, (rows, keys[1:]), has_data=lambda batch: steps.valid[batch[0]].any()
+            loss, adam, start, batches, lambda batch: steps.valid[batch[0]].any(), pieces > 1
         )
         return with_shared(state, params=params, optimizer=optimizer), {"loss": losses.mean()}
 
