@@ -84,7 +84,7 @@ class CompiledPPO(BasePPO):
         network = ActorCritic(encoding.space, env.action_space, with_heads(settings, shaper))
         super().__init__(model := PolicyModel(network), encoding, shaper, task_weight, seeds)
         inputs = Inputs(checked(env), self._method, np.float32(task_weight))
-        begin = compiled(start, model, encoding)
+        begin = compiled(start, model, encoding, once=True)
         self._runs = self._seed_map.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs, self._seeds = self._seed_map.share(inputs), seeds
         one = compiled(iterate, model, encoding, self._update)

@@ -46,7 +46,7 @@ class HostPPO(BasePPO):
         seed: int = 0,
     ) -> None:
         model, encoding = build_model(with_heads(settings, shaper), factory)
-        learner = compiled(init_learner, model)(np.uint32(seed))
+        learner = compiled(init_learner, model, once=True)(np.uint32(seed))
         super().__init__(model, encoding, shaper, task_weight, [seed])
         self._learn = compiled(learn_from_rollout, model, self._update)
         state = first_state(self._method, shaper_spec(model, task_weight), np.uint32(seed))

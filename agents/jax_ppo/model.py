@@ -93,10 +93,15 @@ class PolicyModel:
         return carry, *jax.tree.map(lambda x: x[0], (policy, value))
 
 
-def compiled(function: Callable[..., Any], model: PolicyModel, *fixed: Any) -> Callable[..., Any]:
-    """Jit ``function(model, *fixed, ...)``, once for all seeds and trials with equal models."""
+def compiled(
+    function: Callable[..., Any], model: PolicyModel, *fixed: Any, once: bool = False
+) -> Callable[..., Any]:
+    """Jit ``function(model, *fixed, ...)``, once for all seeds and trials with equal models.
+
+    A function that a run calls only ``once`` is not worth optimising.
+    """
     parts = model.network.observation_space, model.network.action_space, model.settings, fixed
-    return _compiled(function, _Arguments(cloudpickle.dumps(parts), (model, *fixed)))
+    return _compiled(function, _Arguments(cloudpickle.dumps(parts), (model, *fixed)), once)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,5 +113,8 @@ class _Arguments:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(function: Callable[..., Any], arguments: _Arguments) -> Callable[..., Any]:
-    return jax.jit(functools.partial(function, *arguments.values))
+def _compiled(
+    function: Callable[..., Any], arguments: _Arguments, once: bool
+) -> Callable[..., Any]:
+    options = {"xla_backend_optimization_level": 0} if once else None
+    return jax.jit(functools.partial(function, *arguments.values), compiler_options=options)

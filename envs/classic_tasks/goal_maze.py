@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+import scipy  # which loads a subpackage when it is first used
 from gymnasium import spaces
-from scipy.sparse.csgraph import shortest_path
 
 from shaping.core.goals import ACHIEVED, DESIRED
 from shaping.utils.errors import choose
@@ -47,7 +47,9 @@ class GoalMaze(gym.Env[Any, Any]):
         self._map = np.array([list(row) for row in LAYOUTS[choose("layout", layout, LAYOUTS)]])
         self._is_wall = np.pad(self._map == "#", (0, 1), constant_values=True)  # index -1 too
         self._cells = np.argwhere(self._map != "#")
-        self._paths = shortest_path(abs(self._cells[:, None] - self._cells).sum(axis=-1) == 1)
+        self._paths = scipy.sparse.csgraph.shortest_path(
+            abs(self._cells[:, None] - self._cells).sum(axis=-1) == 1
+        )
         place = spaces.Box(0, np.array(self._map.shape, np.float32), (2,))
         self.observation_space = spaces.Dict(
             dict.fromkeys(["observation", ACHIEVED, DESIRED], place)

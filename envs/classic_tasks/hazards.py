@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import scipy  # which loads a subpackage when it is first used
 from gymnasium import spaces
-from scipy.special import logsumexp, softmax
 
 from shaping.core.goals import ACHIEVED, DESIRED
 
@@ -77,8 +77,8 @@ def soft_optimal(goal: int) -> np.ndarray:
     value, reward = np.zeros(SIZE**2), -STEP_COST - HAZARD_COST * IS_HAZARD
     for _ in range(200):
         q = (reward + value)[SUCCESSORS]
-        value = logsumexp(q, axis=1) * (np.arange(SIZE**2) != goal)
-    return np.asarray(softmax(q, axis=1))
+        value = scipy.special.logsumexp(q, axis=1) * (np.arange(SIZE**2) != goal)
+    return np.asarray(scipy.special.softmax(q, axis=1))
 
 
 gym.register(ID, f"{__name__}:Hazards", max_episode_steps=STEPS)
