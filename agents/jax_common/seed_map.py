@@ -9,6 +9,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from shaping.utils.pytree import Tree
 
+# The options of the compiler for a program that runs once, and for one that trains.
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
+QUICK_TO_RUN = {"xla_cpu_prefer_vector_width": 512}
+
 _EACH, _ALL = PartitionSpec("seeds"), PartitionSpec()
 
 
@@ -35,7 +39,9 @@ class SeedMap:
 
     def unstack(self, stacked: Tree) -> list[Tree]:
         """Bring each seed's value to the host."""
-        stacked = jax.tree.map(np.array, jax.device_get(stacked))
+        if self._side_by_side:  # an accelerator, from which it is quicker to fetch all at once
+            stacked = jax.device_get(stacked)
+        stacked = jax.tree.map(np.array, stacked)
         if self._size == 1:
             return [stacked]
         return [jax.tree.map(lambda x, i=i: x[i], stacked) for i in range(self._size)]
@@ -56,7 +62,8 @@ class SeedMap:
         mapped = jax.shard_map(
             on_one_device, mesh=self._mesh, in_specs=(_EACH, _ALL), out_specs=_EACH, check_vma=False
         )
-        return jax.jit(function if self._size == 1 else mapped, donate_argnums=(0,) * donate)
+        program = function if self._size == 1 else mapped
+        return jax.jit(program, donate_argnums=(0,) * donate, compiler_options=QUICK_TO_RUN)
 
     @property
     def _side_by_side(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.interface import Trace
 from agents.jax_common.finite import check_first, check_step, without_terminal
+from agents.jax_common.seed_map import QUICK_TO_COMPILE, QUICK_TO_RUN
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
 from agents.jax_ppo.compiled_collector import Collected, CompiledCollector
@@ -84,10 +85,11 @@ class CompiledPPO(BasePPO):
         network = ActorCritic(encoding.space, env.action_space, with_heads(settings, shaper))
         super().__init__(model := PolicyModel(network), encoding, shaper, task_weight, seeds)
         inputs = Inputs(checked(env), self._method, np.float32(task_weight))
-        begin = compiled(start, model, encoding, once=True)
+        begin = compiled(start, model, encoding, **QUICK_TO_COMPILE)
         self._runs = self._seed_map.stack([begin(np.uint32(seed), inputs) for seed in seeds])
         self._inputs, self._seeds = self._seed_map.share(inputs), seeds
-        one = compiled(iterate, model, encoding, self._update)
+        one = compiled(iterate, model, encoding, self._update, **{} if seeds[1:] else QUICK_TO_RUN)
+        # The state is not donated, since it is what an interrupted or a failed run saves.
         self._iterate = self._seed_map.compile(one, donate=False) if seeds[1:] else one
         for bound, seed in zip(self._bound, seeds, strict=True):
             bound.start_service(seed)

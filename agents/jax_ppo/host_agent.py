@@ -10,6 +10,7 @@ import numpy as np
 from agents.episodes import means
 from agents.interface import TRAINING_SEEDS, Trace
 from agents.jax_common.env_pool import EnvFactory
+from agents.jax_common.seed_map import QUICK_TO_COMPILE, QUICK_TO_RUN
 from agents.jax_ppo.base_agent import BasePPO, Outcome
 from agents.jax_ppo.binding import shaper_spec
 from agents.jax_ppo.heads import with_heads
@@ -46,9 +47,9 @@ class HostPPO(BasePPO):
         seed: int = 0,
     ) -> None:
         model, encoding = build_model(with_heads(settings, shaper), factory)
-        learner = compiled(init_learner, model, once=True)(np.uint32(seed))
+        learner = compiled(init_learner, model, **QUICK_TO_COMPILE)(np.uint32(seed))
         super().__init__(model, encoding, shaper, task_weight, [seed])
-        self._learn = compiled(learn_from_rollout, model, self._update)
+        self._learn = compiled(learn_from_rollout, model, self._update, **QUICK_TO_RUN)
         state = first_state(self._method, shaper_spec(model, task_weight), np.uint32(seed))
         factory = dataclasses.replace(factory, features=self._method.features())
         self._annotates = any(isinstance(f, Served) for f in jax.tree.leaves(factory.features))

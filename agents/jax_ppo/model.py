@@ -94,14 +94,14 @@ class PolicyModel:
 
 
 def compiled(
-    function: Callable[..., Any], model: PolicyModel, *fixed: Any, once: bool = False
+    function: Callable[..., Any], model: PolicyModel, *fixed: Any, **options: int
 ) -> Callable[..., Any]:
     """Jit ``function(model, *fixed, ...)``, once for all seeds and trials with equal models.
 
-    A function that a run calls only ``once`` is not worth optimising.
+    ``options`` are XLA's. A function that has any cannot be called inside another program.
     """
     parts = model.network.observation_space, model.network.action_space, model.settings, fixed
-    return _compiled(function, _Arguments(cloudpickle.dumps(parts), (model, *fixed)), once)
+    return _compiled(function, _Arguments(cloudpickle.dumps(parts), (model, *fixed)), **options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +114,6 @@ class _Arguments:
 
 @functools.lru_cache(maxsize=64)
 def _compiled(
-    function: Callable[..., Any], arguments: _Arguments, once: bool
+    function: Callable[..., Any], arguments: _Arguments, **options: int
 ) -> Callable[..., Any]:
-    options = {"xla_backend_optimization_level": 0} if once else None
-    return jax.jit(functools.partial(function, *arguments.values), compiler_options=options)
+    return jax.jit(functools.partial(function, *arguments.values), compiler_options=options or None)
