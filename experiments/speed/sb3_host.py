@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import (
     SubprocVecEnv,
@@ -15,6 +16,7 @@ from experiments.speed.sb3_ppo import equivalent_ppo
 
 
 def in_one_process(config: Mapping[str, Any], kind: Any = None) -> Any:
+    torch.set_num_threads(1)  # more slow down networks this small
     settings = config["agent"]
     envs = make_vec_env(config["env"]["name"], settings["num_envs"], vec_env_cls=kind)
     envs = VecNormalize(envs, norm_reward=False)  # as our PPO standardises observations
