@@ -1,12 +1,13 @@
 """A command's entry point, which answers ``--help`` and typos before anything heavy is imported."""
 
+import contextlib
 import dataclasses
 import difflib
 import gc
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 WORKERS = """\
@@ -43,10 +44,10 @@ class Command:
         if typo := self._typo(settings):
             print(f"Error: {typo} --help lists the settings.", file=sys.stderr)
             return 1
-        collect_garbage_rarely()
-        from experiments.cli.command_line import run_command
+        with importing():
+            from experiments.cli.command_line import run_command
 
-        function = pkgutil.resolve_name(self.function)
+            function = pkgutil.resolve_name(self.function)
         given = {self.paths: paths} if self.paths else {}
         return run_command(lambda rest: function(rest | given), settings)
 
@@ -64,9 +65,15 @@ class Command:
         return ""
 
 
-def collect_garbage_rarely() -> None:
-    """Imports and tracing make many lasting objects, which Python would search repeatedly."""
-    gc.set_threshold(100_000)
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector from searching, again and again, what the first imports make."""
+    with contextlib.ExitStack() as afterwards:
+        if "jax" not in sys.modules:
+            gc.disable()
+            afterwards.callback(gc.enable)
+            afterwards.callback(gc.freeze)
+        yield
 
 
 def _is_path(argument: str) -> bool:

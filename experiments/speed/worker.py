@@ -13,17 +13,17 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from experiments.cli.entry import collect_garbage_rarely
+from experiments.cli.entry import importing
 
 Iterate = Callable[[], object]  # collects one rollout and learns from it
 
 
 @contextlib.contextmanager
 def _ours(config: Mapping[str, Any]) -> Iterator[Iterate]:
-    collect_garbage_rarely()  # as every command does
-    from experiments.cli import jax_setup
-    from experiments.runs import run_config
-    from experiments.trainer import pretraining
+    with importing():  # as in every command
+        from experiments.cli import jax_setup
+        from experiments.runs import run_config
+        from experiments.trainer import pretraining
 
     jax_setup.configure()
     resolved = pretraining.with_models(run_config.resolve(config))
