@@ -11,7 +11,7 @@ shaping=NAME      none, potential, oni, motif, episode_judge, eager, learn, heur
 shaping.KEY=...   a setting of the method, such as shaping.weight=0.1 or shaping.goal="Eat."
 shaping.server.url=URL shaping.server.model=NAME    judge with an OpenAI-compatible server
 agent=NAME        ppo, or sb3_ppo, sb3_a2c, sb3_dqn, sb3_sac, sb3_td3, sb3_recurrent_ppo and
-                  sb3_maskable_ppo
+                  sb3_maskable_ppo, or distance, pldm and arp, which need no reward
 agent.KEY=...     a setting of the agent, such as agent.gamma=0.995 or agent.memory=128
 steps=N  seed=N  task_weight=X  eval_episodes=N  checkpoint_seconds=X
 seeds=N           N runs, from seed on, and a summary with intervals

@@ -15,7 +15,7 @@
   labels       export a run's labels, to correct them
   design       have a language model write a reward
   serve        serve a chat model with llama.cpp
-  demonstrate  collect episodes with their instructions
+  demonstrate  record the episodes of an expert or a trained policy
   speed        compare training speeds
 
 Each is also `python -m experiments.COMMAND`, and has a --help.

@@ -134,6 +134,17 @@ def _composed(preset: str | None) -> Any:
         return OmegaConf.to_container(composed, resolve=True)
 
 
+def _preset_of_family(env_id: str) -> str | None:
+    """Return the preset that is named after this id's family, and whose own task belongs to it."""
+    prefixes = {p: p if p.startswith("BabyAI") else f"MiniGrid-{p}" for p in presets()}
+    related = (
+        preset
+        for preset, prefix in prefixes.items()
+        if env_id.startswith(prefix) and _composed(preset)["env"]["name"].startswith(prefix)
+    )
+    return max(related, key=len, default=None)
+
+
 def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the preset that ``env`` names, if it names one, with ``arguments`` set inside it."""
     for key in arguments:
@@ -146,11 +157,7 @@ def compose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     preset = next((preset for preset in presets() if preset.lower() == name.lower()), None)
     if not preset:
         name = catalog.canonical(name, also=presets())
-    # An id takes the settings of its family's preset.
-    prefixes = {p: p if p.startswith("BabyAI") else f"MiniGrid-{p}" for p in presets()}
-    families = (p for p, prefix in prefixes.items() if name.startswith(prefix))
-    chosen = preset or max(families, key=len, default=None)
-    config = copy.deepcopy(_composed(chosen))
+    config = copy.deepcopy(_composed(preset or _preset_of_family(name)))
     # The user's values go in after Hydra has finished, so that it never interprets their text.
     if not preset:
         config["env"] = {"name": name}

@@ -1,4 +1,4 @@
-"""ADOPS: a bonus that cannot td_change which actions are optimal."""
+"""ADOPS: a bonus that cannot change which actions are optimal."""
 
 from typing import Self
 

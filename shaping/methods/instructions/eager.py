@@ -104,8 +104,7 @@ class EAGER(Pretrained, stored_as="EAGER"):
     unasked: tuple[str, ...] = static(tuple(UNASKED.split()))
 
     def traits(self) -> Traits:
-        traits = super().traits().assuming(self.gamma, policy_invariant=self.as_published)
-        return traits.reporting(awaiting_outcome=NO_OUTCOME)
+        return super().traits().assuming(self.gamma).reporting(awaiting_outcome=NO_OUTCOME)
 
     def pretrain(self, demos: Demonstrations, random: np.random.Generator) -> tuple[Tree, Facts]:
         unasked = tuple(word.lower() for word in self.unasked)

@@ -1,4 +1,4 @@
-"""HERON: a reward from the user's shared list of signals."""
+"""HERON: a reward from the user's ranked list of signals."""
 
 from typing import Annotated, Any, Self
 

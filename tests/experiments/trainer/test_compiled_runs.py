@@ -194,6 +194,11 @@ def test_an_id_takes_its_familys_preset():
     assert plan("env=MiniGrid-KeyCorridorS4R3-v0").config == plan("env=KeyCorridorS4").config
 
 
+def test_an_id_does_not_take_the_preset_of_an_unrelated_task_with_its_name():
+    rooms, empty = (plan(f"env=MiniGrid-{name}-v0").config for name in ("FourRooms", "Empty-8x8"))
+    assert rooms | {"env": None} == empty | {"env": None}
+
+
 def test_play_shows_the_real_episode_with_each_stream(finished, tmp_path):
     moments = playback.frames_of(RunDirectory(finished), seed=1, steps=12)
     assert set(moments[1].rewards) == {"task", "count", "first_visit"}

@@ -60,6 +60,11 @@ def test_the_worked_example():
     assert rewards == pytest.approx([0, 0, 1.92, 0, 0, 0, 1.2, 0, 0, -3.296674], abs=1e-5)
 
 
+def test_a_failure_keeps_its_bonus_so_even_the_papers_rule_claims_no_invariance():
+    assert scripted([0, 0.8, 0], "truncated").sum() == pytest.approx(1.92)
+    assert not script_reader().traits().policy_invariant
+
+
 class Hesitant(Scripted, stored_as="Scripted"):
     """It mostly declines. Among the words, the observation is the right one's probability."""
 
