@@ -97,12 +97,16 @@ def tables() -> dict[str, str]:
 
 
 def retrain(folder: Path, part: Part) -> None:
+    pieces = [choose("piece", piece, Part.pieces) for piece in part.pieces]
+    if jax.default_backend() == "cpu" and (needy := [p for p in pieces if p in ON_A_GPU]):
+        raise ShapingError(
+            f'JAX found no GPU for {needy[0]}. If the machine has one, run: pip install ".[cuda]". '
+            "Otherwise add pieces=[program], which needs none."
+        )
     folder.mkdir(parents=True, exist_ok=True)
-    for piece in [choose("piece", piece, Part.pieces) for piece in part.pieces]:
+    for piece in pieces:
         if piece == "program":
             data_files.write_table("gpu_program", [*map(_analysis, ANALYSED)])
-        elif jax.default_backend() == "cpu":
-            raise ShapingError(f'JAX found no GPU for {piece}. Run: pip install ".[cuda]"')
         elif not (done := folder / f"{piece}.done").exists():
             names = {"piece": piece, "device": jax.devices()[0].device_kind}
             measured = ON_A_GPU[piece](folder).items()

@@ -1,5 +1,6 @@
 """Native vector environments, such as ALE's and envpool's, which step many copies in one call."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,7 +32,10 @@ class VectorBatch:
         mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
         if mode and AutoresetMode(mode) is AutoresetMode.SAME_STEP:
             env.close()
-            raise ShapingError("Leave the vector environment in its default autoreset mode.")
+            raise ShapingError(
+                "A run restarts episodes itself, which same-step autoreset prevents. Make the "
+                "vector environment with next-step autoreset, which is the default."
+            )
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
 
@@ -47,7 +51,8 @@ class VectorBatch:
     def step(self, actions: Any) -> BatchStep:
         chosen = np.array(actions, self.action_space.dtype)
         obs, reward, terminated, truncated, info = self._env.step(chosen)
-        self._seen, endings = self._split(obs, info), np.array([terminated, truncated], bool)
+        self._seen = self._split(copy.deepcopy(obs), info)  # a restart may write into the original
+        endings = np.array([terminated, truncated], bool)
         return BatchStep([*self._seen], rewards(reward, self._size).tolist(), *endings.tolist())
 
     def restart(self, ended: list[int]) -> dict[int, Raw]:
@@ -100,4 +105,6 @@ def _is_text(parts: tuple[Any, ...]) -> bool:
 
 
 def _equal(one: Any, other: Any) -> bool:
-    return jax.tree.all(jax.tree.map(np.array_equal, one, other))
+    """Unlike ``==``, it takes two missing values (NaN) for equal."""
+    same = jax.tree.map(lambda a, b: np.all((a == b) | ((a != a) & (b != b))), one, other)
+    return jax.tree.all(same)

@@ -88,7 +88,8 @@ def _resumed_run(arguments: dict[str, Any]) -> tuple[run_config.ResolvedConfig, 
     schema, stored = run_config.schema(config["shaping"]), flatten(config)
 
     def may_change(key: str) -> bool:
-        return Mark.MAY_CHANGE_ON_RESUME in marks(annotation_at(schema, key))
+        is_marked = Mark.MAY_CHANGE_ON_RESUME in marks(annotation_at(schema, key))
+        return is_marked or (key == "agent.workers" and key in stored)  # agents have no schema
 
     fixed = (key for key in changes if not may_change(key))
     if refused := [key for key in fixed if key != _LIMIT or not _lacks_a_limit(config)]:

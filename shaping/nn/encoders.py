@@ -19,7 +19,7 @@ MIN_SIDE, MIN_FLOAT_SIDE = 8, 32  # of an image. A small grid of floats is often
 EMBEDDING = 16
 CACHED = 2**18  # pixels, whose convolutions still fit a processor's cache
 WIDEST = 2**13  # the features of one array of symbols or integers, before it is made compact
-ALPHABET = 32  # up to this many values, a symbol is hardly longer one-hot than embedded
+LONGEST = 32  # of a symbol's vector
 FOLDED = 1021  # a prime, so that the entries of a sum lie in different columns of a grid
 
 
@@ -117,7 +117,7 @@ class FramesEncoder(nn.Module):
 def is_large(space: Space[Any]) -> bool:
     """Whether ``space`` holds symbols or integers, and too many for a dense layer to read."""
     if ranges := symbol_ranges(space):
-        return bool(ranges[1].sum(dtype=float) > WIDEST and ranges[1].max() > ALPHABET)
+        return bool(ranges[1].sum(dtype=float) > WIDEST)
     is_integer = np.issubdtype(space.dtype, np.integer)
     return is_integer and math.prod(space.shape or ()) > WIDEST and not holds_pixels(space)
 
@@ -126,8 +126,7 @@ class CompactEncoder(nn.Module):
     """Maps the entries ``[N, K]`` of a space that ``is_large`` to few features.
 
     A symbol gets a vector, which in a huge alphabet is the sum of one for each of its digits.
-    Integers, such as the bytes of a text, are added in groups with alternating signs, in the manner
-    of feature hashing (Weinberger et al., 2009).
+    Integers, such as the bytes of a text, are folded, and so are the vectors of very many symbols.
     """
 
     space: Space[Any]
@@ -136,18 +135,24 @@ class CompactEncoder(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         if ranges := symbol_ranges(self.space):
             size, symbols = int(ranges[1].max()), from_start(x, ranges[0]).astype(jnp.uint32)
-            width = np.clip(WIDEST // x.shape[1], 4, ALPHABET).item()
+            width = np.clip(WIDEST // x.shape[1], 4, LONGEST).item()
             places = [WIDEST**i for i in range(3) if WIDEST**i < size]
             vectors = (
                 nn.Embed(min(-(-size // place), WIDEST), width)(symbols // place % WIDEST)
                 for place in places
             )
-            return jnp.asarray(sum(vectors)).reshape(len(x), -1)
-        rows = -(-x.shape[1] // FOLDED)
-        x = jnp.pad(x, [(0, 0), (0, rows * FOLDED - x.shape[1])]).reshape(len(x), rows, FOLDED)
-        folded = jnp.einsum("r,nrk->nk", (-1.0) ** np.arange(rows), x.astype(jnp.float32))
-        unit = math.sqrt(rows) * (64 if x.dtype.itemsize == 1 else 1)  # bytes are not standardised
-        return self.param("scale", nn.initializers.ones, (FOLDED,)) * folded / unit
+            x = jnp.asarray(sum(vectors))
+            return (fold(x) if x.shape[1] > WIDEST else x).reshape(len(x), -1)
+        unit = 64 if x.dtype.itemsize == 1 else 1  # bytes are not standardised
+        return self.param("scale", nn.initializers.ones, (FOLDED,)) * fold(x) / unit
+
+
+def fold(x: jax.Array) -> jax.Array:
+    """Shorten axis 1 by sums with alternating signs, like hashing (Weinberger et al., 2009)."""
+    rows, rest = -(-x.shape[1] // FOLDED), x.shape[2:]
+    x = jnp.pad(x, [(0, 0), (0, rows * FOLDED - x.shape[1]), *[(0, 0)] * len(rest)])
+    x = x.reshape(len(x), rows, FOLDED, *rest).astype(jnp.float32)
+    return jnp.einsum("r,nr...->n...", (-1.0) ** np.arange(rows), x) / math.sqrt(rows)
 
 
 class Encoder(nn.Module):

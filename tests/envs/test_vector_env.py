@@ -34,16 +34,28 @@ class OnlyTheRestarted(SyncVectorEnv):
         ], {}
 
 
+class IgnoresTheMask(SyncVectorEnv):
+    """It also writes every observation into the same array."""
+
+    def __init__(self, num_envs):
+        super().__init__([cart_pole] * num_envs, copy=False)
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)
+
+
 def play(batch):
-    history = [[obs for obs, _ in batch.reset([5, 6, 7])]]
+    history = [[obs.copy() for obs, _ in batch.reset([5, 6, 7])]]
     for actions in np.random.default_rng(0).random((60, 3)) < [0.1, 0.5, 0.9]:
         step = batch.step(actions.astype(int))
         history.append([[obs.copy() for obs, _ in step.successors], *map(list, step[1:])])
-        history.append({i: obs for i, (obs, _) in batch.restart(step.ended).items()})
+        history.append({i: obs.copy() for i, (obs, _) in batch.restart(step.ended).items()})
     return history
 
 
-@pytest.mark.parametrize("make", [cart_poles, OnlyTheRestarted])
+@pytest.mark.parametrize(
+    "make", [cart_poles, lambda num_envs: cart_poles(num_envs, copy=False), OnlyTheRestarted]
+)
 def test_a_vector_environment_plays_the_episodes_of_single_ones(make):
     played = play(factory.task("mine", make, {}).batch(3))
     np.testing.assert_equal(played, play(GymnasiumBatch(cart_pole, 3)))
@@ -54,6 +66,7 @@ def test_a_vector_environment_plays_the_episodes_of_single_ones(make):
     ("make", "message"),
     [
         (lambda num_envs: gym.make_vec("CartPole-v1", num_envs), "ignores reset_mask"),
+        (IgnoresTheMask, "ignores reset_mask"),
         (lambda num_envs: cart_poles(2), "of that size"),
         (lambda num_envs: shaping.wrap(cart_poles(num_envs), "count"), "plain task"),
         (lambda num_envs: cart_poles(num_envs, autoreset_mode=AutoresetMode.SAME_STEP), "default"),
@@ -62,6 +75,14 @@ def test_a_vector_environment_plays_the_episodes_of_single_ones(make):
 def test_one_that_would_give_wrong_steps_is_refused(make, message):
     with pytest.raises(shaping.ShapingError, match=message):
         play(factory.task("mine", make, {}).batch(3))
+
+
+def test_a_missing_value_is_not_taken_for_a_restart():
+    def blind():
+        return gym.wrappers.TransformObservation(cart_pole(), lambda obs: obs * np.nan, None)
+
+    task = factory.task("mine", lambda num_envs: SyncVectorEnv([blind] * num_envs), {})
+    np.testing.assert_equal(play(task.batch(3)), play(GymnasiumBatch(blind, 3)))
 
 
 def test_ales_own_restarts_only_the_game_that_ended():

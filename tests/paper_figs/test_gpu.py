@@ -20,7 +20,8 @@ def data(tmp_path, monkeypatch):
 
 def test_without_a_gpu_nothing_is_stored_as_its_result(data, tmp_path):
     with pytest.raises(ShapingError, match="no GPU for speed"):
-        gpu.retrain(tmp_path, gpu.Part(("speed",)))
+        gpu.retrain(tmp_path, gpu.Part())
+    assert [file.name for file in data.iterdir()] == ["gpu_program.csv"]
     assert gpu.tables()["gpu.results"].count("unmeasured") == 4
 
 

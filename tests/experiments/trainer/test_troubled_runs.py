@@ -214,3 +214,10 @@ def test_a_failing_lock_is_explained(tmp_path, monkeypatch):
 def test_a_summary_is_json_whatever_it_holds(tmp_path):
     directories.write_json(tmp_path / "a.json", {"a": [np.nan, 1.0], "b": {"c": -np.inf}})
     assert json.loads((tmp_path / "a.json").read_text()) == {"a": [None, 1], "b": {"c": None}}
+
+
+def test_a_run_resumes_without_its_workers_as_the_error_of_a_dead_one_advises(tmp_path):
+    started = ["env=CartPole-v1", "compiled=false", *SMALL, "agent.workers=1", "steps=64"]
+    assert main([*started, f"out={tmp_path}"]) == 0
+    assert main([f"resume={tmp_path}", "agent.workers=0", "steps=256"]) == 0
+    assert summary(tmp_path)["steps"] == 256

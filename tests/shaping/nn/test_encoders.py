@@ -122,6 +122,8 @@ TEXT = spaces.Box(0, 127, (21, 79, 8), np.uint8)
     [
         (GLYPHS, 21 * 79 * 4),
         (spaces.Discrete(2**30, start=-5), 32),
+        (spaces.MultiDiscrete(np.full((40, 40), 20)), 40 * 40 * 5),
+        (spaces.MultiDiscrete(np.full((300, 300), 20)), 1021 * 4),
         (TEXT, 1021),
         (spaces.Dict(chars=pixels(21, 79), text=TEXT), 21 * 79 + 1021),
         (spaces.Discrete(500), 500),
