@@ -108,7 +108,7 @@ def draw() -> Figure:
         style.curves(axes, measuring.split(curves[curves["task"] == task], "arm", labels), measure)
         axes.set(title=task, ylabel=measure.replace("_", " ").capitalize())
         axes.set(xlabel="Environment steps" if task in FLOORS else "Evaluations")
-        axes.legend()
+        axes.legend(fontsize="small", labelspacing=0.1)
     return figure
 
 
