@@ -65,7 +65,7 @@ class AdversarialState(struct.PyTreeNode):
 
     Attributes:
         statistics: The moments of the expert's and the agent's observations.
-        recent: The agent's latest steps.
+        recent: The agent's steps that it remembers.
         steps: How many steps it has learned from.
     """
 
@@ -95,7 +95,7 @@ class Adversarial(Demonstrated, Learned):
         actions: Whether to use the actions in the demonstrations.
         penalty: The weight of the squared gradient of the logit, at the expert's steps.
         epochs: How often, on average, the discriminator learns from each of the agent's steps.
-        memory: How many of the agent's latest steps it learns from.
+        memory: How many of the agent's steps it learns from.
     """
 
     discriminator: ClassVar[type[Discriminator]]
@@ -153,13 +153,16 @@ class Adversarial(Demonstrated, Learned):
         assert self.gamma is not None, "call bind first"
         return jnp.where(step.terminated, 1 / jnp.maximum(1 - self.gamma, 1 / LONGEST_STAY), 1)
 
+    def remembered(self, earlier: Steps, rollout: Transition) -> Steps:
+        return earlier.followed_by(rollout)
+
     def drawn(self, steps: Steps, key: jax.Array) -> Steps:
         return steps.at(steps.draw(key, self.batch_size))
 
     def update(self, state: State, rollout: Transition, key: jax.Array) -> tuple[State, Metrics]:
         shared: AdversarialState = state.shared.replace(
             statistics=normalizing.observe(rollout.obs, state.shared.statistics, rollout.valid),
-            recent=state.shared.recent.followed_by(rollout),
+            recent=self.remembered(state.shared.recent, rollout),
             steps=state.shared.steps + rollout.valid.sum(),
         )
 

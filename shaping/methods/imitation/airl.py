@@ -15,6 +15,7 @@ from shaping.methods.imitation.adversarial import Adversarial, Discriminator
 from shaping.nn.encoders import Encoder, from_start, symbol_ranges
 from shaping.nn.networks import MLP
 from shaping.storage.steps import Steps
+from shaping.utils.batching import select
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
 from shaping.utils.settings import NonNegative, Size
@@ -95,7 +96,7 @@ class AIRL(Adversarial, stored_as="AIRL"):
 
     .. math:: b = w \operatorname{logit} D = w \, (g(s') + \gamma h(s') - h(s) - \log \pi(a | s))
 
-    A shaper cannot ask the agent for :math:`\pi`, so that is fitted to the agent's latest steps.
+    A shaper cannot ask the agent for :math:`\pi`, so that is fitted to the steps in its memory.
     """
 
     name = "airl"
@@ -112,6 +113,14 @@ class AIRL(Adversarial, stored_as="AIRL"):
                 "the environment so that its actions are Box, Discrete or MultiDiscrete."
             )
         return super().bind(spec)
+
+    def remembered(self, earlier: Steps, rollout: Transition) -> Steps:
+        """Once the memory is full, its first quarter stays.
+
+        Otherwise ``g`` forgets that a beginner's states are poor, and the agent returns to them.
+        """
+        stays = (jnp.arange(len(earlier)) < len(earlier) // 4) & earlier.valid.all()
+        return select(stays, earlier, earlier.followed_by(rollout))
 
     def score(self, state: State, transition: Transition, record: Tree) -> jax.Array:
         if self.demonstrations:

@@ -72,6 +72,18 @@ def test_airl_takes_the_agents_policy_out_of_its_logit():
         assert np.exp(log_pi) == pytest.approx([0.8, 0.2], abs=0.05)
 
 
+def test_airl_still_knows_a_state_for_poor_long_after_the_agent_has_left_it():
+    good, poor = (rollout(0 * a, a, a) for a in (coin(1).action, coin(0).action))
+    method, state = trained("airl", good, poor)
+    for i in range(8):
+        state, _ = jax.jit(method.update)(state, good, jax.random.key(i))
+    assert state.shared.recent.action.tolist() == [0] * 50 + [1] * 150
+    steps = jax.tree.map(lambda a, b: jnp.r_[a[0], b[0]], good, poor)
+    kept_to, left = method.score(state, steps, ())
+    assert kept_to == pytest.approx(np.log(1 / 0.75), abs=0.1)
+    assert left < -3
+
+
 def test_an_action_at_a_bound_has_the_probability_of_all_beyond_it():
     model, action = ActionModel(spaces.Box(-1, 1, (1,)), ()), jnp.array([[1.0], [-1.0], [0.5]])
     params = jax.tree.map(jnp.zeros_like, model.init(jax.random.key(0), jnp.ones((3, 1)), action))
