@@ -119,7 +119,7 @@ def steps_to(rate: float, metrics: pd.DataFrame, recent: int = SOLVED_EPISODES) 
 def mean_and_interval(values: pd.Series, digits: int) -> str:
     """The mean over seeds and, if there are several, its 95% Student interval."""
     mean, bounds = values.mean(), interval(values.tolist())
-    return f"{mean:.{digits}f}" + (f" ± {bounds[1] - mean:.{digits}f}" if bounds else "")
+    return f"{mean:z.{digits}f}" + (f" ± {bounds[1] - mean:.{digits}f}" if bounds else "")
 
 
 def ratio_and_interval(values: pd.Series, others: pd.Series) -> str:
@@ -140,7 +140,7 @@ def by_seeds(title: str, rows: Mapping[str, pd.DataFrame], digits: Mapping[str, 
     def cell(values: pd.Series, digits: int) -> str:
         if values.nunique() > 1:
             return mean_and_interval(values, digits)
-        return "" if values.isna().all() else f"{values.mean():.{digits}f}"
+        return "" if values.isna().all() else f"{values.mean():z.{digits}f}"
 
     header = [title, "Seeds", *(name.replace("_", " ").capitalize() for name in digits)]
     lines = [
