@@ -18,7 +18,7 @@ from shaping.storage.steps import Steps
 from shaping.utils.batching import select
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import NonNegative, Size
+from shaping.utils.settings import Size
 
 LEAST_LOG_PROBABILITY, LEAST_SPREAD = -10.0, 0.02
 
@@ -102,7 +102,6 @@ class AIRL(Adversarial, stored_as="AIRL"):
     name = "airl"
     discriminator = RewardAndPotential
 
-    penalty: NonNegative = 0.02  # without it, g has peaks that trap an agent under other dynamics
     # With less, g forgets the states that the agent has left behind, where a fresh agent starts.
     memory: Annotated[Size, Field(le=2**18)] = static(2**17)
 
