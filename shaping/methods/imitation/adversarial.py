@@ -46,8 +46,12 @@ class Discriminator(nn.Module):
     def logit(self, inputs: Tree, gamma: Array) -> jax.Array:
         raise NotImplementedError
 
-    def own_loss(self, experts: Steps, agents: Steps) -> Array:
-        """The loss of any part that has another job than telling the two apart."""
+    def paid(self, inputs: Tree, gamma: Array) -> jax.Array:
+        """The logit from which the agent's reward is made."""
+        return self.logit(inputs, gamma)
+
+    def own_loss(self, experts: Steps, agents: Steps, gamma: Array) -> Array:
+        """The loss of any part that ``logit`` does not train."""
         return 0.0
 
     def completed(self, experts: Steps) -> Steps:
@@ -56,8 +60,14 @@ class Discriminator(nn.Module):
 
     def __call__(self, steps: Steps, gamma: Array) -> jax.Array:
         if self.is_initializing():
-            self.own_loss(steps, steps)
-        return self.logit(self.read(steps), gamma)
+            self.own_loss(steps, steps, gamma)
+            self.logit(self.read(steps), gamma)
+        return self.paid(self.read(steps), gamma)
+
+
+def cross_entropy(experts: jax.Array, agents: jax.Array) -> jax.Array:
+    """The loss of the logits that each side's steps were given."""
+    return nn.softplus(-experts).mean() + nn.softplus(agents).mean()
 
 
 class AdversarialState(struct.PyTreeNode):
@@ -187,5 +197,5 @@ class Adversarial(Demonstrated, Learned):
         logit = functools.partial(network.logit, gamma=self.gamma)
         shown, back = jax.vjp(logit, network.read(network.completed(experts)))
         slopes = optax.tree.norm(back(jnp.ones_like(shown)), squared=True) / len(shown)
-        cross_entropy = nn.softplus(-shown).mean() + nn.softplus(logit(network.read(agents))).mean()
-        return cross_entropy + self.penalty * slopes + network.own_loss(experts, agents)
+        loss = cross_entropy(shown, logit(network.read(agents))) + self.penalty * slopes
+        return loss + network.own_loss(experts, agents, self.gamma)

@@ -11,14 +11,14 @@ from jax.scipy.stats import norm
 from pydantic import Field
 
 from shaping.core.contract import Spec, State, Transition, static
-from shaping.methods.imitation.adversarial import Adversarial, Discriminator
+from shaping.methods.imitation.adversarial import Adversarial, Discriminator, cross_entropy
 from shaping.nn.encoders import Encoder, from_start, symbol_ranges
 from shaping.nn.networks import MLP
 from shaping.storage.steps import Steps
 from shaping.utils.batching import select
 from shaping.utils.errors import ShapingError
 from shaping.utils.pytree import Array, Tree
-from shaping.utils.settings import Size
+from shaping.utils.settings import NonNegative, Size
 
 LEAST_LOG_PROBABILITY, LEAST_SPREAD = -10.0, 0.02
 
@@ -54,6 +54,12 @@ class ActionModel(nn.Module):
         return each.sum(axis=1), likeliest.reshape(action.shape).astype(action.dtype)
 
 
+def _logit(g: MLP, h: MLP, inputs: Tree, gamma: Array) -> jax.Array:
+    here, there, judged, log_pi = inputs
+    f = g(judged, 1) + gamma * h(there, 1) - h(here, 1)
+    return f[:, 0] - log_pi
+
+
 class RewardAndPotential(Discriminator):
     def setup(self) -> None:
         self.observations = Encoder(self.observation_space)
@@ -67,9 +73,7 @@ class RewardAndPotential(Discriminator):
         return here, there, self.judged(steps), jax.lax.stop_gradient(log_pi)
 
     def logit(self, inputs: Tree, gamma: Array) -> jax.Array:
-        here, there, judged, log_pi = inputs
-        f = self.g(judged, 1) + gamma * self.h(there, 1) - self.h(here, 1)
-        return f[:, 0] - log_pi
+        return _logit(self.g, self.h, inputs, gamma)
 
     def judged(self, steps: Steps) -> jax.Array:
         """Return what ``g`` reads."""
@@ -78,7 +82,7 @@ class RewardAndPotential(Discriminator):
     def reward(self, steps: Steps) -> jax.Array:
         return self.g(self.judged(steps), 1)[:, 0]
 
-    def own_loss(self, experts: Steps, agents: Steps) -> jax.Array:
+    def own_loss(self, experts: Steps, agents: Steps, gamma: Array) -> jax.Array:
         here = jax.lax.stop_gradient(self.observations(agents.obs))
         loss = -self.policy(here, agents.action)[0].mean()
         return loss if self.knows_actions else loss - self._cause(agents)[0].mean()
@@ -91,6 +95,25 @@ class RewardAndPotential(Discriminator):
         return self.inverse(jax.lax.stop_gradient(jnp.c_[here, there - here]), steps.action)
 
 
+class SmoothAndSharp(RewardAndPotential):
+    """Adds a second ``g`` and ``h``, which have no gradient penalty, and pay the agent.
+
+    A sharp ``g`` has peaks that trap a fresh agent under other dynamics, so the smooth one is
+    exported. But a smooth one is too coarse to hold the imitating agent to the expert's steps.
+    """
+
+    def setup(self) -> None:
+        super().setup()
+        self.sharp_g, self.sharp_h = MLP(self.hidden), MLP(self.hidden)
+
+    def paid(self, inputs: Tree, gamma: Array) -> jax.Array:
+        return _logit(self.sharp_g, self.sharp_h, inputs, gamma)
+
+    def own_loss(self, experts: Steps, agents: Steps, gamma: Array) -> jax.Array:
+        logits = (self.paid(self.read(x), gamma) for x in (self.completed(experts), agents))
+        return super().own_loss(experts, agents, gamma) + cross_entropy(*logits)
+
+
 class AIRL(Adversarial, stored_as="AIRL"):
     r"""Adversarial inverse RL (Fu, Luo and Levine, 2018).
 
@@ -100,8 +123,9 @@ class AIRL(Adversarial, stored_as="AIRL"):
     """
 
     name = "airl"
-    discriminator = RewardAndPotential
+    discriminator = SmoothAndSharp
 
+    penalty: NonNegative = 0.3
     # With less, g forgets the states that the agent has left behind, where a fresh agent starts.
     memory: Annotated[Size, Field(le=2**18)] = static(2**17)
 

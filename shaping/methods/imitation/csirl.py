@@ -41,9 +41,9 @@ class CommonSense(RewardAndPotential):
         # Where an episode ends depends on its task too.
         return self.observations(without(steps.next_obs, *self.task_keys))
 
-    def own_loss(self, experts: Steps, agents: Steps) -> Array:
+    def own_loss(self, experts: Steps, agents: Steps, gamma: Array) -> Array:
         error = self.usual - jax.lax.stop_gradient(self.reward(experts)).mean()
-        return super().own_loss(experts, agents) + error**2
+        return super().own_loss(experts, agents, gamma) + error**2
 
 
 class Curriculum(AdversarialState):

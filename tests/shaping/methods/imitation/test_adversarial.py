@@ -8,7 +8,7 @@ from scipy.stats import norm
 from stable_baselines3 import SAC, HerReplayBuffer
 
 import shaping
-from shaping.methods.imitation.airl import ActionModel
+from shaping.methods.imitation.airl import ActionModel, RewardAndPotential
 from shaping.storage.recorded_steps import RecordedSteps
 from shaping.storage.steps import Steps
 from tests.toys import Reach, Script, demonstrated, every_method, play_episode
@@ -84,6 +84,16 @@ def test_airl_still_knows_a_state_for_poor_long_after_the_agent_has_left_it():
     assert left < -3
 
 
+def test_airls_penalty_smooths_the_exported_reward_and_leaves_the_bonus_sharp():
+    agents, experts = (rollout(0 * a, a, a) for a in (coin(0.2).action, coin(0.8).action))
+    steps, gaps = jax.tree.map(lambda x: x[[-1, 0], 0], agents), []
+    for penalty in 0, 10:
+        method, state = trained("airl", experts, agents, penalty=penalty)
+        assert method.score(state, steps, ()) == pytest.approx(np.log([1 / 4, 4]), abs=0.2)
+        gaps.append(np.ptp(method.for_export().score(state, steps, ())))
+    assert gaps[1] < gaps[0] / 4
+
+
 def test_an_action_at_a_bound_has_the_probability_of_all_beyond_it():
     model, action = ActionModel(spaces.Box(-1, 1, (1,)), ()), jnp.array([[1.0], [-1.0], [0.5]])
     params = jax.tree.map(jnp.zeros_like, model.init(jax.random.key(0), jnp.ones((3, 1)), action))
@@ -152,10 +162,11 @@ def test_with_one_task_and_no_task_reward_csirl_has_the_loss_of_airl():
     plain = airl.init(jax.random.key(0), spec).shared
     usual = plain.model.reward(expert.steps).mean()
     model = csirl.network(spec).bind({"params": plain.params["params"] | {"usual": usual}})
-    expected = airl._loss(plain.model, expert.steps, agents)
+    one_pair = RewardAndPotential(STATES, CHOICES, (8,), True).bind(plain.params)
+    expected = airl._loss(one_pair, expert.steps, agents)
     assert csirl._loss(model, expert.steps, agents) == pytest.approx(expected)
     paid = agents.replace(reward=agents.reward + 3)
-    assert np.allclose(model(paid, 0.9), plain.model(agents, 0.9) + 3, atol=1e-5)
+    assert np.allclose(model(paid, 0.9), one_pair(agents, 0.9) + 3, atol=1e-5)
 
 
 def test_the_curriculum_follows_the_task_return_from_the_worst_to_the_experts():
