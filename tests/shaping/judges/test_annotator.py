@@ -86,14 +86,17 @@ def test_a_judge_that_hangs_is_a_failure(monkeypatch):
 
 
 @pytest.mark.parametrize(("load", "rest"), [(0.25, 6.0), (1.0, 0.0)])
-def test_the_judge_rests_in_proportion_to_its_work(monkeypatch, load, rest):
+def test_the_judge_rests_in_proportion_to_its_work(load, rest):
+    class Watched(Annotator):  # a patch of the class would also see other tests' threads
+        def _rest(self, seconds):
+            rests.append(seconds)
+
     def work(goal, caption):
         judge.cpu_seconds += 2.0
         return 1.0
 
     judge, rests = FunctionJudge(work), []
-    monkeypatch.setattr(Annotator, "_rest", lambda self, seconds: rests.append(seconds))
-    Annotator(judge, "goal", None, 10, synchronous=False, load=load).submit({"a": 1})
+    Watched(judge, "goal", None, 10, synchronous=False, load=load).submit({"a": 1})
     wait_for(lambda: rests)
     assert rests == [rest]
 
